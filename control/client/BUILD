@@ -1,0 +1,7 @@
+package(default_visibility = ["//:control_and_above"])
+
+cc_library(
+    name = "weft_h",
+    hdrs = ["weft.h"],
+    includes = ["."],
+)

@@ -1,0 +1,140 @@
+/* Weft: exact, fast collectives between processes. C99.
+ *
+ * A communicator joins one process, a rank, to the others of its job. Every rank calls the same
+ * collectives in the same order. Any thread may make any call, and the calls that ranks must agree
+ * on are ordered as they reach the communicator; only weft_comm_destroy must not overlap another
+ * call. A communicator cannot be used in a forked child.
+ *
+ * A call refused for its arguments leaves the communicator as it was. Any other error sticks: it
+ * reaches every rank, ends every request, and is returned by every later collective.
+ */
+#ifndef WEFT_H_
+#define WEFT_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define WEFT_API __attribute__((visibility("default")))
+
+typedef enum weft_status {
+  WEFT_OK = 0,
+  WEFT_ERROR_INVALID_ARGUMENT = 1, /* An argument or a setting is wrong. */
+  WEFT_ERROR_MISMATCH = 2,         /* Ranks disagree on a collective or on the job. */
+  WEFT_ERROR_PEER = 3,             /* A rank or a reducer died, left or cannot be reached. */
+  WEFT_ERROR_TIMEOUT = 4,          /* A rank did not join, or stayed silent. */
+  WEFT_ERROR_ABORTED = 5,          /* A rank or an operator aborted the communicator. */
+  WEFT_ERROR_RESOURCES = 6,        /* Out of memory or descriptors. */
+  WEFT_ERROR_UNSUPPORTED = 7,      /* A version or a kind of memory that this library lacks. */
+  WEFT_ERROR_SYSTEM = 8            /* The operating system or the fabric failed. */
+} weft_status;
+
+typedef enum weft_dtype {
+  WEFT_INT8 = 0,
+  WEFT_UINT8 = 1,
+  WEFT_INT32 = 2,
+  WEFT_UINT32 = 3,
+  WEFT_INT64 = 4,
+  WEFT_UINT64 = 5,
+  WEFT_FLOAT16 = 6,
+  WEFT_FLOAT32 = 7,
+  WEFT_FLOAT64 = 8,
+  WEFT_BFLOAT16 = 9,
+  WEFT_FLOAT8_E4M3 = 10,
+  WEFT_FLOAT8_E5M2 = 11
+} weft_dtype;
+
+/* Every reduction is a pairwise tree over rank numbers: five ranks give ((0+1)+(2+3))+4. Floats
+ * narrower than 32 bits are widened first and rounded once, to nearest even. Integers wrap.
+ * WEFT_AVG divides the finished sum before that rounding; for integers it truncates. */
+typedef enum weft_op {
+  WEFT_SUM = 0,
+  WEFT_PROD = 1,
+  WEFT_MAX = 2,
+  WEFT_MIN = 3,
+  WEFT_AVG = 4
+} weft_op;
+
+typedef enum weft_memory { WEFT_HOST = 0, WEFT_CUDA = 1 } weft_memory;
+
+typedef struct weft_comm weft_comm;
+typedef struct weft_request weft_request;
+
+#define WEFT_CONFIG_VERSION 1
+
+/* Start from WEFT_CONFIG_INIT. A field left as it is there comes from the environment. */
+typedef struct weft_config {
+  uint32_t version;        /* WEFT_CONFIG_VERSION, as the program was compiled. */
+  int rank;                /* In this communicator. Default: RANK. */
+  int size;                /* Default: WORLD_SIZE. */
+  const char* coordinator; /* HOST:PORT. Default: WEFT_COORDINATOR. */
+  const char* job;         /* Default: WEFT_JOB. */
+  /* Tells a job's communicators apart; ranks that give the same name meet. By default a process's
+   * first unnamed communicator meets the other ranks' first, and so on. */
+  const char* name;
+  int join_timeout_ms; /* How long to wait for the other ranks. Default: WEFT_JOIN_TIMEOUT. */
+} weft_config;
+
+#define WEFT_CONFIG_INIT {WEFT_CONFIG_VERSION, -1, -1, NULL, NULL, NULL, -1}
+
+/* The library's release, such as "0.1.0". */
+WEFT_API const char* weft_version(void);
+/* Why the calling thread's last failed call failed. Valid until its next failed call. */
+WEFT_API const char* weft_last_error(void);
+
+/* Blocks until every rank has joined. A NULL config reads everything from the environment. */
+WEFT_API weft_status weft_comm_create(const weft_config* config, weft_comm** comm);
+/* Both return -1 for NULL. */
+WEFT_API int weft_comm_rank(const weft_comm* comm);
+WEFT_API int weft_comm_size(const weft_comm* comm);
+/* Fails the communicator on every rank, and ends calls that other threads are blocked in. */
+WEFT_API weft_status weft_comm_abort(weft_comm* comm);
+/* Leaves, within a second. Aborts first if requests are unfinished. Frees the communicator, its
+ * requests and its weft_alloc buffers. NULL is ignored. */
+WEFT_API weft_status weft_comm_destroy(weft_comm* comm);
+
+/* Page-aligned, zeroed memory that ranks on the same host read and write in place, with no staging
+ * copy. Both calls are local, and ranks may mix such buffers with plain ones. Once the communicator
+ * has failed, peers may still write to the buffers: they may only be freed. */
+WEFT_API weft_status weft_alloc(weft_comm* comm, size_t bytes, weft_memory kind, void** ptr);
+/* Refuses a buffer that an unfinished request uses. NULL is ignored. */
+WEFT_API weft_status weft_free(weft_comm* comm, void* ptr);
+
+/* Collectives. Counts are in elements, and pointers need no alignment. `in` and `out` are either
+ * disjoint or in place, as each call defines it. */
+
+/* In place: in == out. */
+WEFT_API weft_status weft_allreduce(weft_comm* comm, const void* in, void* out, size_t count,
+                                    weft_dtype type, weft_op op);
+/* `out` gets each rank's `count` elements, in rank order. In place: `in` is this rank's part. */
+WEFT_API weft_status weft_allgather(weft_comm* comm, const void* in, void* out, size_t count,
+                                    weft_dtype type);
+/* `in` holds `count` elements for each rank; `out` gets the reduction of this rank's part. In
+ * place: `out` is that part. */
+WEFT_API weft_status weft_reduce_scatter(weft_comm* comm, const void* in, void* out, size_t count,
+                                         weft_dtype type, weft_op op);
+/* `in` is read on `root` only. In place: in == out. */
+WEFT_API weft_status weft_broadcast(weft_comm* comm, const void* in, void* out, size_t count,
+                                    weft_dtype type, int root);
+WEFT_API weft_status weft_barrier(weft_comm* comm);
+
+/* Starts an allreduce that a progress thread carries out. Leave the buffers alone until weft_test
+ * or weft_wait ends the request. Any number may be outstanding; they finish in order. */
+WEFT_API weft_status weft_iallreduce(weft_comm* comm, const void* in, void* out, size_t count,
+                                     weft_dtype type, weft_op op, weft_request** request);
+/* Sets *done. If that is 1, frees the request and returns the collective's outcome. */
+WEFT_API weft_status weft_test(weft_request* request, int* done);
+/* Blocks, frees the request and returns the collective's outcome. */
+WEFT_API weft_status weft_wait(weft_request* request);
+
+/* Marks the end of a training step, for the step counters. Local. */
+WEFT_API weft_status weft_step(weft_comm* comm);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* WEFT_H_ */

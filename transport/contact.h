@@ -1,0 +1,29 @@
+#ifndef WEFT_TRANSPORT_CONTACT_H_
+#define WEFT_TRANSPORT_CONTACT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace weft::transport {
+
+// The versions of the wire protocol that this build speaks: handles, hellos, frames and the
+// messages of the engines.
+inline constexpr uint16_t kOldestWireVersion = 1;
+inline constexpr uint16_t kWireVersion = 1;
+
+inline constexpr size_t kMaxHandleBytes = 128;
+
+// How to reach a port. Both parts are opaque and secret: never log them.
+struct Contact {
+  // The listen handle: at most kMaxHandleBytes, and may be padded to that.
+  std::string handle;
+  // The fabric address and memory key. If empty, they are fetched over the control link.
+  std::string keys;
+
+  void Fields(auto& visit) { visit(handle, keys); }
+};
+
+}  // namespace weft::transport
+
+#endif  // WEFT_TRANSPORT_CONTACT_H_

@@ -1,0 +1,61 @@
+// Chooses the libfabric provider and the devices that this process uses.
+#ifndef WEFT_TRANSPORT_DISCOVERY_DISCOVERY_H_
+#define WEFT_TRANSPORT_DISCOVERY_DISCOVERY_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "transport/os/address.h"
+
+struct fi_info;
+
+namespace weft::transport {
+
+struct DiscoveryOptions {
+  // FI_PROVIDER as the user set it. libfabric reads that variable too.
+  std::string provider;
+  // Interfaces in NCCL_SOCKET_IFNAME's syntax, and the variable that they came from, for messages.
+  std::string interfaces;
+  std::string interfaces_variable = "WEFT_IFNAME";
+  // Exact names, in addition to the default exclusions.
+  std::vector<std::string> excluded_interfaces;
+  bool prefer_ipv6 = false;
+  // Replaces the detected speed of every device, unless 0.
+  uint32_t link_mbps = 0;
+};
+
+struct Device {
+  std::string name;      // The libfabric domain: an interface, for tcp.
+  std::string pci_path;  // In sysfs, resolved; empty if it is not a PCI device.
+  // The link's speed, or its shaper's rate if that is lower. 0 if unknown.
+  uint32_t mbps = 0;
+  // Where control links listen: the device's own address on tcp, otherwise an interface's.
+  os::Address address;
+  std::string reason;  // Why it was chosen.
+  // An FI_EP_RDM entry with FI_MSG and FI_RMA, for FI_THREAD_DOMAIN. Its mode and mr_mode are the
+  // provider's answer to an offer of both context modes and all six registration modes.
+  std::shared_ptr<const fi_info> info;
+};
+
+struct Discovery {
+  std::string libfabric_version;
+  std::string provider;               // Such as "tcp" or "verbs;ofi_rxm".
+  std::string reason;                 // Why this provider.
+  bool rdma_device_present = false;   // Whether or not libfabric can use it.
+  std::vector<Device> devices;        // Best first; never empty.
+  std::vector<std::string> left_out;  // One line per dropped candidate, with the filter's name.
+};
+
+// Opens nothing. If no device is left, the error says what each filter removed and which variable
+// relaxes it. May set RDMAV_FORK_SAFE, so call it while no other thread reads the environment.
+absl::StatusOr<Discovery> Discover(const DiscoveryOptions& options);
+
+// One line for the log: versions, provider, devices, and why.
+std::string Describe(const Discovery& discovery);
+
+}  // namespace weft::transport
+
+#endif  // WEFT_TRANSPORT_DISCOVERY_DISCOVERY_H_

@@ -1,0 +1,34 @@
+#ifndef WEFT_TRANSPORT_OS_ADDRESS_H_
+#define WEFT_TRANSPORT_OS_ADDRESS_H_
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace weft::os {
+
+// An IP address and a port. Plain bytes, so it can go on the wire as it is.
+struct Address {
+  std::array<uint8_t, 16> ip{};  // IPv4 takes the first four.
+  uint16_t port = 0;
+  uint16_t version = 4;
+
+  // Nothing if `address` is null or of another family.
+  static std::optional<Address> From(const sockaddr* address);
+  static std::optional<Address> Parse(const std::string& ip);
+  // Returns the length used.
+  socklen_t To(sockaddr_storage& storage) const;
+
+  bool loopback() const;
+  bool link_local() const;
+  // "10.0.0.1" or "fd00::1"; with a port, "10.0.0.1:80" or "[fd00::1]:80".
+  std::string ToString() const;
+  bool operator==(const Address&) const = default;
+};
+
+}  // namespace weft::os
+
+#endif  // WEFT_TRANSPORT_OS_ADDRESS_H_

@@ -1,0 +1,115 @@
+package(default_visibility = ["//:tools_and_above"])
+
+cc_library(
+    name = "options",
+    srcs = ["options.cc"],
+    hdrs = ["options.h"],
+    # Parsing runs once, and CLI11 is slow to optimize.
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        "//metrics:log",
+        "//metrics:signature",
+        "//metrics:version",
+        "//third_party:absl",
+        "//third_party:cli11",
+    ],
+)
+
+cc_test(
+    name = "options_test",
+    size = "small",
+    srcs = ["options_test.cc"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":options",
+        "//third_party:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "pattern",
+    srcs = ["pattern.cc"],
+    hdrs = ["pattern.h"],
+    deps = ["//metrics:signature"],
+)
+
+cc_test(
+    name = "pattern_test",
+    size = "small",
+    srcs = ["pattern_test.cc"],
+    deps = [
+        ":pattern",
+        "//third_party:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "rank",
+    srcs = ["rank.cc"],
+    hdrs = ["rank.h"],
+    deps = [
+        "//control/client:weft_h",
+        "//third_party:absl",
+        "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "workload",
+    srcs = ["workload.cc"],
+    hdrs = ["workload.h"],
+    deps = [
+        ":pattern",
+        ":rank",
+        "//metrics:signature",
+        "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "measure",
+    srcs = ["measure.cc"],
+    hdrs = ["measure.h"],
+    deps = [
+        ":options",
+        ":rank",
+        ":workload",
+        "//third_party:absl",
+        "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "report",
+    srcs = ["report.cc"],
+    hdrs = ["report.h"],
+    deps = [
+        ":measure",
+        ":options",
+        ":workload",
+        "//metrics:signature",
+        "//third_party:absl",
+    ],
+)
+
+# The program, less an implementation of weft.h.
+cc_library(
+    name = "main",
+    srcs = ["main.cc"],
+    deps = [
+        ":measure",
+        ":options",
+        ":rank",
+        ":report",
+        ":workload",
+        "//metrics:log",
+        "//third_party:absl",
+        "//transport/os:status",
+    ],
+)

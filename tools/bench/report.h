@@ -1,0 +1,33 @@
+// Prints results as a table with nccl-tests' columns, or as one JSON object.
+#ifndef WEFT_TOOLS_BENCH_REPORT_H_
+#define WEFT_TOOLS_BENCH_REPORT_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "metrics/signature.h"
+#include "tools/bench/measure.h"
+#include "tools/bench/options.h"
+
+namespace weft::bench {
+
+struct Row {
+  Signature signature;
+  int ranks = 1;
+  std::optional<Measurement> out_of_place;
+  std::optional<Measurement> in_place;
+};
+
+uint64_t CountWrong(std::span<const Row> rows);
+
+std::string TableHead(const Options& options, int ranks);
+std::string TableRow(const Row& row);
+std::string TableFoot(const Options& options, std::span<const Row> rows);
+
+std::string Json(const Options& options, int ranks, std::span<const Row> rows);
+
+}  // namespace weft::bench
+
+#endif  // WEFT_TOOLS_BENCH_REPORT_H_

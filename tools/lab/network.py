@@ -1,0 +1,226 @@
+"""Hosts on shaped links, all on one machine.
+
+Each host is a network namespace with one interface, joined to a bridge in a namespace of its own.
+A token bucket at each end of a link sets its rate. Nothing outside can be reached from inside.
+
+    with Network() as network:
+        a, b = network.add_host("500M"), network.add_host("1G")
+        a.start(["server", "--listen", a.address])
+        b.run(["client", a.address])
+
+The namespaces have no names: they last as long as the processes in them, and those are killed when
+the network is closed or this process dies. Without root they belong to a new user namespace.
+
+This file needs only Python's standard library, iproute2 and util-linux, so it may be copied alone.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+INTERFACE = "lab0"
+SUBNET = "10.77.0.0/16"
+MTU = 9000
+
+_UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9}
+
+
+class LabError(Exception):
+    """A failure whose message is fit to show to the user."""
+
+
+def parse_rate(rate: str | int) -> int:
+    """Returns the bits per second in a rate such as "500M" or "2.5G"."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)([KMG]?)", str(rate).upper())
+    bits = int(float(match[1]) * _UNITS[match[2]]) if match else 0
+    if bits < 10**6:
+        raise LabError(f"{rate!r} is not a rate of at least 1M bit/s, such as 500M or 2.5G")
+    return bits
+
+
+def _tool(name: str, package: str) -> str:
+    path = shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin")
+    if path is None:
+        raise LabError(f"{name} is not on PATH: install {package}")
+    return path
+
+
+def _token_bucket(interface: str, rate: int) -> str:
+    # The bucket holds a millisecond of traffic, and at least two 64 KiB offloaded segments.
+    burst = max(128 * 1024, rate // 8000)
+    return f"qdisc replace dev {interface} root tbf rate {rate}bit burst {burst} latency 50ms"
+
+
+class Host:
+    """A network namespace. Network makes and ends it."""
+
+    def __init__(self, address: str, unshare: Sequence[str]) -> None:
+        self.address = address
+        self._processes: list[subprocess.Popen[str]] = []
+        # The shell holds the namespace until its input closes.
+        self._holder = subprocess.Popen(
+            [*unshare, "sh", "-c", "echo; read -r _"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        assert self._holder.stdout is not None
+        if not self._holder.stdout.readline():
+            raise LabError(
+                f"cannot make a network namespace ({self._holder.communicate()[1].strip()}): "
+                "run as root, or allow unprivileged user namespaces"
+            )
+        self.pid = self._holder.pid
+
+    def enter(self) -> list[str]:
+        """The words that run the command after them on this host, in the same process."""
+        user = [] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]
+        return [_tool("nsenter", "util-linux"), f"--target={self.pid}", "--net", *user]
+
+    def start(
+        self, command: Sequence[str | Path], env: Mapping[str, str] | None = None, **popen: Any
+    ) -> subprocess.Popen[str]:
+        """Starts a process, adding `env` to the environment. Other arguments go to Popen.
+
+        It leads a process group, and is killed if the calling thread ends.
+        """
+        popen.setdefault("stdin", subprocess.DEVNULL)
+        process = subprocess.Popen(
+            [*self.enter(), _tool("setpriv", "util-linux"), "--pdeathsig=KILL", *command],
+            env={**os.environ, **(env or {})},
+            text=True,
+            start_new_session=True,
+            **popen,
+        )
+        self._processes.append(process)
+        return process
+
+    def run(
+        self,
+        command: Sequence[str | Path],
+        env: Mapping[str, str] | None = None,
+        *,
+        stdin: str = "",
+        timeout: float = 300,
+    ) -> str:
+        """Runs a command to its end and returns its output. Raises LabError if it fails."""
+        pipe = subprocess.PIPE
+        process = self.start(command, env, stdin=pipe, stdout=pipe, stderr=pipe)
+        name = Path(command[0]).name
+        try:
+            output, errors = process.communicate(stdin, timeout)
+        except subprocess.TimeoutExpired:
+            stop(process)
+            raise LabError(f"{name} did not end within {timeout:g} s") from None
+        if process.returncode != 0:
+            raise LabError(f"{name} failed with status {process.returncode}:\n{errors[-4000:]}")
+        return output
+
+    def configure(self, tool: str, *commands: str) -> None:
+        """Runs commands of `ip` or `tc` on this host."""
+        self.run([_tool(tool, "iproute2"), "-batch", "-"], stdin="\n".join([*commands, ""]))
+
+    def link_bytes(self) -> tuple[int, int]:
+        """The bytes that this host has sent and received on its link."""
+        for line in Path(f"/proc/{self.pid}/net/dev").read_text().splitlines():
+            name, _, counters = line.partition(":")
+            if name.strip() == INTERFACE:
+                return int(counters.split()[8]), int(counters.split()[0])
+        raise LabError(f"{self.address} has no link")
+
+    def pids(self) -> list[int]:
+        """The processes on this host, with those that its commands started."""
+        namespace = os.readlink(f"/proc/{self.pid}/ns/net")
+        found = []
+        for entry in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if int(entry.name) != self.pid and os.readlink(entry / "ns/net") == namespace:
+                    found.append(int(entry.name))
+        return found
+
+    def close(self) -> None:
+        """Kills every process on this host, and with them the namespace."""
+        if self._holder.poll() is None:
+            for pid in self.pids():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+        for process in [*self._processes, self._holder]:
+            stop(process)
+
+
+def stop(process: subprocess.Popen[str]) -> None:
+    """Kills a process that Host.start gave, with its group, and waits for it."""
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGKILL)
+    with process:
+        pass
+
+
+class Network:
+    """A switch, and the hosts on it. Use it in a `with` statement."""
+
+    def __init__(self) -> None:
+        self.hosts: list[Host] = []
+        user = [] if os.geteuid() == 0 else ["--user", "--map-root-user"]
+        # The switch is a host too, on no shaped link: the place for coordinators and launchers.
+        self.switch = Host("10.77.0.1", [_tool("unshare", "util-linux"), *user, "--net"])
+        try:
+            self.switch.configure(
+                "ip", f"link add {INTERFACE} mtu {MTU} type bridge", *self._bring_up(self.switch)
+            )
+        except BaseException:
+            self.close()
+            raise
+
+    def add_host(self, rate: str | int | None = None) -> Host:
+        """Adds a host whose link carries `rate` bit/s each way, or all it can if that is None."""
+        index = len(self.hosts)
+        host = Host(
+            f"10.77.{1 + index // 250}.{1 + index % 250}",
+            [*self.switch.enter(), _tool("unshare", "util-linux"), "--net"],
+        )
+        self.hosts.append(host)
+        self.switch.configure(
+            "ip",
+            f"link add port{index} mtu {MTU} type veth "
+            f"peer name {INTERFACE} mtu {MTU} netns {host.pid}",
+            f"link set port{index} master {INTERFACE} up",
+        )
+        host.configure("ip", *self._bring_up(host))
+        if rate is not None:
+            self.set_rate(host, rate)
+        return host
+
+    def set_rate(self, host: Host, rate: str | int) -> None:
+        """Shapes a host's link in both directions, even while it carries traffic."""
+        bits = parse_rate(rate)
+        host.configure("tc", _token_bucket(INTERFACE, bits))
+        self.switch.configure("tc", _token_bucket(f"port{self.hosts.index(host)}", bits))
+
+    def close(self) -> None:
+        for host in [self.switch, *self.hosts]:
+            host.close()
+
+    def __enter__(self) -> "Network":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @staticmethod
+    def _bring_up(host: Host) -> list[str]:
+        # A bridge would otherwise change its hardware address as ports are added.
+        hardware = ":".join(f"{int(part):02x}" for part in host.address.split("."))
+        return [
+            "link set lo up",
+            f"address add {host.address}/16 dev {INTERFACE}",
+            f"link set {INTERFACE} address 02:00:{hardware} up",
+        ]

@@ -36,7 +36,9 @@ def _find_files(roots: list[Path]) -> dict[str, list[Path]]:
 def _generated_headers() -> Path:
     """Builds the headers that Bazel generates, and returns the folder that they are in."""
     quiet = ["--ui_event_filters=-info", "--noshow_progress"]
-    headers = _output("./dev", "bazel", "query", *quiet, r'filter("\.h$", kind(generated, //...:*))')
+    headers = _output(
+        "./dev", "bazel", "query", *quiet, r'filter("\.h$", kind(generated, //...:*))'
+    )
     _output("./dev", "bazel", "build", *quiet, "--show_result=0", *headers.split())
     return Path(_output("./dev", "bazel", "info", *quiet, "bazel-bin").strip())
 
@@ -85,7 +87,11 @@ def main() -> int:
             ),
         ),
         ("shellcheck", files["shell"], _tool("shellcheck", "--external-sources")),
-        ("ruff format", files["python"], _tool("ruff", "format", "-q", *([] if fix else ["--diff"]))),
+        (
+            "ruff format",
+            files["python"],
+            _tool("ruff", "format", "-q", *([] if fix else ["--diff"])),
+        ),
         ("ruff", files["python"], _tool("ruff", "check", "-q", "--fix" if fix else "--no-fix")),
         ("mypy", typed, _tool("mypy", "--no-error-summary")),
         ("clang-tidy", files["c"], lambda paths: _clang_tidy(paths, toolchain, mpi)),

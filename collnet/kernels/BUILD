@@ -1,7 +1,53 @@
 package(default_visibility = ["//:collnet_and_above"])
 
 cc_library(
+    name = "fold",
+    srcs = ["fold.cc"],
+    hdrs = ["fold.h"],
+    textual_hdrs = ["formats-inl.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        "//metrics:signature",
+        "//third_party:highway",
+    ],
+)
+
+cc_library(
     name = "reduce",
+    srcs = ["reduce.cc"],
     hdrs = ["reduce.h"],
+    deps = [
+        ":fold",
+        "//metrics:signature",
+    ],
+)
+
+cc_library(
+    name = "reference",
+    testonly = True,
+    srcs = ["reference.cc"],
+    hdrs = ["reference.h"],
     deps = ["//metrics:signature"],
+)
+
+cc_test(
+    name = "reduce_test",
+    size = "small",
+    srcs = ["reduce_test.cc"],
+    deps = [
+        ":reduce",
+        ":reference",
+        "//third_party:gtest_main",
+        "//third_party:highway",
+    ],
+)
+
+cc_binary(
+    name = "reduce_benchmark",
+    srcs = ["reduce_benchmark.cc"],
+    deps = [
+        ":reduce",
+        "//third_party:benchmark",
+        "//third_party:highway",
+    ],
 )

@@ -4,6 +4,10 @@
 // level, an odd one moving up unchanged. Five inputs give ((0+1)+(2+3))+4. Floats narrower than 32
 // bits are widened first and rounded once, to nearest even. Integers wrap. Average divides the
 // finished sum before that rounding; for integers it truncates.
+//
+// The corners follow NCCL. Min and max skip NaNs unless every input is one, and put -0 below +0.
+// The 8-bit floats saturate: whatever exceeds the largest finite value, infinity too, becomes that
+// value. A single input is copied unchanged.
 #ifndef WEFT_COLLNET_KERNELS_REDUCE_H_
 #define WEFT_COLLNET_KERNELS_REDUCE_H_
 

@@ -1,0 +1,170 @@
+#include "collnet/kernels/fold.h"
+
+#include <array>
+#include <cstdint>
+#include <type_traits>
+
+// Highway's other targets would add compile time, and no instruction that these loops use.
+#define HWY_DISABLED_TARGETS (~(HWY_SSE2 | HWY_AVX2 | HWY_AVX3))
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "collnet/kernels/fold.cc"
+#include "hwy/foreach_target.h"
+// The rest is compiled once for each instruction set.
+#include "collnet/kernels/formats-inl.h"
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::collnet::kernels::HWY_NAMESPACE {
+namespace {
+
+static_assert(4 * kVectorBytes <= kMaxStepBytes);
+
+template <ReduceOp kOp, typename V>
+HWY_INLINE V Apply(V x, V y) {
+  constexpr bool kMin = kOp == ReduceOp::kMin;
+  if constexpr (kOp == ReduceOp::kSum) {
+    return hn::Add(x, y);
+  } else if constexpr (kOp == ReduceOp::kProd) {
+    return hn::Mul(x, y);
+  } else if constexpr (std::is_integral_v<hn::TFromV<V>>) {
+    return kMin ? hn::Min(x, y) : hn::Max(x, y);
+  } else {
+    // The CPU's own min and max depend on the order of NaNs and of zeros. Equal values differ in a
+    // zero's sign at most.
+    const auto x_wins = hn::Or(kMin ? hn::Lt(x, y) : hn::Gt(x, y), hn::IsNaN(y));
+    return hn::IfThenElse(hn::Eq(x, y), kMin ? hn::Or(x, y) : hn::And(x, y),
+                          hn::IfThenElse(x_wins, x, y));
+  }
+}
+
+template <ReduceOp kOp, typename T>
+HWY_INLINE Step<T> Join(const Step<T>& x, const Step<T>& y) {
+  return {Apply<kOp>(x.a, y.a), Apply<kOp>(x.b, y.b), Apply<kOp>(x.c, y.c), Apply<kOp>(x.d, y.d)};
+}
+
+// One step of the tree over the first `count` inputs, or `kWidth` if there are more. The branches
+// go the same way at every step, so one loop serves each count as well as a loop of its own.
+template <typename Format, ReduceOp kOp, size_t kWidth>
+HWY_INLINE auto Tree(const std::byte* const* inputs, size_t count, size_t offset) {
+  if constexpr (kWidth == 1) {
+    return Format::Load(inputs[0] + offset);
+  } else {
+    constexpr size_t kHalf = kWidth / 2;
+    const auto left = Tree<Format, kOp, kHalf>(inputs, count, offset);
+    if (count <= kHalf) return left;
+    return Join<kOp>(left, Tree<Format, kOp, kHalf>(inputs + kHalf, count - kHalf, offset));
+  }
+}
+
+// There is no vector instruction for this. A double divides up to 32 bits exactly, and the compiler
+// can vectorize that.
+template <typename T>
+HWY_NOINLINE Vec<T> DivideIntegers(Vec<T> sums, size_t divisor) {
+  using Exact = std::conditional_t<sizeof(T) == 8, T, double>;
+  std::array<T, kVectorBytes / sizeof(T)> lanes;
+  hn::StoreU(sums, Tag<T>(), lanes.data());
+  for (T& lane : lanes) {
+    lane = static_cast<T>(static_cast<Exact>(lane) / static_cast<Exact>(divisor));
+  }
+  return hn::LoadU(Tag<T>(), lanes.data());
+}
+
+template <typename T>
+HWY_INLINE Vec<T> Divide(Vec<T> sums, size_t divisor) {
+  if constexpr (std::is_integral_v<T>) {
+    return DivideIntegers<T>(sums, divisor);
+  } else {
+    return hn::Div(sums, Splat(static_cast<T>(static_cast<int32_t>(divisor))));
+  }
+}
+
+// Stores consecutive vectors to each of several places.
+struct Put {
+  std::span<std::byte* const> outputs;
+  size_t offset;
+  bool streaming;
+
+  HWY_INLINE void operator()(auto... vectors) const {
+    for (std::byte* output : outputs) {
+      auto* to = reinterpret_cast<uint8_t*>(output + offset);
+      if (streaming && reinterpret_cast<uintptr_t>(to) % kVectorBytes == 0) {
+        ((hn::Stream(As<uint8_t>(vectors), Tag<uint8_t>(), to), to += kVectorBytes), ...);
+      } else {
+        ((hn::StoreU(As<uint8_t>(vectors), Tag<uint8_t>(), to), to += kVectorBytes), ...);
+      }
+    }
+  }
+};
+
+template <typename Format, bool kMayDivide, typename T>
+HWY_INLINE void Emit(Step<T> step, const Sink& sink, size_t done) {
+  if (kMayDivide && HWY_UNLIKELY(sink.divisor > 1)) {
+    step = {Divide<T>(step.a, sink.divisor), Divide<T>(step.b, sink.divisor),
+            Divide<T>(step.c, sink.divisor), Divide<T>(step.d, sink.divisor)};
+  }
+  Format::Store(step, Put{sink.outputs, sink.offset + done, sink.streaming});
+}
+
+template <typename Format>
+constexpr size_t kStepBytes = Format::kVectors * kVectorBytes;
+template <typename Format>
+constexpr size_t kWidening = 4 / Format::kVectors;
+
+template <typename Format, ReduceOp kOp>
+void Fold(Inputs inputs, size_t offset, size_t bytes, std::byte* partial, const Sink& sink) {
+  // A copy can stay in registers: for all the compiler knows, every store changes the original.
+  const Sink local = sink;
+  for (size_t done = 0; done < bytes; done += kStepBytes<Format>) {
+    const auto step = Tree<Format, kOp, kFanIn>(inputs.data(), inputs.size(), offset + done);
+    if (HWY_LIKELY(partial == nullptr)) {
+      Emit<Format, kOp == ReduceOp::kSum>(step, local, done);
+    } else {
+      Put{{&partial, 1}, done * kWidening<Format>, false}(step.a, step.b, step.c, step.d);
+    }
+  }
+}
+
+template <typename Format>
+void Finish(const std::byte* partial, size_t bytes, const Sink& sink) {
+  for (size_t done = 0; done < bytes; done += kStepBytes<Format>) {
+    Emit<Format, true>(Plain<typename Format::Wide>::Load(partial + done * kWidening<Format>), sink,
+                       done);
+  }
+}
+
+template <typename Format, ReduceOp kOp>
+constexpr Kernel kKernel = {Fold<Format, kOp>, Fold<Plain<typename Format::Wide>, kOp>,
+                            Finish<Format>, kStepBytes<Format>, kWidening<Format>};
+
+// In ReduceOp's order. An average is a sum whose sink has a divisor.
+template <typename Format>
+constexpr std::array<Kernel, kReduceOps> kOps = {
+    kKernel<Format, ReduceOp::kSum>, kKernel<Format, ReduceOp::kProd>,
+    kKernel<Format, ReduceOp::kMax>, kKernel<Format, ReduceOp::kMin>,
+    kKernel<Format, ReduceOp::kSum>};
+
+// In DataType's order.
+constexpr std::array<std::array<Kernel, kReduceOps>, kDataTypes> kKernels = {
+    kOps<Plain<int8_t>>,  kOps<Plain<uint8_t>>,  kOps<Plain<int32_t>>, kOps<Plain<uint32_t>>,
+    kOps<Plain<int64_t>>, kOps<Plain<uint64_t>>, kOps<Float16>,        kOps<Plain<float>>,
+    kOps<Plain<double>>,  kOps<Bfloat16>,        kOps<Float8<4>>,      kOps<Float8<5>>};
+
+const Kernel* LookUp(DataType type, ReduceOp op) {
+  return &kKernels[static_cast<size_t>(type)][static_cast<size_t>(op)];
+}
+
+}  // namespace
+}  // namespace weft::collnet::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::collnet::kernels {
+
+HWY_EXPORT(LookUp);
+
+const Kernel& FindKernel(DataType type, ReduceOp op) {
+  return *HWY_DYNAMIC_DISPATCH(LookUp)(type, op);
+}
+
+}  // namespace weft::collnet::kernels
+#endif  // HWY_ONCE

@@ -1,10 +1,47 @@
-package(default_visibility = ["//:transport_and_above"])
-
 cc_library(
-    name = "discovery",
-    hdrs = ["discovery.h"],
+    name = "machine",
+    srcs = ["machine.cc"],
+    hdrs = ["machine.h"],
     deps = [
         "//third_party:absl",
         "//transport/os:address",
+        "//transport/os:fd",
+        "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "discovery",
+    srcs = [
+        "choice.cc",
+        "choice.h",
+        "discovery.cc",
+        "interface_filter.cc",
+        "interface_filter.h",
+    ],
+    hdrs = ["discovery.h"],
+    visibility = ["//:transport_and_above"],
+    deps = [
+        ":machine",
+        "//third_party:absl",
+        "//third_party:libfabric",
+        "//transport/os:address",
+        "//transport/os:status",
+    ],
+)
+
+cc_test(
+    name = "discovery_test",
+    size = "small",
+    srcs = [
+        "choice_test.cc",
+        "discovery_test.cc",
+    ],
+    deps = [
+        ":discovery",
+        ":machine",
+        "//third_party:absl",
+        "//third_party:gtest_main",
+        "//third_party:libfabric",
     ],
 )

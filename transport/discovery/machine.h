@@ -1,0 +1,35 @@
+// What the kernel says about this process's network devices. sysfs shows the network namespace that
+// mounted it, which may be another, so interfaces are asked through sockets.
+#ifndef WEFT_TRANSPORT_DISCOVERY_MACHINE_H_
+#define WEFT_TRANSPORT_DISCOVERY_MACHINE_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "transport/os/address.h"
+
+namespace weft::transport {
+
+struct Interface {
+  std::string name;
+  std::vector<os::Address> addresses;
+  uint32_t mbps = 0;  // The link's speed, or its root tbf shaper's rate if lower. 0 if unknown.
+  bool up = true;     // And with a carrier.
+  std::string pci_path;
+};
+
+// Those that have an IP address. An alias such as eth0:1 counts as its interface.
+absl::StatusOr<std::vector<Interface>> ListInterfaces();
+
+// The sysfs directory of a PCI address such as "0000:3b:00.0", resolved; empty if there is none.
+std::string PciPath(const std::string& bus_address);
+
+// Whether `dev` holds a verbs or Slingshot device. A container sees its node's devices in sysfs,
+// but in /dev only those that it was given.
+bool HasRdmaDevice(const std::string& dev = "/dev");
+
+}  // namespace weft::transport
+
+#endif  // WEFT_TRANSPORT_DISCOVERY_MACHINE_H_

@@ -30,4 +30,7 @@ package_group(
     packages = ["//metrics/..."],
 )
 
-exports_files(["LICENSE"])
+exports_files([
+    "LICENSE",
+    "docs/settings.md",
+])

@@ -29,3 +29,39 @@ cc_library(
         "//transport/os:clock",
     ],
 )
+
+cc_library(
+    name = "units",
+    srcs = ["units.cc"],
+    hdrs = ["units.h"],
+    deps = [
+        "//third_party:absl",
+        "//transport/os:clock",
+    ],
+)
+
+cc_library(
+    name = "settings",
+    srcs = ["settings.cc"],
+    hdrs = ["settings.h"],
+    deps = [
+        ":communicator",
+        ":units",
+        "//metrics:log",
+        "//third_party:absl",
+        "//transport:host",
+        "//transport/os:clock",
+    ],
+)
+
+cc_test(
+    name = "settings_test",
+    size = "small",
+    srcs = ["settings_test.cc"],
+    data = ["//:docs/settings.md"],
+    deps = [
+        ":settings",
+        ":units",
+        "//third_party:gtest_main",
+    ],
+)

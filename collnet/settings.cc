@@ -1,0 +1,291 @@
+#include "collnet/settings.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <initializer_list>
+#include <numeric>
+#include <string_view>
+#include <utility>
+
+#include "absl/base/no_destructor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "collnet/units.h"
+
+namespace weft::collnet {
+namespace {
+
+using Text = std::string_view;
+
+// A value, and the variable that supplied it.
+struct Value {
+  Text variable;
+  Text text;
+
+  absl::Status Refuse(Text why) const {
+    return absl::InvalidArgumentError(
+        absl::StrCat(variable, "=", metrics::Printable(text), ": ", why));
+  }
+};
+
+template <typename T>
+absl::Status Assign(absl::StatusOr<T> parsed, T& field) {
+  if (parsed.ok()) field = *parsed;
+  return parsed.status();
+}
+
+template <typename T>
+absl::Status OneOf(Value value, std::initializer_list<std::pair<Text, T>> choices, T& field) {
+  std::string allowed;
+  for (const auto& [word, meaning] : choices) {
+    if (absl::EqualsIgnoreCase(value.text, word)) return Assign<T>(meaning, field);
+    absl::StrAppend(&allowed, allowed.empty() ? "expected one of " : ", ", word);
+  }
+  return absl::InvalidArgumentError(allowed);
+}
+
+template <std::string Settings::* kField>
+absl::Status AnyText(Value value, Settings& settings) {
+  settings.*kField = value.text;
+  return absl::OkStatus();
+}
+
+template <Nanos Settings::* kField>
+absl::Status Duration(Value value, Settings& settings) {
+  return Assign(ParseDuration(value.text), settings.*kField);
+}
+
+struct Variable {
+  Text name;
+  Text fallback;  // Another variable, read if this one is unset.
+  Text preset;    // The value if both are unset.
+  Text meaning;
+  absl::Status (*parse)(Value value, Settings& settings);
+};
+
+constexpr auto kVariables = std::to_array<Variable>({
+    {"WEFT_COORDINATOR", "", "", "The coordinator's `HOST:PORT`",
+     [](Value value, Settings& settings) {
+       settings.coordinator = value.text;
+       return CheckHostPort(value.text);
+     }},
+    {"WEFT_JOB", "", "", "The job's name. Ranks that give the same name meet",
+     AnyText<&Settings::job>},
+    {"WEFT_ATTEMPT", "TORCHELASTIC_RESTART_COUNT", "", "Tells restarts of one job apart",
+     AnyText<&Settings::attempt>},
+    {"WEFT_SIDECAR", "", "/run/weft/sidecar.sock", "The sidecar's socket",
+     [](Value value, Settings& settings) {
+       settings.sidecar = value.text;
+       // The length of sockaddr_un::sun_path, less its terminator.
+       return value.text.size() <= 107 ? absl::OkStatus()
+                                       : absl::InvalidArgumentError("expected at most 107 bytes");
+     }},
+    {"WEFT_POD", "", "", "This pod's name in metrics and verdicts; if unset, the host name",
+     AnyText<&Settings::pod>},
+    {"WEFT_NODE", "", "", "This node's name in metrics and verdicts; if unset, the host name",
+     AnyText<&Settings::node>},
+    {"WEFT_JOIN_TIMEOUT", "", "5m", "How long to wait for the other ranks to join",
+     Duration<&Settings::join_timeout>},
+    {"WEFT_PEER_TIMEOUT", "", "30s", "How long to wait for a peer that has gone silent",
+     Duration<&Settings::peer_timeout>},
+    {"WEFT_LANES", "", "auto",
+     "`auto`, or `fabric` to use the network even between ranks on one host",
+     [](Value value, Settings& settings) {
+       return OneOf(value, {{"auto", true}, {"fabric", false}}, settings.mapped_lanes);
+     }},
+    {"WEFT_PROGRESS", "", "thread", "Where collectives make progress. Only `thread` is supported",
+     [](Value value, Settings&) {
+       if (absl::EqualsIgnoreCase(value.text, "thread")) return absl::OkStatus();
+       return absl::InvalidArgumentError(absl::EqualsIgnoreCase(value.text, "sidecar")
+                                             ? "not supported in this release; use thread"
+                                             : "expected thread");
+     }},
+    {"WEFT_REDUCERS", "", "auto",
+     "`auto`, `require` to fail rather than run without them, or `off`",
+     [](Value value, Settings& settings) {
+       using enum ReducerUse;
+       return OneOf(value, {{"auto", kAuto}, {"require", kRequire}, {"off", kOff}},
+                    settings.reducers);
+     }},
+    {"WEFT_COLLNET", "", "auto",
+     "When NCCL's allreduce goes to CollNet: `auto`, `always` or `never`",
+     [](Value value, Settings& settings) {
+       using enum CollNetUse;
+       return OneOf(value, {{"auto", kAuto}, {"always", kAlways}, {"never", kNever}},
+                    settings.collnet);
+     }},
+    {"WEFT_LOG", "", "info", "`error`, `warning`, `info` or `debug`",
+     [](Value value, Settings& settings) {
+       using enum metrics::LogLevel;
+       return OneOf(value,
+                    {{"error", kError}, {"warning", kWarning}, {"info", kInfo}, {"debug", kDebug}},
+                    settings.log_level);
+     }},
+    {"WEFT_IFNAME", "NCCL_SOCKET_IFNAME", "", "The network interfaces to use",
+     [](Value value, Settings& settings) {
+       settings.discovery.interfaces = value.text;
+       settings.discovery.interfaces_variable = value.variable;
+       return absl::OkStatus();
+     }},
+    {"WEFT_LINK_SPEED", "", "",
+     "Bits per second of each link, such as `25G` or `500M`; if unset, detected",
+     [](Value value, Settings& settings) {
+       return Assign(ParseMbps(value.text), settings.discovery.link_mbps);
+     }},
+    {"FI_PROVIDER", "", "", "The libfabric provider to use",
+     [](Value value, Settings& settings) {
+       settings.discovery.provider = value.text;
+       return absl::OkStatus();
+     }},
+    {"OFI_NCCL_EXCLUDE_TCP_IF", "", "",
+     "More interfaces to leave out: exact names, comma-separated",
+     [](Value value, Settings& settings) {
+       settings.discovery.excluded_interfaces =
+           absl::StrSplit(value.text, absl::ByAnyChar(", "), absl::SkipEmpty());
+       return absl::OkStatus();
+     }},
+    {"OFI_NCCL_USE_IPV6_TCP", "", "0", "`1` prefers IPv6 to IPv4",
+     [](Value value, Settings& settings) {
+       return OneOf(value, {{"0", false}, {"1", true}, {"false", false}, {"true", true}},
+                    settings.discovery.prefer_ipv6);
+     }},
+});
+
+// Innermost first: torchrun under mpirun under Slurm sees all three pairs.
+constexpr auto kLaunchers =
+    std::to_array<std::pair<Text, Text>>({{"RANK", "WORLD_SIZE"},
+                                          {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                          {"PMI_RANK", "PMI_SIZE"},
+                                          {"SLURM_PROCID", "SLURM_NTASKS"}});
+
+Value Get(const Environment& environment, Text variable) {
+  const auto entry = environment.find(variable);
+  return {variable, entry == environment.end() ? Text() : entry->second};
+}
+
+absl::StatusOr<int> Integer(Value value, int least, int most, Text note = "") {
+  if (value.text.empty()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        value.variable, " is not set; set it, or start the job with `weftctl run` or a launcher"));
+  }
+  int number = 0;
+  if (absl::SimpleAtoi(value.text, &number) && number >= least && number <= most) return number;
+  return value.Refuse(absl::StrCat("expected a number from ", least, " to ", most, note));
+}
+
+// Both come from one launcher: a rank from one and a size from another would describe no job.
+void ReadPlacement(const Environment& environment, Settings& settings) {
+  const auto* launcher = std::ranges::find_if(kLaunchers, [&](const auto& names) {
+    return !Get(environment, names.first).text.empty() ||
+           !Get(environment, names.second).text.empty();
+  });
+  const auto [rank, size] = launcher == kLaunchers.end() ? kLaunchers[0] : *launcher;
+  settings.world_size = Integer(Get(environment, size), 1, INT_MAX);
+  const int ranks = settings.world_size.value_or(INT_MAX);
+  settings.rank = Integer(Get(environment, rank), 0, ranks - 1,
+                          settings.world_size.ok() ? absl::StrCat(", as ", size, "=", ranks) : "");
+}
+
+std::string HostName() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
+}
+
+size_t EditDistance(Text a, Text b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      const size_t replace = diagonal + (absl::ascii_toupper(letter) == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replace, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+// Kubernetes gives every pod such variables for a Service with a name like weft-coordinator.
+bool IsServiceLink(Text name, Text value) {
+  return absl::StrContains(name, "_SERVICE_") || absl::StrContains(name, "_TCP_") ||
+         (absl::StrContains(name, "_PORT") && value.starts_with("tcp://"));
+}
+
+absl::StatusOr<Settings> ReadProcessSettings() {
+  Environment environment;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::pair<Text, Text> variable = absl::StrSplit(*entry, absl::MaxSplits('=', 1));
+    environment.emplace(variable);
+  }
+  absl::StatusOr<Settings> settings = ParseSettings(environment);
+  if (settings.ok()) metrics::SetLogLevel(settings->log_level);
+  for (const std::string& warning : UnknownVariables(environment)) metrics::LogWarning(warning);
+  return settings;
+}
+
+}  // namespace
+
+const absl::StatusOr<Settings>& ProcessSettings() {
+  // Never destroyed: other threads may still use it while the process exits.
+  static const absl::NoDestructor<absl::StatusOr<Settings>> settings(ReadProcessSettings());
+  return *settings;
+}
+
+transport::HostOptions ToHostOptions(const Settings& settings) {
+  return {.discovery = settings.discovery};
+}
+
+CommunicatorOptions ToCommunicatorOptions(const Settings& settings, int size) {
+  return {
+      .size = size, .mapped_lanes = settings.mapped_lanes, .peer_timeout = settings.peer_timeout};
+}
+
+absl::StatusOr<Settings> ParseSettings(const Environment& environment) {
+  Settings settings;
+  settings.pod = settings.node = HostName();
+  for (const Variable& variable : kVariables) {
+    Value value = Get(environment, variable.name);
+    if (value.text.empty() && !variable.fallback.empty()) {
+      value = Get(environment, variable.fallback);
+    }
+    if (value.text.empty()) value.text = variable.preset;
+    if (value.text.empty()) continue;
+    if (const absl::Status status = variable.parse(value, settings); !status.ok()) {
+      return value.Refuse(status.message());
+    }
+  }
+  ReadPlacement(environment, settings);
+  return settings;
+}
+
+std::vector<std::string> UnknownVariables(const Environment& environment) {
+  std::vector<std::string> warnings;
+  for (const auto& entry : environment) {
+    const std::string& name = entry.first;
+    if (!name.starts_with("WEFT_") || IsServiceLink(name, entry.second)) continue;
+    const Variable& nearest = *std::ranges::min_element(
+        kVariables, {}, [&](const Variable& known) { return EditDistance(name, known.name); });
+    if (nearest.name == name) continue;
+    warnings.push_back(absl::StrCat("ignoring the unknown variable ", metrics::Printable(name),
+                                    "; the nearest known one is ", nearest.name));
+  }
+  return warnings;
+}
+
+std::string SettingsTable() {
+  std::string table = "| Variable | Default | Meaning |\n|---|---|---|\n";
+  for (const Variable& variable : kVariables) {
+    std::string preset;
+    if (!variable.preset.empty()) preset = absl::StrCat("`", variable.preset, "` ");
+    if (!variable.fallback.empty()) preset = absl::StrCat("`$", variable.fallback, "` ");
+    absl::StrAppend(&table, "| `", variable.name, "` | ", preset, "| ", variable.meaning, " |\n");
+  }
+  return table;
+}
+
+}  // namespace weft::collnet

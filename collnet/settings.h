@@ -1,0 +1,62 @@
+// The one place that reads the environment. docs/settings.md lists the variables.
+#ifndef WEFT_COLLNET_SETTINGS_H_
+#define WEFT_COLLNET_SETTINGS_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "collnet/communicator.h"
+#include "metrics/log.h"
+#include "transport/host.h"
+#include "transport/os/clock.h"
+
+namespace weft::collnet {
+
+enum class ReducerUse : uint8_t { kAuto, kRequire, kOff };
+enum class CollNetUse : uint8_t { kAuto, kAlways, kNever };
+
+// As ParseSettings returns them, with the documented defaults filled in.
+struct Settings {
+  std::string coordinator;  // HOST:PORT, or empty.
+  std::string job;          // May be empty.
+  std::string attempt;      // May be empty.
+  std::string sidecar;      // Its socket's path.
+  std::string pod;
+  std::string node;
+  // Not every program needs these, so a missing or bad one is an error only for those that do.
+  absl::StatusOr<int> rank;
+  absl::StatusOr<int> world_size;
+
+  transport::DiscoveryOptions discovery;
+  bool mapped_lanes = true;
+  Nanos peer_timeout = 0;
+  Nanos join_timeout = 0;
+  ReducerUse reducers = ReducerUse::kAuto;
+  CollNetUse collnet = CollNetUse::kAuto;
+  metrics::LogLevel log_level = metrics::LogLevel::kInfo;
+};
+
+// This process's settings. The first call reads the environment, sets the log level and logs
+// UnknownVariables(), so install a log sink before it. Thread-safe.
+const absl::StatusOr<Settings>& ProcessSettings();
+
+transport::HostOptions ToHostOptions(const Settings& settings);
+// `size` is as in CommunicatorOptions.
+CommunicatorOptions ToCommunicatorOptions(const Settings& settings, int size = 0);
+
+using Environment = std::map<std::string, std::string, std::less<>>;
+
+// An empty value counts as unset. A bad one gives kInvalidArgument, with the variable, the value
+// and what is allowed.
+absl::StatusOr<Settings> ParseSettings(const Environment& environment);
+// One warning for each WEFT_ variable that Weft does not have, with the nearest one that it does.
+std::vector<std::string> UnknownVariables(const Environment& environment);
+// The table in docs/settings.md.
+std::string SettingsTable();
+
+}  // namespace weft::collnet
+
+#endif  // WEFT_COLLNET_SETTINGS_H_

@@ -1,0 +1,95 @@
+#include "control/client/rendezvous.h"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+#include "control/proto/rendezvous.grpc.pb.h"
+#include "control/rpc/channel.h"
+#include "control/text.h"
+#include "metrics/log.h"
+#include "transport/os/process.h"
+#include "transport/os/status.h"
+
+namespace weft::control {
+namespace {
+
+// The coordinator ends a join itself, since it knows who is missing. This is its time to do so.
+constexpr Nanos kAnswerGrace = 2 * kSecond;
+constexpr Nanos kLongestPause = 500 * kMillisecond;
+constexpr Nanos kWarnAfter = 5 * kSecond;
+
+v1::JoinRequest MakeRequest(const RendezvousOptions& options) {
+  v1::JoinRequest request;
+  request.set_job(options.job);
+  request.set_attempt(options.attempt);
+  request.set_communicator(options.name);
+  request.set_rank(options.rank);
+  request.set_size(options.size);
+  request.mutable_contact()->set_handle(options.contact.handle);
+  request.mutable_contact()->set_keys(options.contact.keys);
+  request.set_oldest_wire_version(transport::kOldestWireVersion);
+  request.set_wire_version(transport::kWireVersion);
+  request.set_nonce(os::RandomWord());
+  return request;
+}
+
+// kUnavailable means that another try may work.
+absl::StatusOr<Membership> JoinOnce(const std::string& coordinator, v1::JoinRequest& request,
+                                    Nanos timeout) {
+  WEFT_ASSIGN_OR_RETURN(const auto channel, rpc::Dial(coordinator));
+  request.set_timeout_ms(std::clamp<Nanos>(timeout / kMillisecond, 1, UINT32_MAX));
+  grpc::ClientContext context;
+  rpc::SetTimeout(context, timeout + kAnswerGrace);
+  const Nanos give_up = os::Now() + timeout + kAnswerGrace;
+  v1::JoinResponse response;
+  const absl::Status status =
+      rpc::FromGrpc(v1::Rendezvous::Stub(channel).Join(&context, request, &response));
+  // A coordinator that shuts down cancels its calls.
+  if (absl::IsCancelled(status)) return absl::UnavailableError("it shut down");
+  if (absl::IsDeadlineExceeded(status) && os::Now() + 10 * kMillisecond >= give_up) {
+    return absl::UnavailableError("it does not answer");
+  }
+  if (absl::IsUnimplemented(status) && status.message().empty()) {
+    return absl::UnimplementedError(
+        absl::StrCat(coordinator, " is not a Weft coordinator; check WEFT_COORDINATOR"));
+  }
+  WEFT_RETURN_IF_ERROR(status);
+  if (response.contacts_size() != request.size()) {
+    return absl::InternalError(absl::StrCat("the coordinator sent ", response.contacts_size(),
+                                            " contacts for ", request.size(), " ranks"));
+  }
+  Membership membership{.group_id = response.group_id()};
+  for (v1::Contact& contact : *response.mutable_contacts()) {
+    membership.contacts.push_back(
+        {std::move(*contact.mutable_handle()), std::move(*contact.mutable_keys())});
+  }
+  return membership;
+}
+
+}  // namespace
+
+absl::StatusOr<Membership> Rendezvous(const RendezvousOptions& options) {
+  v1::JoinRequest request = MakeRequest(options);
+  const Nanos start = os::Now();
+  const auto left = [&] { return options.timeout - (os::Now() - start); };
+  bool warned = false;
+  for (Nanos pause = 20 * kMillisecond;; pause = std::min(2 * pause, kLongestPause)) {
+    absl::StatusOr<Membership> membership = JoinOnce(options.coordinator, request, left());
+    if (!absl::IsUnavailable(membership.status())) return membership;
+    const std::string problem = absl::StrCat(
+        "rank ", options.rank, " could not reach the coordinator at ", options.coordinator, " in ",
+        DurationText(os::Now() - start), " (", membership.status().message(), ")");
+    if (left() <= 0) {
+      return absl::DeadlineExceededError(
+          absl::StrCat(problem, "; start `weftd coordinator`, or check WEFT_COORDINATOR"));
+    }
+    if (os::Now() - start > kWarnAfter && !std::exchange(warned, true)) {
+      metrics::LogWarning(absl::StrCat(problem, "; still trying"));
+    }
+    std::this_thread::sleep_for(std::chrono::nanoseconds(std::min(pause, left())));
+  }
+}
+
+}  // namespace weft::control

@@ -1,0 +1,43 @@
+package(default_visibility = ["//:control_and_above"])
+
+cc_library(
+    name = "meetings",
+    srcs = ["meetings.cc"],
+    hdrs = ["meetings.h"],
+    deps = [
+        "//collnet:group_options",
+        "//control:text",
+        "//metrics:log",
+        "//third_party:absl",
+        "//transport:contact",
+        "//transport/os:clock",
+        "//transport/os:process",
+        "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "rendezvous_service",
+    srcs = ["rendezvous_service.cc"],
+    hdrs = ["rendezvous_service.h"],
+    deps = [
+        ":meetings",
+        "//control/proto:rendezvous",
+        "//control/rpc:channel",
+    ],
+)
+
+cc_library(
+    name = "coordinator",
+    srcs = ["coordinator.cc"],
+    hdrs = ["coordinator.h"],
+    deps = [
+        ":meetings",
+        ":rendezvous_service",
+        "//control:ticker",
+        "//control/rpc:server",
+        "//third_party:absl",
+        "//third_party:grpc",
+        "//transport/os:status",
+    ],
+)

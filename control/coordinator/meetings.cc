@@ -1,0 +1,189 @@
+#include "control/coordinator/meetings.h"
+
+#include "absl/strings/str_cat.h"
+#include "collnet/group_options.h"
+#include "control/text.h"
+#include "metrics/log.h"
+#include "transport/os/process.h"
+#include "transport/os/status.h"
+
+namespace weft::control {
+namespace {
+
+using Arrival = Meetings::Arrival;
+
+constexpr Nanos kReplayFor = 30 * kSecond;
+
+std::string Describe(const MeetingKey& key) {
+  return metrics::Printable(
+      absl::StrCat("communicator '", key.communicator, "' of job '", key.job, "'"));
+}
+
+absl::Status Validate(const Arrival& arrival) {
+  const MeetingKey& key = arrival.key;
+  if (key.job.empty()) return absl::InvalidArgumentError("the job has no name; set WEFT_JOB");
+  if (std::max({key.job.size(), key.attempt.size(), key.communicator.size()}) > kMaxNameBytes) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the name of a job, an attempt or a communicator has at most ", kMaxNameBytes, " bytes"));
+  }
+  if (arrival.size < 1 || arrival.size > collnet::kMaxRanks) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("world size ", arrival.size, " is not from 1 to ", collnet::kMaxRanks));
+  }
+  if (arrival.rank < 0 || arrival.rank >= arrival.size) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("rank ", arrival.rank, " is out of range for world size ", arrival.size));
+  }
+  const transport::Contact& contact = arrival.contact;
+  if (contact.handle.empty() || contact.handle.size() > transport::kMaxHandleBytes ||
+      contact.keys.size() > kMaxKeysBytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a contact has a handle of 1 to ", transport::kMaxHandleBytes,
+                     " bytes and at most ", kMaxKeysBytes, " bytes of keys"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckAgainst(const Arrival& arrival, const Arrival& other) {
+  if (arrival.size != other.size) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("rank ", arrival.rank, " gives world size ", arrival.size, " for ",
+                     Describe(arrival.key), ", but rank ", other.rank, " gave ", other.size,
+                     "; check WORLD_SIZE, and that no other job uses this name"));
+  }
+  if (arrival.rank == other.rank && arrival.nonce != other.nonce) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "duplicate rank ", arrival.rank, ": another process has joined ", Describe(arrival.key),
+        " with it; check RANK, and that no other job uses this name"));
+  }
+  if (arrival.oldest_wire_version > other.wire_version ||
+      other.oldest_wire_version > arrival.wire_version) {
+    return absl::UnimplementedError(absl::StrCat(
+        "rank ", arrival.rank, " speaks wire versions ", arrival.oldest_wire_version, " to ",
+        arrival.wire_version, ", but rank ", other.rank, " speaks ", other.oldest_wire_version,
+        " to ", other.wire_version, "; run one release of Weft on all ranks"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void Meetings::Join(Arrival arrival, Nanos now) {
+  Replies replies;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const absl::Status refusal = Admit(arrival, now, replies); !refusal.ok()) {
+      replies.emplace_back(std::move(arrival.reply), refusal);
+    }
+  }
+  for (auto& [reply, outcome] : replies) reply(outcome);
+}
+
+absl::Status Meetings::Admit(Arrival& arrival, Nanos now, Replies& replies) {
+  WEFT_RETURN_IF_ERROR(Validate(arrival));
+  if (const auto recent = recent_.find(arrival.nonce); recent != recent_.end()) {
+    replies.emplace_back(std::move(arrival.reply), recent->second.roster);
+    return absl::OkStatus();
+  }
+  if (waiting_ >= kMaxWaitingRanks) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat(kMaxWaitingRanks, " ranks are waiting at this coordinator already"));
+  }
+  const auto entry = meetings_.try_emplace(arrival.key, Meeting{.since = now}).first;
+  Meeting& meeting = entry->second;
+  for (const auto& [rank, other] : meeting.waiting) {
+    WEFT_RETURN_IF_ERROR(CheckAgainst(arrival, other));
+  }
+  meeting.came.resize(arrival.size);
+  meeting.came[arrival.rank] = true;
+  const auto [seat, fresh] = meeting.waiting.try_emplace(arrival.rank);
+  if (fresh) {
+    ++waiting_;
+  } else {
+    replies.emplace_back(std::move(seat->second.reply), absl::CancelledError("called again"));
+  }
+  seat->second = std::move(arrival);
+  if (meeting.waiting.size() == meeting.came.size()) {
+    Conclude(meeting, now, replies);
+    meetings_.erase(entry);
+  }
+  return absl::OkStatus();
+}
+
+void Meetings::Conclude(Meeting& meeting, Nanos now, Replies& replies) {
+  std::vector<transport::Contact> contacts;
+  contacts.reserve(meeting.waiting.size());
+  for (auto& [rank, arrival] : meeting.waiting) contacts.push_back(std::move(arrival.contact));
+  const auto roster =
+      std::make_shared<const std::string>(encode_(os::RandomWord() | 1, std::move(contacts)));
+  for (auto& [rank, arrival] : meeting.waiting) {
+    if (arrival.nonce != 0) recent_[arrival.nonce] = {roster, now + kReplayFor};
+    replies.emplace_back(std::move(arrival.reply), roster);
+  }
+  waiting_ -= meeting.waiting.size();
+}
+
+void Meetings::Leave(const MeetingKey& key, int rank, const void* call) {
+  Reply reply;
+  {
+    const std::scoped_lock lock(mutex_);
+    const auto entry = meetings_.find(key);
+    if (entry == meetings_.end()) return;
+    auto& waiting = entry->second.waiting;
+    const auto seat = waiting.find(rank);
+    if (seat == waiting.end() || seat->second.call != call) return;
+    reply = std::move(seat->second.reply);
+    waiting.erase(seat);
+    --waiting_;
+    if (waiting.empty()) meetings_.erase(entry);
+  }
+  reply(absl::CancelledError("the rank left"));
+}
+
+absl::Status Meetings::TimedOut(const MeetingKey& key, const Meeting& meeting) {
+  std::vector<int> never;
+  std::vector<int> left;
+  for (int rank = 0; rank < std::ssize(meeting.came); ++rank) {
+    if (!meeting.waiting.contains(rank)) (meeting.came[rank] ? left : never).push_back(rank);
+  }
+  std::string text =
+      absl::StrCat("timed out joining ", Describe(key), " with ", meeting.came.size(), " ranks");
+  if (!never.empty()) absl::StrAppend(&text, "; missing ", RanksText(never));
+  if (!left.empty()) absl::StrAppend(&text, "; ", RanksText(left), " joined but left");
+  return absl::DeadlineExceededError(text);
+}
+
+void Meetings::Expire(Nanos now) {
+  Replies replies;
+  {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(recent_, [&](const auto& entry) { return entry.second.until <= now; });
+    const auto due = [&](const auto& seat) { return seat.second.deadline <= now; };
+    for (auto& [key, meeting] : meetings_) {
+      absl::Status error;
+      for (auto& seat : meeting.waiting) {
+        if (!due(seat)) continue;
+        if (error.ok()) error = TimedOut(key, meeting);
+        replies.emplace_back(std::move(seat.second.reply), error);
+      }
+      waiting_ -= std::erase_if(meeting.waiting, due);
+    }
+    std::erase_if(meetings_, [](const auto& entry) { return entry.second.waiting.empty(); });
+  }
+  for (auto& [reply, outcome] : replies) reply(outcome);
+}
+
+std::vector<Meetings::Incomplete> Meetings::incomplete() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Incomplete> all;
+  for (const auto& [key, meeting] : meetings_) {
+    Incomplete& one = all.emplace_back(Incomplete{
+        .key = key, .size = static_cast<int>(meeting.came.size()), .since = meeting.since});
+    for (int rank = 0; rank < one.size; ++rank) {
+      if (!meeting.waiting.contains(rank)) one.missing.push_back(rank);
+    }
+  }
+  return all;
+}
+
+}  // namespace weft::control

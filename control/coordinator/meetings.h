@@ -1,0 +1,94 @@
+#ifndef WEFT_CONTROL_COORDINATOR_MEETINGS_H_
+#define WEFT_CONTROL_COORDINATOR_MEETINGS_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "transport/contact.h"
+#include "transport/os/clock.h"
+
+namespace weft::control {
+
+inline constexpr size_t kMaxNameBytes = 256;
+inline constexpr size_t kMaxKeysBytes = 4096;
+inline constexpr size_t kMaxWaitingRanks = 65536;
+
+struct MeetingKey {
+  std::string job;
+  std::string attempt;
+  std::string communicator;
+
+  auto operator<=>(const MeetingKey&) const = default;
+};
+
+// The communicators whose ranks are still arriving. Thread-safe.
+class Meetings {
+ public:
+  // A meeting's outcome, encoded once and shared by all its ranks: the reply grows with the size.
+  using Roster = std::shared_ptr<const std::string>;
+  using Encoder = std::function<std::string(uint64_t group_id, std::vector<transport::Contact>)>;
+  using Reply = std::function<void(const absl::StatusOr<Roster>&)>;
+
+  struct Arrival {
+    MeetingKey key;
+    int rank = 0;
+    int size = 0;
+    transport::Contact contact;
+    uint32_t oldest_wire_version = 0;
+    uint32_t wire_version = 0;
+    uint64_t nonce = 0;
+    Nanos deadline = 0;
+    const void* call = nullptr;  // Tells Leave which call has ended.
+    Reply reply;                 // Called exactly once, with no lock held.
+  };
+
+  struct Incomplete {
+    MeetingKey key;
+    int size = 0;
+    std::vector<int> missing;
+    Nanos since = 0;
+  };
+
+  explicit Meetings(Encoder encode) : encode_(std::move(encode)) {}
+
+  void Join(Arrival arrival, Nanos now);
+  // Does nothing if the call has had its reply.
+  void Leave(const MeetingKey& key, int rank, const void* call);
+  // Answers the ranks whose deadline has passed.
+  void Expire(Nanos now);
+
+  std::vector<Incomplete> incomplete() const;
+
+ private:
+  struct Meeting {
+    Nanos since = 0;
+    std::map<int, Arrival> waiting;  // Never empty.
+    std::vector<bool> came;          // By rank; stays set when a rank gives up.
+  };
+  struct Recent {
+    Roster roster;
+    Nanos until = 0;
+  };
+  using Replies = std::vector<std::pair<Reply, absl::StatusOr<Roster>>>;
+
+  absl::Status Admit(Arrival& arrival, Nanos now, Replies& replies);
+  void Conclude(Meeting& meeting, Nanos now, Replies& replies);
+  static absl::Status TimedOut(const MeetingKey& key, const Meeting& meeting);
+
+  const Encoder encode_;
+  mutable std::mutex mutex_;
+  std::map<MeetingKey, Meeting> meetings_;
+  size_t waiting_ = 0;
+  // By nonce, for a rank whose connection broke while its reply was on the way.
+  std::map<uint64_t, Recent> recent_;
+};
+
+}  // namespace weft::control
+
+#endif  // WEFT_CONTROL_COORDINATOR_MEETINGS_H_

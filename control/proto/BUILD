@@ -1,0 +1,8 @@
+load("//third_party:proto.bzl", "cc_grpc_library")
+
+package(default_visibility = ["//:control_and_above"])
+
+cc_grpc_library(
+    name = "rendezvous",
+    srcs = ["rendezvous.proto"],
+)

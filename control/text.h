@@ -1,0 +1,23 @@
+// Phrases for people.
+#ifndef WEFT_CONTROL_TEXT_H_
+#define WEFT_CONTROL_TEXT_H_
+
+#include <string>
+#include <vector>
+
+#include "transport/os/clock.h"
+
+namespace weft::control {
+
+// "rank 3", or "ranks 0-2, 5". A very long list is cut short, and says so.
+std::string RanksText(std::vector<int> ranks);
+
+// "42 s", "1.5 s", "50 ms" or "12 us".
+std::string DurationText(Nanos duration);
+
+// "512 B", "1.5 MiB" and so on.
+std::string BytesText(double bytes);
+
+}  // namespace weft::control
+
+#endif  // WEFT_CONTROL_TEXT_H_

@@ -1,0 +1,100 @@
+#include "tools/cli/command.h"
+
+#include <iostream>
+
+#include "CLI/CLI.hpp"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/time/time.h"
+#include "metrics/log.h"
+#include "metrics/version.h"
+
+namespace weft::cli {
+namespace {
+
+std::string Footer(const std::string& examples) {
+  return absl::StrCat("Examples:\n  ", absl::StrReplaceAll(examples, {{"\n", "\n  "}}));
+}
+
+int Fail(const std::string& program, std::string_view message) {
+  std::cerr << absl::StrCat(program, ": ", metrics::Printable(message), "\n");
+  return kErrorExit;
+}
+
+}  // namespace
+
+int Command::Main(int argc, char** argv, const std::string& name, const std::string& summary,
+                  const std::string& examples, const std::function<void(Command)>& declare) {
+  CLI::App app(summary, name);
+  std::function<Outcome()> chosen;
+  app.get_formatter()->enable_footer_formatting(false);
+  app.footer(Footer(examples));
+  app.set_version_flag("--version", absl::StrCat(name, " ", kVersion));
+  app.require_subcommand(0, 1);
+  declare(Command(&app, &chosen));
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return Fail(name, absl::StrCat(error.what(), "; see --help"));
+  }
+  if (!chosen) {
+    std::cerr << app.help();
+    return kErrorExit;
+  }
+  const Outcome outcome = chosen();
+  return outcome.ok() ? *outcome : Fail(name, outcome.status().message());
+}
+
+Command Command::Subcommand(const std::string& name, const std::string& summary,
+                            const std::string& examples) {
+  return {app_->add_subcommand(name, summary)->fallthrough()->footer(Footer(examples)), chosen_};
+}
+
+void Command::Add(const std::string& name, Variable variable, const std::string& help,
+                  bool required) {
+  CLI::Option* option =
+      std::visit([&](auto* value) { return app_->add_option(name, *value, help); }, variable);
+  if (required) {
+    option->required();
+  } else {
+    option->capture_default_str();
+  }
+}
+
+void Command::Flag(const std::string& name, bool& value, const std::string& help) {
+  app_->add_flag(name, value, help);
+}
+
+void Command::Duration(const std::string& name, Nanos& value, const std::string& help) {
+  const auto parse = [name, &value](const std::string& text) {
+    absl::Duration duration;
+    if (!absl::ParseDuration(text, &duration) || duration <= absl::ZeroDuration() ||
+        duration > absl::Hours(24 * 365)) {
+      throw CLI::ValidationError(name, "'" + text + "' is not a duration, such as 500ms or 30s");
+    }
+    value = absl::ToInt64Nanoseconds(duration);
+  };
+  app_->add_option_function<std::string>(name, parse, help)
+      ->type_name("DURATION")
+      ->default_str(absl::FormatDuration(absl::Nanoseconds(value)));
+}
+
+void Command::Rest(std::vector<std::string>& words) {
+  // Not a positional option, which would split a word such as "[a,b]".
+  app_->fallthrough(false)->prefix_command()->parse_complete_callback([app = app_, &words] {
+    words = app->remaining();
+    if (!words.empty() && words[0] == "--") {
+      words.erase(words.begin());
+    } else if (!words.empty() && words[0].starts_with('-')) {
+      throw CLI::ExtrasError({words[0]});
+    }
+  });
+}
+
+void Command::Action(std::function<Outcome()> action) {
+  app_->final_callback([chosen = chosen_, action = std::move(action)] { *chosen = action; });
+}
+
+}  // namespace weft::cli

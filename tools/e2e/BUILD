@@ -1,0 +1,51 @@
+package(
+    default_testonly = True,
+    default_visibility = ["//:tools_and_above"],
+)
+
+cc_library(
+    name = "process",
+    srcs = ["process.cc"],
+    hdrs = ["process.h"],
+    deps = [
+        "//third_party:absl",
+        "//transport/os:clock",
+        "//transport/os:fd",
+    ],
+)
+
+cc_library(
+    name = "services",
+    srcs = ["services.cc"],
+    hdrs = ["services.h"],
+    data = [
+        "//tools/weftctl",
+        "//tools/weftd",
+    ],
+    deps = [
+        ":process",
+        "//third_party:absl",
+        "//transport/os:fd",
+    ],
+)
+
+cc_test(
+    name = "run_test",
+    size = "small",
+    srcs = ["run_test.cc"],
+    deps = [
+        ":services",
+        "//third_party:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "rendezvous_test",
+    size = "small",
+    srcs = ["rendezvous_test.cc"],
+    deps = [
+        ":services",
+        "//control/client:rendezvous",
+        "//third_party:gtest_main",
+    ],
+)

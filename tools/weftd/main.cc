@@ -1,0 +1,9 @@
+#include "tools/cli/command.h"
+#include "tools/weftd/roles.h"
+
+int main(int argc, char** argv) {
+  using weft::cli::Command;
+  return Command::Main(argc, argv, "weftd", "Weft's services. Each runs until SIGTERM.",
+                       "weftd coordinator --listen 0.0.0.0:7470",
+                       [](Command weftd) { weft::weftd::AddCoordinator(weftd); });
+}

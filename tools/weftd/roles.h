@@ -1,0 +1,13 @@
+// weftd's subcommands, one file each.
+#ifndef WEFT_TOOLS_WEFTD_ROLES_H_
+#define WEFT_TOOLS_WEFTD_ROLES_H_
+
+#include "tools/cli/command.h"
+
+namespace weft::weftd {
+
+void AddCoordinator(cli::Command weftd);
+
+}  // namespace weft::weftd
+
+#endif  // WEFT_TOOLS_WEFTD_ROLES_H_

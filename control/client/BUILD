@@ -22,3 +22,86 @@ cc_library(
         "//transport/os:status",
     ],
 )
+
+cc_library(
+    name = "errors",
+    srcs = ["errors.cc"],
+    hdrs = ["errors.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":weft_h",
+        "//metrics:log",
+        "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "arguments",
+    srcs = ["arguments.cc"],
+    hdrs = ["arguments.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        "//metrics:signature",
+        "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "member",
+    srcs = [
+        "config.cc",
+        "config.h",
+        "member.cc",
+        "process_state.cc",
+    ],
+    hdrs = [
+        "member.h",
+        "process_state.h",
+    ],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":arguments",
+        ":errors",
+        ":rendezvous",
+        ":weft_h",
+        "//collnet:communicator",
+        "//collnet:group_options",
+        "//collnet:settings",
+        "//collnet:units",
+        "//third_party:absl",
+        "//transport:host",
+        "//transport/os:fd",
+        "//transport/os:process",
+        "//transport/os:status",
+    ],
+)
+
+cc_binary(
+    name = "libweft.so",
+    srcs = ["weft.cc"],
+    linkopts = [
+        "-Wl,-soname,libweft.so",
+        "-Wl,--version-script,$(location exports.lds)",
+        # Threads and fork handlers may still run this code after a dlclose.
+        "-Wl,-z,nodelete",
+    ],
+    linkshared = True,
+    deps = [
+        "exports.lds",
+        ":arguments",
+        ":errors",
+        ":member",
+        ":weft_h",
+        "//collnet:request",
+        "//metrics:version",
+        "//third_party:absl",
+        "//transport/os:status",
+    ],
+)
+
+# What a program depends on: the header and the shared library, as users get them.
+cc_library(
+    name = "weft",
+    srcs = [":libweft.so"],
+    deps = [":weft_h"],
+)

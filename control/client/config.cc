@@ -1,0 +1,78 @@
+#include "control/client/config.h"
+
+#include "absl/strings/str_cat.h"
+#include "collnet/group_options.h"
+#include "collnet/units.h"
+#include "control/client/arguments.h"
+#include "transport/os/status.h"
+
+namespace weft::control {
+namespace {
+
+constexpr weft_config kDefaults = WEFT_CONFIG_INIT;
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+absl::Status CheckVersion(uint32_t version) {
+  if (version == WEFT_CONFIG_VERSION) return absl::OkStatus();
+  if (version == 0) return Invalid("weft_config.version is 0; start from WEFT_CONFIG_INIT");
+  return absl::UnimplementedError(
+      absl::StrCat("weft_config.version is ", version, " but this libweft reads up to ",
+                   WEFT_CONFIG_VERSION, "; start from WEFT_CONFIG_INIT, or use a newer libweft"));
+}
+
+absl::Status ResolvePlace(const weft_config& config, const collnet::Settings& settings,
+                          RendezvousOptions& options) {
+  const bool own_rank = config.rank != kDefaults.rank;
+  const bool own_size = config.size != kDefaults.size;
+  WEFT_ASSIGN_OR_RETURN(options.rank, own_rank ? config.rank : settings.rank);
+  WEFT_ASSIGN_OR_RETURN(options.size, own_size ? config.size : settings.world_size);
+  if (options.size < 1 || options.size > collnet::kMaxRanks) {
+    return Invalid(own_size ? "weft_config.size" : "WORLD_SIZE", " is ", options.size,
+                   "; expected a value from 1 to ", collnet::kMaxRanks);
+  }
+  if (InRange(options.rank, options.size)) return absl::OkStatus();
+  return OutOfRange(own_rank ? "weft_config.rank" : "RANK", options.rank, options.size);
+}
+
+absl::Status CheckMeetingPoint(const RendezvousOptions& options) {
+  if (options.coordinator.empty()) {
+    return Invalid("WEFT_COORDINATOR is not set; set it to the HOST:PORT of `weftd coordinator`, ",
+                   "or start the job with `weftctl run`");
+  }
+  if (const absl::Status status = collnet::CheckHostPort(options.coordinator); !status.ok()) {
+    return Invalid("weft_config.coordinator is \"", options.coordinator, "\"; ", status.message());
+  }
+  // With a default name, two jobs that share a coordinator could sum each other's data.
+  if (options.job.empty()) return Invalid("WEFT_JOB is not set; give every rank the job's name");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<RendezvousOptions> ResolveConfig(const weft_config* config,
+                                                const collnet::Settings& settings) {
+  if (config == nullptr) config = &kDefaults;
+  // First, since the version says which fields there are.
+  WEFT_RETURN_IF_ERROR(CheckVersion(config->version));
+  RendezvousOptions options{
+      .coordinator = config->coordinator != nullptr ? config->coordinator : settings.coordinator,
+      .job = config->job != nullptr ? config->job : settings.job,
+      .attempt = settings.attempt,
+      .name = config->name != nullptr ? config->name : "",
+      .timeout = settings.join_timeout};
+  WEFT_RETURN_IF_ERROR(ResolvePlace(*config, settings, options));
+  if (config->join_timeout_ms > 0) {
+    options.timeout = config->join_timeout_ms * kMillisecond;
+  } else if (config->join_timeout_ms != kDefaults.join_timeout_ms) {
+    return Invalid("weft_config.join_timeout_ms is ", config->join_timeout_ms,
+                   "; expected a positive value, or -1 for WEFT_JOIN_TIMEOUT");
+  }
+  if (options.size > 1) WEFT_RETURN_IF_ERROR(CheckMeetingPoint(options));
+  return options;
+}
+
+}  // namespace weft::control

@@ -1,0 +1,46 @@
+#ifndef WEFT_CONTROL_CLIENT_PROCESS_STATE_H_
+#define WEFT_CONTROL_CLIENT_PROCESS_STATE_H_
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "collnet/communicator.h"
+#include "collnet/settings.h"
+#include "transport/host.h"
+
+namespace weft::control {
+
+// What a call made in a forked child returns.
+[[gnu::cold]] absl::Status ForkedChildError();
+
+// What a process's communicators share. Thread-safe, and never destroyed: the application's threads
+// may outlive static destructors.
+class ProcessState {
+ public:
+  // Fails in a child that was forked after the first call, where neither gRPC nor libfabric is
+  // safe.
+  static absl::StatusOr<ProcessState*> Get();
+
+  // Made on first use. A failure is not remembered: the interface may come up later.
+  absl::StatusOr<transport::Host*> GetHost(const collnet::Settings& settings);
+
+  // Those that are still tracked when the process exits are closed, so that peers get their data.
+  void Track(collnet::Communicator* communicator);
+  void Forget(collnet::Communicator* communicator);
+  void CloseAll();
+
+  // How many unnamed communicators have met their peers.
+  std::atomic<int> unnamed{0};
+
+ private:
+  std::mutex mutex_;
+  std::unique_ptr<transport::Host> host_;
+  std::vector<collnet::Communicator*> live_;
+};
+
+}  // namespace weft::control
+
+#endif  // WEFT_CONTROL_CLIENT_PROCESS_STATE_H_

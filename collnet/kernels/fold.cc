@@ -99,8 +99,10 @@ struct Put {
 template <typename Format, bool kMayDivide, typename T>
 HWY_INLINE void Emit(Step<T> step, const Sink& sink, size_t done) {
   if (kMayDivide && HWY_UNLIKELY(sink.divisor > 1)) {
-    step = {Divide<T>(step.a, sink.divisor), Divide<T>(step.b, sink.divisor),
-            Divide<T>(step.c, sink.divisor), Divide<T>(step.d, sink.divisor)};
+    step.a = Divide<T>(step.a, sink.divisor);
+    step.b = Divide<T>(step.b, sink.divisor);
+    step.c = Divide<T>(step.c, sink.divisor);
+    step.d = Divide<T>(step.d, sink.divisor);
   }
   Format::Store(step, Put{sink.outputs, sink.offset + done, sink.streaming});
 }

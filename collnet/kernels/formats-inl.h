@@ -46,6 +46,12 @@ HWY_INLINE Vec<T> LoadVector(const std::byte* from, size_t index) {
 // lanes are cheapest to reach.
 template <typename T>
 struct Step {
+  HWY_INLINE Step(Vec<T> a, Vec<T> b, Vec<T> c, Vec<T> d) : a(a), b(b), c(c), d(d) {}
+  // GCC makes the implicit copies through memory, which is several times slower than the loop.
+  // NOLINTNEXTLINE(modernize-use-equals-default)
+  HWY_INLINE Step(const Step& other) : a(other.a), b(other.b), c(other.c), d(other.d) {}
+  Step& operator=(const Step&) = delete;
+
   Vec<T> a, b, c, d;
 };
 

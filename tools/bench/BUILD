@@ -113,3 +113,36 @@ cc_library(
         "//transport/os:status",
     ],
 )
+
+cc_binary(
+    name = "weft-bench",
+    deps = [
+        ":main",
+        "//control/client:weft",
+    ],
+)
+
+cc_binary(
+    name = "faulty_bench",
+    testonly = True,
+    srcs = ["faulty_allreduce.cc"],
+    linkopts = ["-ldl"],
+    deps = [
+        ":main",
+        "//control/client:weft",
+    ],
+)
+
+cc_test(
+    name = "bench_test",
+    size = "medium",
+    srcs = ["bench_test.cc"],
+    data = [
+        ":faulty_bench",
+        ":weft-bench",
+    ],
+    deps = [
+        "//third_party:gtest_main",
+        "//tools/e2e:services",
+    ],
+)

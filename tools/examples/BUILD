@@ -1,0 +1,17 @@
+cc_binary(
+    name = "train",
+    srcs = ["train.c"],
+    visibility = ["//:tools_and_above"],
+    deps = ["//control/client:weft"],
+)
+
+cc_test(
+    name = "train_test",
+    size = "small",
+    srcs = ["train_test.cc"],
+    data = [":train"],
+    deps = [
+        "//third_party:gtest_main",
+        "//tools/e2e:services",
+    ],
+)

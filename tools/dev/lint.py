@@ -1,7 +1,6 @@
 """Checks the given files and folders, or the whole tree."""
 
 import argparse
-import os
 import re
 import subprocess
 import sys
@@ -9,7 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from tools.dev import tidy
+from tools.dev import tidy, workspace
 
 _KINDS = {
     "c": r".*\.(c|cc|h)",
@@ -20,12 +19,9 @@ _KINDS = {
 _BIN = Path(sys.executable).parent
 
 
-def _output(*command: str) -> str:
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-
-
 def _find_files(roots: list[Path]) -> dict[str, list[Path]]:
-    listing = _output("git", "ls-files", "-z", "-co", "--exclude-standard", "--", *map(str, roots))
+    command = ["git", "ls-files", "-z", "-co", "--exclude-standard", "--", *map(str, roots)]
+    listing = subprocess.check_output(command, text=True)
     names = sorted({name for name in listing.split("\0") if Path(name).is_file()})
     return {
         kind: [Path(name) for name in names if re.fullmatch(pattern, name)]
@@ -33,25 +29,17 @@ def _find_files(roots: list[Path]) -> dict[str, list[Path]]:
     }
 
 
-def _generated_headers() -> Path:
-    """Builds the headers that Bazel generates, and returns the folder that they are in."""
-    quiet = ["--ui_event_filters=-info", "--noshow_progress"]
-    headers = _output(
-        "./dev", "bazel", "query", *quiet, r'filter("\.h$", kind(generated, //...:*))'
-    )
-    _output("./dev", "bazel", "build", *quiet, "--show_result=0", *headers.split())
-    return Path(_output("./dev", "bazel", "info", *quiet, "bazel-bin").strip())
-
-
-def _clang_tidy(files: list[Path], toolchain: Path, mpi: Path) -> bool:
+def _clang_tidy(files: list[Path]) -> bool:
     sources = [path for path in files if path.suffix != ".h"]
     included = {name for path in sources for name in tidy.reached(path)}
     # A header is checked with the sources that include it, and alone only if none does.
     units = sources + [path for path in files if path.suffix == ".h" and str(path) not in included]
-    folders = [mpi / "include"]
+    folders = [workspace.env_prefix("mpich") / "include"]
     if any(name.endswith(".pb.h") for path in units for name in tidy.reached(path)):
-        folders.append(_generated_headers())
-    return tidy.run(units, _BIN, toolchain, folders)
+        generated = workspace.bazel("query", r'filter("\.h$", kind(generated, //...:*))')
+        workspace.bazel("build", "--show_result=0", *generated.split())
+        folders.append(workspace.bazel_bin())
+    return tidy.run(units, _BIN, workspace.env_prefix("build"), folders)
 
 
 def _tool(name: str, *flags: str) -> Callable[[list[Path]], bool]:
@@ -69,7 +57,6 @@ def main() -> int:
 
     files = _find_files(arguments.paths)
     typed = [path for path in files["python"] if not path.stem.endswith("_test")]
-    toolchain, mpi = Path(os.environ["BUILD_PREFIX"]), Path(os.environ["MPICH_PREFIX"])
     fix = arguments.fix
     linters: list[tuple[str, list[Path], Callable[[list[Path]], bool]]] = [
         ("clang-format", files["c"], _tool("clang-format", "--Werror", "-i" if fix else "-n")),
@@ -94,7 +81,7 @@ def main() -> int:
         ),
         ("ruff", files["python"], _tool("ruff", "check", "-q", "--fix" if fix else "--no-fix")),
         ("mypy", typed, _tool("mypy", "--no-error-summary")),
-        ("clang-tidy", files["c"], lambda paths: _clang_tidy(paths, toolchain, mpi)),
+        ("clang-tidy", files["c"], _clang_tidy),
     ]
     clean = True
     for name, paths, check in linters:

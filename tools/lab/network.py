@@ -22,13 +22,14 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 INTERFACE = "lab0"
 SUBNET = "10.77.0.0/16"
 MTU = 9000
 
 _UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9}
+_Self = TypeVar("_Self")
 
 
 class LabError(Exception):
@@ -209,7 +210,7 @@ class Network:
         for host in [self.switch, *self.hosts]:
             host.close()
 
-    def __enter__(self) -> "Network":
+    def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, *_: object) -> None:

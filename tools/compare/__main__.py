@@ -1,0 +1,36 @@
+"""Measures Weft beside its peers on this machine, and prints Markdown. Keep the machine quiet."""
+
+import sys
+
+from tools.compare import console, footprint, kernels, speed
+
+# To add a suite, write a console.Suite and name it here.
+SUITES: dict[str, console.Suite] = {
+    "kernels": kernels.kernels,
+    "same-host": speed.same_host,
+    "tcp": speed.tcp,
+    "crowded": speed.crowded,
+    "memory": footprint.memory,
+    "idle": footprint.idle,
+}
+
+
+def sizes(text: str) -> list[int]:
+    return [console.size(part) for part in text.split(",")]
+
+
+def main() -> int:
+    parser = console.new_parser("./dev bench", __doc__, SUITES)
+    parser.add_argument("--sizes", type=sizes, help="instead of each suite's own, such as 8,1K,16M")
+    parser.add_argument("--rounds", type=console.count, help="runs of each contender (default 3)")
+    parser.add_argument("--quick", action="store_true", help="one short round, up to 16 MiB")
+    options = parser.parse_args()
+    options.rounds = options.rounds or (1 if options.quick else 3)
+    options.batches, options.batch_seconds = (3, 0.02) if options.quick else (5, 0.05)
+    if options.quick and not options.sizes:
+        options.sizes = sizes("8,64K,16M")
+    return console.run(options, SUITES, default=list(SUITES))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

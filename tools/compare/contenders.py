@@ -1,0 +1,141 @@
+"""How to start Weft and each of its peers, with the settings that suit each best."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from tools.compare.job import Job, Work
+from tools.dev import workspace
+from tools.lab.network import INTERFACE, Host
+
+WEFT_BENCH = "//tools/bench:weft-bench"
+WEFTCTL = "//tools/weftctl:weftctl"
+WEFTD = "//tools/weftd:weftd"
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    # Given a job and a host for each rank, starts the ranks.
+    launch: Callable[[Job, Sequence[Host], Work], None]
+    is_peer: bool = True
+
+    def start(self, hosts: Sequence[Host], work: Work) -> Job:
+        job = Job(self.name)
+        self.launch(job, hosts, work)
+        return job
+
+
+def _on_one_host(hosts: Sequence[Host]) -> bool:
+    return len(set(hosts)) == 1
+
+
+def _fit_on_cores(hosts: Sequence[Host]) -> bool:
+    return len(hosts) <= len(os.sched_getaffinity(0))
+
+
+def weft(name: str, buffers: str, env: Mapping[str, str] | None = None) -> Contender:
+    """Weft on one host, as `weftctl run` starts it: unpinned, with a sidecar."""
+    weftctl, bench = workspace.build(WEFTCTL), workspace.build(WEFT_BENCH)
+
+    def launch(job: Job, hosts: Sequence[Host], work: Work) -> None:
+        ranks = str(len(hosts))
+        job.start(
+            hosts[0], [weftctl, "run", "-n", ranks, "--", bench, *work.bench_flags(buffers)], env
+        )
+
+    return Contender(name, launch, is_peer=False)
+
+
+@cache
+def _bench_over_mpi(environment: str) -> Path:
+    """Makes a copy of weft-bench whose libweft.so calls that environment's MPI."""
+    mpi, toolchain = workspace.env_prefix(environment), workspace.env_prefix("build")
+    folder = workspace.bazel_bin() / "tools/compare" / environment
+    folder.mkdir(parents=True, exist_ok=True)
+    bench = folder / "weft-bench"
+    shutil.copyfile(workspace.build(WEFT_BENCH), bench)
+    bench.chmod(0o755)
+    # MPI gets the libraries of its own environment, libfabric among them.
+    run_path = f"{folder}:{mpi}/lib:{toolchain}/lib"
+    subprocess.run([toolchain / "bin/patchelf", "--set-rpath", run_path, bench], check=True)
+    subprocess.run(
+        [
+            *(f"{toolchain}/bin/x86_64-conda-linux-gnu-gcc", "-O2", "-shared", "-fPIC"),
+            *("tools/compare/weft_over_mpi.c", "-Icontrol/client", f"-I{mpi}/include"),
+            *(f"-L{mpi}/lib", "-lmpi", "-o", f"{folder}/libweft.so"),
+        ],
+        check=True,
+    )
+    patchelf = [f"{toolchain}/bin/patchelf", "--set-rpath", f"{mpi}/lib", f"{folder}/libweft.so"]
+    subprocess.run(patchelf, check=True)
+    return bench
+
+
+def open_mpi(name: str, switch: Host | None = None, **settings: str) -> Contender:
+    """Open MPI with these MCA or UCX settings. Ranks on several hosts need the `switch`."""
+    prefix, bench = workspace.env_prefix("peers"), _bench_over_mpi("peers")
+
+    def launch(job: Job, hosts: Sequence[Host], work: Work) -> None:
+        env = {key if key.isupper() else f"OMPI_MCA_{key}": text for key, text in settings.items()}
+        env["TMPDIR"] = str(job.folder)
+        command = [f"{prefix}/bin/mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to"]
+        command.append("core" if _fit_on_cores(hosts) else "none")
+        env["OMPI_MCA_mpi_yield_when_idle"] = "0" if _fit_on_cores(hosts) else "1"
+        rank = [str(bench), *work.bench_flags("malloc")]
+        if switch is None:
+            job.start(hosts[0], [*command, "-n", str(len(hosts)), *rank], env)
+            return
+        # mpirun stays on the switch, and its ranks must reach it from their own namespaces.
+        env["PMIX_MCA_ptl_base_if_include"] = INTERFACE
+        env["PMIX_MCA_ptl_base_remote_connections"] = "1"
+        for host in hosts:
+            command += ["-n", "1", "nsenter", f"--target={host.pid}", "--net", *rank, ":"]
+        job.start(switch, command[:-1], env)
+
+    return Contender(name, launch)
+
+
+def open_mpi_with_ucc(transports: str) -> Contender:
+    return open_mpi(
+        "Open MPI + UCC",
+        pml="ucx",
+        pml_ucx_tls="any",
+        pml_ucx_devices="any",
+        coll_ucc_enable="1",
+        coll_ucc_priority="100",
+        UCX_TLS=transports,
+        UCX_NET_DEVICES="lo",
+    )
+
+
+def mpich(**env: str) -> Contender:
+    prefix, bench = workspace.env_prefix("mpich"), _bench_over_mpi("mpich")
+
+    def launch(job: Job, hosts: Sequence[Host], work: Work) -> None:
+        command = [f"{prefix}/bin/mpiexec", "-hosts", "127.0.0.1", "-n", str(len(hosts))]
+        command += ["-bind-to", "core" if _fit_on_cores(hosts) else "none"]
+        job.start(hosts[0], [*command, bench, *work.bench_flags("malloc")], env)
+
+    return Contender("MPICH", launch)
+
+
+def gloo() -> Contender:
+    python = workspace.env_prefix("peers") / "bin/python"
+
+    def launch(job: Job, hosts: Sequence[Host], work: Work) -> None:
+        command = [f"{python}", "tools/compare/gloo_bench.py", f"--store={job.folder}/store"]
+        interface = "lo" if _on_one_host(hosts) else INTERFACE
+        for rank, host in enumerate(hosts):
+            env = {
+                "RANK": str(rank),
+                "WORLD_SIZE": str(len(hosts)),
+                "GLOO_SOCKET_IFNAME": interface,
+            }
+            job.start(host, [*command, *work.timing_flags()], env)
+
+    return Contender("Gloo", launch)

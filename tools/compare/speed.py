@@ -1,0 +1,86 @@
+"""Suites that time an allreduce beside the peers."""
+
+import os
+from argparse import Namespace
+from collections.abc import Sequence
+from statistics import median
+
+from tools.compare import console, contenders
+from tools.compare.console import KIB, MIB
+from tools.compare.contenders import Contender
+from tools.compare.job import Work
+from tools.lab.network import Network
+
+_SIZES = [8, KIB, 64 * KIB, MIB, 16 * MIB, 128 * MIB]
+_FABRIC = {"WEFT_LANES": "fabric"}
+
+
+def _race(options: Namespace, field: Sequence[Contender], ranks: int, sizes: list[int]) -> None:
+    """Runs everyone once in each round, so that a noisy spell does not fall on one alone."""
+    sizes = options.sizes or sizes
+    work = Work(sizes, options.batches, batch_seconds=options.batch_seconds)
+    samples: dict[Contender, list[list[float]]] = {one: [[] for _ in sizes] for one in field}
+    with Network() as network:
+        hosts = [network.add_host()] * ranks
+        for number in range(options.rounds):
+            for one in field if number % 2 == 0 else reversed(field):
+                console.progress(f"round {number + 1}: {one.name}")
+                for times, timing in zip(
+                    samples[one], one.start(hosts, work).finish(), strict=True
+                ):
+                    times.append(timing.seconds)
+
+    rows = [[one.name, *(console.show_samples(s, 1e6) for s in samples[one])] for one in field]
+    if peers := [map(median, samples[one]) for one in field if one.is_peer]:
+        best = [min(column) for column in zip(*peers, strict=True)]
+        for one in field:
+            if not one.is_peer:
+                ratios = [peer / median(own) for peer, own in zip(best, samples[one], strict=True)]
+                rows.append([f"**{one.name}: speed-up**", *(f"**{r:.2f}x**" for r in ratios)])
+    console.print_table(["microseconds", *map(console.show_size, sizes)], rows)
+
+
+def _weft_on_one_host() -> list[Contender]:
+    return [contenders.weft(f"Weft, {buffers}", buffers) for buffers in ["weft_alloc", "malloc"]]
+
+
+def _open_mpi_on_one_host() -> Contender:
+    return contenders.open_mpi("Open MPI", pml="ob1", btl="sm,self")
+
+
+def same_host(options: Namespace) -> None:
+    """Two ranks on one host."""
+    field = _weft_on_one_host()
+    if not options.no_peers:
+        field += [
+            _open_mpi_on_one_host(),
+            contenders.open_mpi_with_ucc("sm,self"),
+            contenders.mpich(),
+        ]
+    _race(options, field, 2, _SIZES)
+
+
+def tcp(options: Namespace) -> None:
+    """Two ranks over TCP loopback."""
+    field = [contenders.weft("Weft", "malloc", _FABRIC)]
+    if not options.no_peers:
+        field += [
+            contenders.open_mpi("Open MPI", pml="ob1", btl="tcp,self", btl_tcp_if_include="lo"),
+            contenders.open_mpi_with_ucc("tcp,self"),
+            contenders.mpich(MPIR_CVAR_NOLOCAL="1", MPIR_CVAR_CH4_NETMOD="ofi", FI_PROVIDER="tcp"),
+            contenders.gloo(),
+        ]
+    _race(options, field, 2, _SIZES)
+
+
+def crowded(options: Namespace) -> None:
+    """Eight ranks on two cores."""
+    field = [*_weft_on_one_host(), contenders.weft("Weft, TCP", "malloc", _FABRIC)]
+    if not options.no_peers:
+        field.append(_open_mpi_on_one_host())
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[:2])
+    try:
+        _race(options, field, 8, [8, 64 * KIB, 16 * MIB])
+    finally:
+        os.sched_setaffinity(0, cores)

@@ -1,0 +1,93 @@
+# shellcheck shell=bash
+# Makes the relocatable package. Sourced by `dev`, after env.sh.
+#
+# Everything that Weft needs, but for the C library, goes in lib/weft, where no other program will
+# pick it up. Run paths are DT_RUNPATH, so a site's libfabric on LD_LIBRARY_PATH comes first.
+
+PACKAGE=$WEFT_ROOT/dist/weft
+
+# Bazel's file, then the folder that it goes in.
+PACKAGE_FILES=(
+  //tools/weftd:weftd bin
+  //tools/weftctl:weftctl bin
+  //tools/bench:weft-bench bin
+  //control/client:libweft.so lib
+)
+
+# Copies into lib/weft each library of the environment that $1 needs, and those that they need.
+bundle_libraries() {
+  local name
+  for name in $(patchelf --print-needed "$1"); do
+    [[ -e $TOOLCHAIN/lib/$name && ! -e $PACKAGE/lib/weft/$name ]] || continue
+    install -m 755 "$TOOLCHAIN/lib/$name" "$PACKAGE/lib/weft/$name"
+    bundle_libraries "$PACKAGE/lib/weft/$name"
+  done
+}
+
+# Lets the libraries run on GCC 12's libstdc++. See cxx_compat.c.
+relax_libstdcxx() {
+  local version=CXXABI_1.3.15 compat=libweft-cxx-compat.so file
+  # The loader wants every version that a library asks of libstdc++ from its stand-in.
+  {
+    echo "$version { global: __cxa_call_terminate; local: *; };"
+    "$BINUTILS-objdump" -p "$PACKAGE/lib/weft/libstdc++.so.6" |
+      awk -v skip=$version '$2 == "0x00" && $4 != skip { print $4, "{};" }'
+  } >"$PACKAGE/versions"
+  "$BINUTILS-gcc" -shared -fPIC -s "$WEFT_ROOT/tools/dev/cxx_compat.c" -lstdc++ \
+    -Wl,-soname,$compat -Wl,--version-script,"$PACKAGE/versions" -o "$PACKAGE/lib/weft/$compat"
+  rm "$PACKAGE/versions"
+  for file in "$PACKAGE"/lib/weft/*; do
+    if [[ $("$BINUTILS-objdump" -p "$file") == *"Version References:"*"$version"* ]]; then
+      patchelf --replace-needed libstdc++.so.6 $compat "$file"
+    fi
+  done
+}
+
+patchelf() { "$TOOLCHAIN/bin/patchelf" "$@"; }
+
+# Fills $PACKAGE.
+stage_package() {
+  TOOLCHAIN=$(env_prefix build)
+  BINUTILS=$TOOLCHAIN/bin/x86_64-conda-linux-gnu
+  local labels=() outputs i path file
+  for ((i = 0; i < ${#PACKAGE_FILES[@]}; i += 2)); do labels+=("${PACKAGE_FILES[i]}"); done
+  bazel build --show_result=0 "${labels[@]}"
+  outputs=$(bazel info --ui_event_filters=-info bazel-bin)
+
+  rm -rf "$PACKAGE"
+  mkdir -p "$PACKAGE"/{bin,lib/weft}
+  for ((i = 0; i < ${#PACKAGE_FILES[@]}; i += 2)); do
+    path=$outputs/${PACKAGE_FILES[i]/://}
+    install -m 755 "$path" "$PACKAGE/${PACKAGE_FILES[i + 1]}"
+    bundle_libraries "$path"
+  done
+  "$BINUTILS-strip" --strip-unneeded "$PACKAGE"/{bin/*,lib/*.so,lib/weft/*}
+  relax_libstdcxx
+  for file in "$PACKAGE"/bin/*; do patchelf --set-rpath "\$ORIGIN/../lib:\$ORIGIN/../lib/weft" "$file"; done
+  for file in "$PACKAGE"/lib/*.so; do patchelf --set-rpath "\$ORIGIN/weft" "$file"; done
+  for file in "$PACKAGE"/lib/weft/*; do patchelf --set-rpath "\$ORIGIN" "$file"; done
+
+  install -D -m 644 -t "$PACKAGE/include" "$WEFT_ROOT/control/client/weft.h"
+  install -D -m 644 -t "$PACKAGE/share/weft" "$WEFT_ROOT/LICENSE"
+  install -D -m 644 -t "$PACKAGE/share/weft/examples" "$WEFT_ROOT/tools/examples/train.c"
+}
+
+make_package() {
+  (($# == 0)) || die "package takes no arguments"
+  stage_package
+  local version tarball
+  version=$("$PACKAGE/bin/weft-bench" --version)
+  tarball=$PACKAGE-${version##* }-linux-x86_64.tar.gz
+  tar --create --gzip --file "$tarball" --directory "$PACKAGE/.." \
+    --sort=name --owner=0 --group=0 --numeric-owner weft
+  du --summarize --human-readable "$PACKAGE" "$tarball"
+}
+
+install_package() {
+  [[ $# == 1 && -n $1 && $1 != -* ]] || die "usage: ./dev install PREFIX"
+  { mkdir -p -- "$1" && [[ -w $1 ]]; } || die "cannot write to $1: choose another PREFIX"
+  stage_package
+  # Files are replaced, not overwritten, so that programs which are running from them go on.
+  cp --recursive --remove-destination -- "$PACKAGE/." "$1"
+  echo "Weft is installed in $1. Put $1/bin on PATH."
+}

@@ -1,0 +1,67 @@
+"""Runs Weft and its peers on hosts with shaped links, made of namespaces, and prints Markdown."""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+from tools.compare import console
+from tools.lab import network, reducer_core, sharing, speedup
+
+# To add a suite, write a console.Suite and name it here.
+SUITES: dict[str, console.Suite] = {
+    "table": speedup.table,
+    "predict": speedup.predict,
+    "two-jobs": sharing.two_jobs,
+    "eight-groups": sharing.eight_groups,
+    "slow-reducer": sharing.slow_reducer,
+    "many-reducers": sharing.many_reducers,
+    "frozen": sharing.frozen,
+    "reducer-core": reducer_core.reducer_core,
+}
+
+
+def _rate(text: str) -> int:
+    try:
+        return network.parse_rate(text)
+    except network.LabError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _cases(text: str) -> list[tuple[int, int]]:
+    cases = []
+    for part in text.split(","):
+        match = re.fullmatch(r"(\d\d?)\+(\d\d?)", part)
+        if not match or int(match[1]) < 2:
+            raise argparse.ArgumentTypeError(f"{part!r} is not RANKS+REDUCERS, from 2+0 to 99+99")
+        cases.append((int(match[1]), int(match[2])))
+    return cases
+
+
+def _new_file(text: str) -> Path:
+    path = Path(text)
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a file in a folder that exists")
+    return path
+
+
+def main() -> int:
+    parser = console.new_parser("./dev lab", __doc__, SUITES)
+    add = parser.add_argument
+    add("--link", type=_rate, default="500M", help="bit/s each way (default %(default)s)")
+    add("--size", type=console.size, default="16M", help="of an allreduce (default %(default)s)")
+    add("--datatype", choices=["float32", "bfloat16"], default="float32", help="for Weft")
+    add(
+        "--cases",
+        type=_cases,
+        default="4+0,4+1,4+2,4+4,8+0,8+8",
+        help="ranks + reducers, for table and predict (default %(default)s)",
+    )
+    add("--rounds", type=console.count, default=1, help="runs of each case (default 1)")
+    add("--batches", type=console.count, default=3, help="timed batches in a run (default 3)")
+    add("--chart", type=_new_file, metavar="FILE.svg", help="where to draw the table")
+    return console.run(parser.parse_args(), SUITES, default=["table"])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

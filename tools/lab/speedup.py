@@ -1,0 +1,129 @@
+"""Suites for one job: what reducers gain, and whether `weftctl plan` foresees it."""
+
+import dataclasses
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import median
+
+from tools.compare import console, contenders
+from tools.compare.console import MIB
+from tools.compare.contenders import Contender
+from tools.compare.job import Work
+from tools.lab import chart
+from tools.lab.cluster import Cluster, Cost
+from tools.lab.network import INTERFACE, Host
+
+# Open MPI's own choice, then its algorithms for large messages, by their numbers in coll_tuned.
+_ALGORITHMS = {"default": 0, "ring": 4, "segmented ring": 5, "Rabenseifner": 6}
+
+
+def work_for(options: Namespace) -> Work:
+    size = options.size
+    if size * 8 / options.link < 0.02:
+        return Work([size], options.batches, batch_seconds=0.2, dtype=options.datatype)
+    return Work([size], options.batches, iterations=2, warmups=1, dtype=options.datatype)
+
+
+def describe(options: Namespace) -> str:
+    return f"{console.show_size(options.size)} allreduce, {options.link / 1e6:g} Mbit/s links"
+
+
+def _peers(switch: Host) -> list[Contender]:
+    return [contenders.gloo()] + [
+        contenders.open_mpi(
+            f"Open MPI, {name}",
+            switch,
+            pml="ob1",
+            btl="tcp,self",
+            btl_tcp_if_include=INTERFACE,
+            coll_tuned_use_dynamic_rules="1",
+            coll_tuned_allreduce_algorithm=str(number),
+        )
+        for name, number in _ALGORITHMS.items()
+    ]
+
+
+def _weft_name(reducers: int) -> str:
+    return f"Weft, {reducers or 'no'} reducer{'' if reducers == 1 else 's'}"
+
+
+def _race(options: Namespace, ranks: int, counts: Sequence[int]) -> dict[str, list[Cost]]:
+    """Runs the peers, and Weft with each number of reducers, once in each round."""
+    costs = defaultdict(list)
+    for _ in range(options.rounds):
+        with Cluster() as cluster:
+            hosts = cluster.add_hosts(ranks, options.link)
+            # The peers sum only float32, of the same size.
+            peer_work = dataclasses.replace(work_for(options), dtype="float32")
+            for peer in [] if options.no_peers else _peers(cluster.switch):
+                console.progress(f"{ranks} ranks: {peer.name}")
+                costs[peer.name].append(cluster.measure(peer, hosts, peer_work))
+            for present, wanted in zip([0, *counts], counts, strict=False):
+                console.progress(f"{ranks} ranks: {_weft_name(wanted)}")
+                cluster.add_reducers(cluster.add_hosts(wanted - present, options.link))
+                cost = cluster.measure(cluster.weft(), hosts, work_for(options))
+                costs[_weft_name(wanted)].append(cost)
+    return costs
+
+
+def table(options: Namespace) -> None:
+    """Reducers against a ring."""
+    rows, groups = [], []
+    for ranks in sorted({ranks for ranks, _ in options.cases}):
+        costs = _race(options, ranks, sorted({k for n, k in options.cases if n == ranks}))
+        seconds = {name: median(cost.seconds for cost in runs) for name, runs in costs.items()}
+        peers = [name for name in costs if not name.startswith("Weft")]
+        ring = 2 * (ranks - 1) / ranks * options.size * 8 / options.link
+        baseline = min((seconds[name] for name in peers), default=ring)
+        for name, runs in costs.items():
+            reducer_bytes = median(cost.reducer_bytes for cost in runs)
+            rows.append(
+                [
+                    f"{ranks} ranks: {name}",
+                    console.show_samples([cost.seconds for cost in runs], 1e3),
+                    f"{baseline / seconds[name]:.2f}x",
+                    f"{options.size / seconds[name] / 1e6:.1f}",
+                    f"{median(cost.rank_bytes for cost in runs) / MIB:.1f}",
+                    f"{reducer_bytes / MIB:.1f}" if reducer_bytes else "",
+                    f"{median(cost.cpu_seconds for cost in runs) / options.size * 1e9:.1f}",
+                ]
+            )
+        # The chart has room for only the fastest of Open MPI's algorithms.
+        slower = sorted((n for n in peers if n.startswith("Open MPI")), key=seconds.__getitem__)[1:]
+        bars = [
+            chart.Bar(name, time, None if name in peers else baseline / time)
+            for name, time in seconds.items()
+            if name not in slower
+        ]
+        groups.append(chart.Group(f"{ranks} ranks", bars))
+
+    against = "a ring at the links' full rate" if options.no_peers else "the fastest peer"
+    print(f"{describe(options)}. Speed-up is over {against}.\n")
+    head = ["", "ms", "speed-up", "MB/s", "rank link, MiB", "reducer link, MiB", "CPU s/GB"]
+    console.print_table(head, rows)
+    if options.chart:
+        note = f"Shorter is faster. Speed-up is over {against}."
+        options.chart.write_text(chart.draw(describe(options), note, groups))
+
+
+def predict(options: Namespace) -> None:
+    """Predicted and measured time."""
+    link = options.link
+    cases = [(n, k, link) for n, k in options.cases] + [(4, 2, 2 * link), (4, 4, link // 2)]
+    rows = []
+    for ranks, reducers, reducer_link in cases:
+        name = f"{ranks} + {reducers}" + (f" at {reducer_link / 1e6:g} Mbit/s" if reducers else "")
+        console.progress(name)
+        with Cluster() as cluster:
+            hosts = cluster.add_hosts(ranks, link)
+            cluster.add_reducers(cluster.add_hosts(reducers, reducer_link))
+            expected = cluster.predict(ranks, link, reducers, reducer_link, options.size)
+            measured = median(
+                cluster.measure(cluster.weft(), hosts, work_for(options)).seconds
+                for _ in range(options.rounds)
+            )
+        error = expected / measured - 1
+        rows.append([name, f"{expected * 1e3:.1f}", f"{measured * 1e3:.1f}", f"{error:+.1%}"])
+    print(f"{describe(options)}.\n")
+    console.print_table(["ranks + reducers", "predicted, ms", "measured, ms", "error"], rows)

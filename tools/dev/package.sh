@@ -31,7 +31,7 @@ relax_libstdcxx() {
   {
     echo "$version { global: __cxa_call_terminate; local: *; };"
     "$BINUTILS-objdump" -p "$PACKAGE/lib/weft/libstdc++.so.6" |
-      awk -v skip=$version '$2 == "0x00" && $4 != skip { print $4, "{};" }'
+      awk -v skip=$version '$1 ~ /^[0-9]+$/ && $2 == "0x00" && $4 != skip { print $4, "{};" }'
   } >"$PACKAGE/versions"
   "$BINUTILS-gcc" -shared -fPIC -s "$WEFT_ROOT/tools/dev/cxx_compat.c" -lstdc++ \
     -Wl,-soname,$compat -Wl,--version-script,"$PACKAGE/versions" -o "$PACKAGE/lib/weft/$compat"

@@ -68,22 +68,28 @@ class Job:
         return self.processes[-1]
 
     def log(self) -> str:
-        return (self.folder / "log").read_text(errors="replace")
+        """The end of what the processes wrote to standard error."""
+        return (self.folder / "log").read_text(errors="replace")[-4000:]
 
     def check(self) -> None:
         """Raises LabError, with the job's log, if a process has failed."""
         if any(process.poll() for process in self.processes):
-            raise LabError(f"{self.name} failed:\n{self.log()[-4000:]}")
+            raise LabError(f"{self.name} failed:\n{self.log()}")
 
     def wait_until(
         self, what: str, done: Callable[[], bool], timeout: float = _TIMEOUT_SECONDS
     ) -> None:
         """Raises LabError if a process fails first or time runs out."""
         deadline = time.monotonic() + timeout
-        while not done():
+        while True:
+            ended = all(process.poll() is not None for process in self.processes)
+            if done():
+                return
             self.check()
+            if ended:
+                raise LabError(f"{self.name} ended with no {what}:\n{self.log()}")
             if time.monotonic() > deadline:
-                raise LabError(f"{self.name}: no {what} after {timeout:g} s:\n{self.log()[-4000:]}")
+                raise LabError(f"{self.name}: no {what} after {timeout:g} s:\n{self.log()}")
             time.sleep(0.05)
 
     def report(self) -> list[Timing]:

@@ -43,11 +43,11 @@ def count(events: Path) -> Counter[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("events", type=Path)
-    parser.add_argument("--bazel-failed", type=int, default=0, help="1 if Bazel itself failed")
-    parser.add_argument("--other-failures", type=int, default=0, help="steps that failed besides")
+    parser.add_argument("--failed-steps", type=int, default=0, help="of CI, with Bazel's own")
     arguments = parser.parse_args()
     counts = count(arguments.events)
-    failed = max(counts["failed"], arguments.bazel_failed) + arguments.other_failures
+    # A step that failed counts as one, unless it is Bazel's and the failed cases stand for it.
+    failed = counts["failed"] + max(arguments.failed_steps - bool(counts["failed"]), 0)
     print(f"{counts['passed']} passed, {failed} failed, {counts['skipped']} skipped")
 
 

@@ -28,6 +28,14 @@ struct Traffic {
   uint64_t received_bytes = 0;
   uint64_t retries = 0;        // Posts that the provider refused, and frames sent again.
   uint64_t credit_stalls = 0;  // Times a sender ran out of slots.
+
+  Traffic& operator+=(const Traffic& other) {
+    sent_bytes += other.sent_bytes;
+    received_bytes += other.received_bytes;
+    retries += other.retries;
+    credit_stalls += other.credit_stalls;
+    return *this;
+  }
 };
 
 // What one rank of one group reports; the counter page implements it. Calls come one at a time,

@@ -1,0 +1,143 @@
+#ifndef WEFT_TRANSPORT_CHANNEL_H_
+#define WEFT_TRANSPORT_CHANNEL_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "absl/status/status.h"
+#include "metrics/group_observer.h"
+#include "transport/shared_heap.h"
+
+namespace weft::transport {
+
+inline constexpr int kStreams = 2;
+
+// The sizes of a channel's rings, by stream: powers of two from 4 KiB to kMaxRingBytes.
+struct Geometry {
+  static constexpr uint32_t kMaxRingBytes = 8 << 20;
+
+  std::array<uint32_t, kStreams> send{};
+  std::array<uint32_t, kStreams> receive{};
+
+  // As the other end sees it.
+  Geometry Mirrored() const { return {receive, send}; }
+  size_t send_bytes() const { return size_t{send[0]} + send[1]; }
+  size_t receive_bytes() const { return size_t{receive[0]} + receive[1]; }
+  bool operator==(const Geometry&) const = default;
+};
+
+// Two reliable, ordered streams of records to one peer, and two from it. One stream never waits for
+// the other. Belongs to one progress loop.
+//
+// Each stream is a ring of slots in the receiver's memory. The sender builds a record in place, the
+// receiver reads it in place, and releasing it gives the sender credit for those bytes. A *mark* is
+// a position in a stream, in bytes since it began. Subclasses move the rings' contents.
+class Channel {
+ public:
+  // Records start 32 bytes past a cache line, so a 32-byte header leaves a payload aligned.
+  static constexpr size_t kPrefixBytes = 32;
+  static constexpr size_t kAlignment = 64;
+
+  // The largest record that a ring always makes room for: a quarter of it, and a header.
+  static constexpr size_t MaxRecord(size_t ring_bytes) { return ring_bytes / 4 + 96; }
+  // What a record takes of its ring.
+  static constexpr size_t Footprint(size_t bytes) {
+    return (kPrefixBytes + bytes + kAlignment - 1) / kAlignment * kAlignment;
+  }
+
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  virtual ~Channel() = default;
+
+  // Where to build the next record, or null if there is no credit. Changes nothing.
+  std::byte* Reserve(int stream, size_t bytes);
+  // Queues the record, which has the size reserved and is not empty. Returns the mark after it.
+  uint64_t Commit(int stream, size_t bytes);
+  // Whether the peer has released everything before `mark`. Prompt only after its ReleaseNow.
+  bool Released(int stream, uint64_t mark);
+
+  // The next record, or nothing.
+  std::span<const std::byte> Peek(int stream);
+  // Moves past the record just peeked, which stays readable. Returns the mark after it.
+  uint64_t Skip(int stream);
+  // Gives back the slots before `mark`. The peer hears of it in batches, or at once.
+  void Release(int stream, uint64_t mark);
+  void ReleaseNow(int stream, uint64_t mark);
+
+  // Sends what was committed or released. Call it after each batch.
+  void Flush() {
+    if (dirty_) Publish();
+  }
+
+  // Whether closing now would lose nothing. If not, asks the peer to confirm what it has.
+  virtual bool Drain() { return true; }
+
+  // Lets the peer use `data`, in `allocation`, in place. Returns no buffer if it cannot.
+  virtual SharedBuffer Lend(const Allocation& /*allocation*/, const std::byte* /*data*/) {
+    return {};
+  }
+  // Makes the peer unmap an allocation, if it was ever lent.
+  virtual void Forget(uint64_t /*id*/) {}
+  // Maps what the peer lent. Null means that the channel has failed.
+  virtual std::byte* Borrow(SharedBuffer /*buffer*/, size_t /*bytes*/) { return nullptr; }
+  // Whether the peer has taken its memory back. Check it after reading, before using the result.
+  virtual bool Revoked() const { return false; }
+
+  metrics::LaneKind kind() const { return kind_; }
+  const metrics::Traffic& traffic() const { return traffic_; }
+  // Counts bytes that the peer or this end used in place.
+  void CountInPlace(uint64_t sent, uint64_t received) {
+    traffic_.sent_bytes += sent;
+    traffic_.received_bytes += received;
+  }
+  // Not OK once the peer has broken the protocol or memory could not be mapped.
+  const absl::Status& status() const { return status_; }
+
+ protected:
+  // The first word of every record's prefix. The rest is the subclass's.
+  static constexpr uint32_t kWrap = 0xffffffff;  // In place of a size: go on at the ring's start.
+
+  struct Outbound {
+    std::byte* ring = nullptr;
+    uint64_t size = 0;
+    uint64_t committed = 0;
+    uint64_t reusable = 0;  // Slots before this mark may be written again.
+    bool stalled = false;
+  };
+  struct Inbound {
+    const std::byte* ring = nullptr;
+    uint64_t size = 0;
+    uint64_t arrived = 0;
+    uint64_t read = 0;
+    uint64_t released = 0;
+    uint64_t told = 0;  // The last `released` that went to the peer.
+    uint32_t peeked = 0;
+  };
+
+  // Each area holds stream 0's ring, then stream 1's, and must outlive the channel.
+  Channel(metrics::LaneKind kind, const Geometry& geometry, std::byte* send_area,
+          const std::byte* receive_area);
+
+  // Sends committed records, and `released` if `owes_credit_`. Clears `dirty_` when all has gone.
+  virtual void Publish() = 0;
+  // Brings `arrived` and `reusable` up to date, for a subclass that has no events to do it.
+  virtual void Refresh() {}
+
+  void Fail(absl::Status status) { status_.Update(std::move(status)); }
+
+  std::array<Outbound, kStreams> out_;
+  std::array<Inbound, kStreams> in_;
+  bool dirty_ = false;
+  bool owes_credit_ = false;
+  metrics::Traffic traffic_;
+
+ private:
+  const metrics::LaneKind kind_;
+  absl::Status status_;
+};
+
+}  // namespace weft::transport
+
+#endif  // WEFT_TRANSPORT_CHANNEL_H_

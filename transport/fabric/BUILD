@@ -1,0 +1,31 @@
+package(default_visibility = ["//:transport_and_above"])
+
+cc_library(
+    name = "domain",
+    srcs = ["domain.cc"],
+    hdrs = ["domain.h"],
+    deps = [
+        "//third_party:absl",
+        "//third_party:libfabric",
+        "//transport:lane",
+        "//transport/discovery",
+        "//transport/os:process",
+        "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "endpoint",
+    srcs = ["endpoint.cc"],
+    hdrs = ["endpoint.h"],
+    deps = [
+        ":domain",
+        "//metrics:log",
+        "//third_party:absl",
+        "//third_party:libfabric",
+        "//transport:lane",
+        "//transport:task",
+        "//transport/os:memory",
+        "//transport/os:status",
+    ],
+)

@@ -1,0 +1,300 @@
+#include "transport/fabric/endpoint.h"
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "metrics/log.h"
+#include "transport/os/status.h"
+
+namespace weft::transport {
+namespace {
+
+constexpr size_t kMaxAddressBytes = 256;
+constexpr size_t kMaxTransmits = 1024;
+constexpr size_t kReceivesPerSeat = 16;
+constexpr uint32_t kNoticeMask = (1U << Lane::kNoticeBits) - 1;
+
+}  // namespace
+
+class Endpoint::SeatLane final : public Lane {
+ public:
+  SeatLane(Endpoint& endpoint, fi_addr_t address, int seat_there)
+      : address(address),
+        sender(static_cast<uint32_t>(seat_there) << kNoticeBits),
+        endpoint_(endpoint) {}
+
+  void SetListener(Listener* new_listener) override { listener = new_listener; }
+
+  bool Send(std::span<const std::byte> message) override {
+    Operation operation{.kind = Operation::Kind::kSend, .lane = this};
+    operation.envelope = {.sender = sender, .bytes = static_cast<uint32_t>(message.size())};
+    std::ranges::copy(message, operation.envelope.message.begin());
+    return endpoint_.Start(operation);
+  }
+
+  bool Write(const WriteArgs& write) override {
+    return endpoint_.Start({.kind = Operation::Kind::kWrite,
+                            .lane = this,
+                            .write = write,
+                            .envelope = {.sender = sender | write.notice}});
+  }
+
+  const fi_addr_t address;
+  const uint32_t sender;
+  Listener* listener = nullptr;
+
+ private:
+  Endpoint& endpoint_;
+};
+
+absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Open(Domain& domain, int seats,
+                                                         size_t completions) {
+  const fi_info& info = *domain.info();
+  const size_t receives = std::min(info.rx_attr->size, kReceivesPerSeat * seats);
+  const size_t transmits = std::min(info.tx_attr->size, kMaxTransmits);
+  std::unique_ptr<Endpoint> endpoint(new Endpoint(domain));
+  endpoint->lanes_.resize(seats);
+  WEFT_RETURN_IF_ERROR(endpoint->OpenObjects(seats, completions + receives + transmits));
+  WEFT_RETURN_IF_ERROR(endpoint->PostReceives(receives, transmits));
+  return endpoint;
+}
+
+Endpoint::Endpoint(Domain& domain) : domain_(domain) {}
+
+Endpoint::~Endpoint() {
+  for (const std::weak_ptr<Registration>& weak : bound_) {
+    if (const auto registration = weak.lock()) registration->mr.reset();
+  }
+  endpoint_.reset();
+}
+
+absl::Status Endpoint::OpenObjects(int seats, size_t completions) {
+  const auto open_cq = [&](fi_wait_obj wait) {
+    fi_cq_attr attributes{.size = completions, .format = FI_CQ_FORMAT_DATA, .wait_obj = wait};
+    return OpenFid(cq_, "fi_cq_open", [&](fid_cq** out) {
+      return fi_cq_open(domain_.get(), &attributes, out, nullptr);
+    });
+  };
+  if (!open_cq(FI_WAIT_FD).ok() || fi_control(&cq_->fid, FI_GETWAIT, &wait_fd_) != 0) {
+    wait_fd_ = -1;
+    WEFT_RETURN_IF_ERROR(open_cq(FI_WAIT_NONE));
+  }
+  fi_av_attr av_attributes{.type = domain_.info()->domain_attr->av_type,
+                           .count = static_cast<size_t>(seats)};
+  WEFT_RETURN_IF_ERROR(OpenFid(av_, "fi_av_open", [&](fid_av** out) {
+    return fi_av_open(domain_.get(), &av_attributes, out, nullptr);
+  }));
+  WEFT_RETURN_IF_ERROR(OpenFid(endpoint_, "fi_endpoint", [&](fid_ep** out) {
+    return fi_endpoint(domain_.get(), domain_.info(), out, nullptr);
+  }));
+  fid_ep* endpoint = endpoint_.get();
+  // A CUDA call on NCCL's proxy thread can deadlock, and same-host peers have mapped lanes.
+  // Providers that have neither option do neither thing.
+  const bool permitted = false;
+  for (const int option : {FI_OPT_CUDA_API_PERMITTED, FI_OPT_SHARED_MEMORY_PERMITTED}) {
+    fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, option, &permitted, sizeof(permitted));
+  }
+  WEFT_RETURN_IF_ERROR(
+      FabricStatus(fi_ep_bind(endpoint, &av_->fid, 0), "binding the address vector"));
+  WEFT_RETURN_IF_ERROR(FabricStatus(fi_ep_bind(endpoint, &cq_->fid, FI_TRANSMIT | FI_RECV),
+                                    "binding the completion queue"));
+  WEFT_RETURN_IF_ERROR(FabricStatus(fi_enable(endpoint), "fi_enable"));
+
+  size_t length = kMaxAddressBytes;
+  address_.resize(length);
+  WEFT_RETURN_IF_ERROR(
+      FabricStatus(fi_getname(&endpoint->fid, address_.data(), &length), "fi_getname"));
+  address_.resize(length);
+
+  length = sizeof(max_write_bytes_);
+  if (fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MAX_RMA_SIZE, &max_write_bytes_, &length) !=
+          0 ||
+      max_write_bytes_ == 0) {
+    max_write_bytes_ = domain_.info()->ep_attr->max_msg_size;
+  }
+  has_completion_data_ = domain_.info()->domain_attr->cq_data_size >= sizeof(uint32_t);
+  return absl::OkStatus();
+}
+
+absl::Status Endpoint::PostReceives(size_t receives, size_t transmits) {
+  WEFT_ASSIGN_OR_RETURN(operations_,
+                        os::Mapping::Anonymous((receives + transmits) * sizeof(Operation)));
+  WEFT_ASSIGN_OR_RETURN(operations_region_,
+                        Register({operations_.data(), operations_.size()}, FI_SEND | FI_RECV));
+  for (size_t i = 0; i < receives + transmits; ++i) {
+    auto* operation = new (operations_.data() + i * sizeof(Operation)) Operation{};
+    if (i >= receives) {
+      free_.push_back(operation);
+    } else if (const ssize_t result = Post(*operation); result == -FI_EAGAIN) {
+      refused_.push_back(operation);
+    } else {
+      WEFT_RETURN_IF_ERROR(FabricStatus(result, "fi_recv"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::string Endpoint::Protocol() const {
+  const fi_info& info = *domain_.info();
+  std::string text = info.fabric_attr->prov_name;
+  if (info.addr_format == FI_SOCKADDR_IN) text += " over IPv4";
+  if (info.addr_format == FI_SOCKADDR_IN6) text += " over IPv6";
+  return text;
+}
+
+absl::StatusOr<Lane*> Endpoint::AddLane(int seat, std::string_view address, int seat_there) {
+  // The provider decides how much to read, so it gets a whole buffer.
+  std::array<char, kMaxAddressBytes + 1> padded{};
+  address.copy(padded.data(), kMaxAddressBytes);
+  fi_addr_t inserted = FI_ADDR_NOTAVAIL;
+  if (fi_av_insert(av_.get(), padded.data(), 1, &inserted, 0, nullptr) != 1) {
+    return absl::DataLossError("libfabric refused its address");
+  }
+  lanes_[seat] = std::make_unique<SeatLane>(*this, inserted, seat_there);
+  return lanes_[seat].get();
+}
+
+absl::StatusOr<std::unique_ptr<FabricRegion>> Endpoint::Register(std::span<std::byte> memory,
+                                                                 uint64_t access) {
+  WEFT_ASSIGN_OR_RETURN(auto region, domain_.Register(memory, access, endpoint_.get()));
+  if (domain_.HasMode(FI_MR_ENDPOINT)) {
+    std::erase_if(bound_, [](const auto& weak) { return weak.expired(); });
+    bound_.push_back(region->registration());
+  }
+  return region;
+}
+
+// Any failure counts as "try later": a peer's death is for the control link to declare.
+bool Endpoint::Start(const Operation& operation) {
+  if (free_.empty()) return false;
+  *free_.back() = operation;
+  if (Post(*free_.back()) != 0) return false;
+  free_.pop_back();
+  return true;
+}
+
+ssize_t Endpoint::Post(Operation& operation) {
+  void* descriptor = operations_region_->descriptor();
+  if (operation.kind == Operation::Kind::kReceive) {
+    return fi_recv(endpoint_.get(), &operation.envelope, sizeof(Envelope), descriptor,
+                   FI_ADDR_UNSPEC, &operation.context);
+  }
+  if (!operation.write.source.empty()) return PostWrite(operation);
+  operation.noticed = true;
+  return fi_send(endpoint_.get(), &operation.envelope, sizeof(Envelope), descriptor,
+                 operation.lane->address, &operation.context);
+}
+
+ssize_t Endpoint::PostWrite(Operation& operation) {
+  Lane::WriteArgs& write = operation.write;
+  const size_t bytes = std::min(write.source.size(), max_write_bytes_);
+  operation.noticed = has_completion_data_ && bytes == write.source.size();
+  const iovec source{const_cast<std::byte*>(write.source.data()), bytes};
+  void* descriptor = static_cast<const FabricRegion*>(write.region)->descriptor();
+  const fi_rma_iov target{write.target.address, bytes, write.target.key};
+  const fi_msg_rma message{&source,
+                           &descriptor,
+                           1,
+                           operation.lane->address,
+                           &target,
+                           1,
+                           &operation.context,
+                           operation.envelope.sender};
+  uint64_t flags = FI_COMPLETION;
+  if (operation.noticed) flags |= FI_REMOTE_CQ_DATA;
+  if (!operation.noticed || write.confirm) flags |= FI_DELIVERY_COMPLETE;
+  const ssize_t result = fi_writemsg(endpoint_.get(), &message, flags);
+  if (result == 0) {
+    write.source = write.source.subspan(bytes);
+    write.target.address += bytes;
+  } else if (operation.noticed && (result == -FI_ENOSYS || result == -FI_EOPNOTSUPP ||
+                                   result == -FI_EINVAL || result == -FI_EBADFLAGS)) {
+    // cxi advertises completion data and then refuses it. Every receiver takes both forms.
+    has_completion_data_ = false;
+    return PostWrite(operation);
+  }
+  return result;
+}
+
+void Endpoint::Continue(Operation& operation) {
+  if (Post(operation) != 0) refused_.push_back(&operation);
+}
+
+bool Endpoint::Poll() {
+  if (!refused_.empty()) {
+    for (Operation* operation : std::exchange(refused_, {})) Continue(*operation);
+  }
+  std::array<fi_cq_data_entry, 32> entries;
+  const ssize_t count = fi_cq_read(cq_.get(), entries.data(), entries.size());
+  if (count == -FI_EAVAIL) {
+    ReadError();
+    return true;
+  }
+  for (ssize_t i = 0; i < count; ++i) {
+    const fi_cq_data_entry& entry = entries[i];
+    if ((entry.flags & FI_REMOTE_WRITE) == 0) {
+      Complete(*static_cast<Operation*>(entry.op_context), /*ok=*/true);
+    } else if (Lane::Listener* listener = ListenerFor(static_cast<uint32_t>(entry.data))) {
+      listener->OnNotice(entry.data & kNoticeMask);
+    }
+  }
+  return count > 0;
+}
+
+void Endpoint::ReadError() {
+  fi_cq_err_entry entry{};
+  if (fi_cq_readerr(cq_.get(), &entry, 0) != 1) return;
+  metrics::LogDebug(absl::StrCat("a fabric operation failed: ", fi_strerror(entry.err)));
+  // The error may be about no operation of ours, with any value as its context.
+  const uintptr_t offset = reinterpret_cast<uintptr_t>(entry.op_context) -
+                           reinterpret_cast<uintptr_t>(operations_.data());
+  if ((entry.flags & FI_REMOTE_WRITE) == 0 && offset < operations_.size()) {
+    Complete(*static_cast<Operation*>(entry.op_context), /*ok=*/false);
+  }
+}
+
+void Endpoint::Complete(Operation& operation, bool ok) {
+  if (operation.kind == Operation::Kind::kReceive) {
+    const Envelope& envelope = operation.envelope;
+    if (Lane::Listener* listener = ok ? ListenerFor(envelope.sender) : nullptr) {
+      if (envelope.bytes == 0) {
+        listener->OnNotice(envelope.sender & kNoticeMask);
+      } else if (envelope.bytes <= envelope.message.size()) {
+        listener->OnMessage({envelope.message.data(), envelope.bytes});
+      }
+    }
+    return Continue(operation);
+  }
+  if (ok && !operation.noticed) return Continue(operation);
+  free_.push_back(&operation);
+  if (operation.kind == Operation::Kind::kWrite && operation.lane->listener != nullptr) {
+    operation.lane->listener->OnWriteDone(operation.write.token);
+  }
+}
+
+Lane::Listener* Endpoint::ListenerFor(uint32_t sender) const {
+  const size_t seat = sender >> Lane::kNoticeBits;
+  return seat < lanes_.size() && lanes_[seat] != nullptr ? lanes_[seat]->listener : nullptr;
+}
+
+void Endpoint::PrepareSleep(SleepPlan& plan) {
+  plan.briefly |= !refused_.empty();
+  fid* queue = &cq_->fid;
+  const int result = wait_fd_ < 0 ? -FI_ENOSYS : fi_trywait(domain_.fabric(), &queue, 1);
+  if (result == 0) {
+    plan.fds.push_back(wait_fd_);
+  } else if (result == -FI_EAGAIN) {
+    plan.cancel = true;
+  } else {
+    plan.briefly = true;
+  }
+}
+
+}  // namespace weft::transport

@@ -1,0 +1,66 @@
+// The seam between channels and a fabric: libfabric in production, a fake in the simulation.
+// Everything here belongs to one progress loop.
+#ifndef WEFT_TRANSPORT_LANE_H_
+#define WEFT_TRANSPORT_LANE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace weft::transport {
+
+// A place in a peer's registered memory. Adding to `address` moves within the region.
+struct RemoteBuffer {
+  uint64_t address = 0;
+  uint64_t key = 0;
+};
+
+// A registration of memory that it does not own. The memory must outlive it.
+class Region {
+ public:
+  virtual ~Region() = default;
+  // How a peer addresses `pointer`, which lies in the region.
+  virtual RemoteBuffer Remote(const void* pointer) const = 0;
+};
+
+// One way to one peer. It keeps no order, and may lose anything without a word. But a write that
+// has been done for a whole tick is not overtaken by a later message: it has landed, or never will.
+class Lane {
+ public:
+  static constexpr size_t kMaxMessageBytes = 48;
+  // The rest of a completion's 32 bits names the sender.
+  static constexpr int kNoticeBits = 21;
+
+  // Called while the lane's endpoint is polled, never from inside a post.
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    virtual void OnMessage(std::span<const std::byte> message) = 0;
+    // All the bytes of the write that carried `notice` are in place.
+    virtual void OnNotice(uint32_t notice) = 0;
+    // The lane has let go of a write's source, whether or not the write arrived.
+    virtual void OnWriteDone(uint64_t token) = 0;
+  };
+
+  struct WriteArgs {
+    const Region* region = nullptr;
+    std::span<const std::byte> source;  // Not empty.
+    RemoteBuffer target;
+    uint32_t notice = 0;
+    uint64_t token = 0;
+    // Be done only once the write has landed or never will.
+    bool confirm = false;
+  };
+
+  virtual ~Lane() = default;
+
+  // Null drops later events.
+  virtual void SetListener(Listener* listener) = 0;
+  // Both return false to mean "try later". Send copies the message.
+  virtual bool Send(std::span<const std::byte> message) = 0;
+  virtual bool Write(const WriteArgs& write) = 0;
+};
+
+}  // namespace weft::transport
+
+#endif  // WEFT_TRANSPORT_LANE_H_

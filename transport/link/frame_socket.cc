@@ -1,0 +1,91 @@
+#include "transport/link/frame_socket.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdint>
+#include <utility>
+
+#include "transport/os/codec.h"
+#include "transport/os/status.h"
+
+namespace weft::transport {
+
+absl::StatusOr<std::unique_ptr<FrameSocket>> FrameSocket::Dial(Loop& loop,
+                                                               const os::Address& address) {
+  sockaddr_storage storage{};
+  const socklen_t length = address.To(storage);
+  os::Fd fd(socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!fd.valid()) return os::ErrnoError("opening a control link");
+  const bool failed =
+      connect(fd.get(), reinterpret_cast<sockaddr*>(&storage), length) != 0 && errno != EINPROGRESS;
+  const int error = failed ? errno : 0;
+  auto result = std::make_unique<FrameSocket>(loop, std::move(fd));
+  result->error_ = error;
+  return result;
+}
+
+FrameSocket::FrameSocket(Loop& loop, os::Fd fd) : loop_(loop), fd_(std::move(fd)) {
+  const int on = 1;
+  setsockopt(fd_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+}
+
+void FrameSocket::SetWatcher(Loop::Watcher* watcher) {
+  watcher_ = watcher;
+  Rewatch();
+}
+
+void FrameSocket::Rewatch() {
+  watching_output_ = !unsent_.empty();
+  if (watcher_ != nullptr && !loop_.Watch(fd_.get(), watcher_, watching_output_).ok())
+    error_ = ENOMEM;
+}
+
+void FrameSocket::Send(std::string_view frame) {
+  unsent_ += os::Encode(std::string(frame));
+  Write();
+}
+
+void FrameSocket::Write() {
+  if (!unsent_.empty() && open() && write_error_ == 0) {
+    const ssize_t sent = send(fd_.get(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
+    if (sent >= 0) {
+      unsent_.erase(0, sent);
+    } else if (errno != EAGAIN) {
+      write_error_ = errno;  // The kernel reports the cause only once.
+    }
+  }
+  if (watching_output_ == unsent_.empty()) Rewatch();
+}
+
+void FrameSocket::Pump() {
+  Write();
+  std::array<char, 16384> buffer;
+  // Bounded, so that a flood cannot hold the loop. The socket stays readable if more is left.
+  for (int reads = 0; reads < 16 && open(); ++reads) {
+    const ssize_t size = recv(fd_.get(), buffer.data(), buffer.size(), 0);
+    if (size > 0) {
+      received_.append(buffer.data(), size);
+    } else if (size < 0 && errno == EAGAIN) {
+      break;
+    } else {
+      const int read_error = size == 0 ? ECONNRESET : errno;
+      error_ = write_error_ != 0 ? write_error_ : read_error;
+    }
+  }
+}
+
+std::optional<std::string> FrameSocket::Take(size_t max_bytes) {
+  if (os::Decode<uint32_t>(received_).value_or(0) > max_bytes) {
+    error_ = EMSGSIZE;
+    return std::nullopt;
+  }
+  std::optional<std::string> frame = os::Decode<std::string>(received_);
+  if (frame.has_value()) received_.erase(0, sizeof(uint32_t) + frame->size());
+  return frame;
+}
+
+}  // namespace weft::transport

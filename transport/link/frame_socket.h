@@ -1,0 +1,56 @@
+#ifndef WEFT_TRANSPORT_LINK_FRAME_SOCKET_H_
+#define WEFT_TRANSPORT_LINK_FRAME_SOCKET_H_
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "transport/loop.h"
+#include "transport/os/address.h"
+#include "transport/os/fd.h"
+
+namespace weft::transport {
+
+// A non-blocking TCP connection that carries length-prefixed frames. Belongs to one progress loop,
+// which must outlive it.
+class FrameSocket {
+ public:
+  // Connecting goes on in the background, and frames may be sent meanwhile.
+  static absl::StatusOr<std::unique_ptr<FrameSocket>> Dial(Loop& loop, const os::Address& address);
+  FrameSocket(Loop& loop, os::Fd fd);
+  ~FrameSocket() { loop_.Unwatch(fd_.get()); }
+
+  // `watcher` must call Pump when told.
+  void SetWatcher(Loop::Watcher* watcher);
+  // Never fails: a broken connection shows when it is read, after what the peer sent before it.
+  void Send(std::string_view frame);
+  // Writes what is queued and reads what has come.
+  void Pump();
+  // The next whole frame. One longer than `max_bytes` breaks the connection.
+  std::optional<std::string> Take(size_t max_bytes);
+
+  int fd() const { return fd_.get(); }
+  bool open() const { return error_ == 0; }
+  // The errno that ended it. A plain close is ECONNRESET.
+  int error() const { return error_; }
+
+ private:
+  void Write();
+  void Rewatch();
+
+  Loop& loop_;
+  const os::Fd fd_;
+  Loop::Watcher* watcher_ = nullptr;
+  bool watching_output_ = false;
+  std::string unsent_;
+  std::string received_;
+  int write_error_ = 0;
+  int error_ = 0;
+};
+
+}  // namespace weft::transport
+
+#endif  // WEFT_TRANSPORT_LINK_FRAME_SOCKET_H_

@@ -1,0 +1,45 @@
+#include "transport/link/listen_handle.h"
+
+#include "absl/strings/str_cat.h"
+#include "transport/os/codec.h"
+#include "transport/os/process.h"
+#include "transport/os/status.h"
+
+namespace weft::transport {
+
+static_assert(sizeof(ListenHandle) <= kMaxHandleBytes);
+
+absl::Status Preamble::Check() const {
+  if (magic != Preamble().magic)
+    return absl::InvalidArgumentError("it does not speak Weft's protocol");
+  if (newest >= kOldestWireVersion && oldest <= kWireVersion) return absl::OkStatus();
+  return absl::UnimplementedError(
+      absl::StrCat("wire protocol versions ", oldest, "-", newest, " and ", kOldestWireVersion, "-",
+                   kWireVersion, " do not overlap; run the same Weft release on both ends"));
+}
+
+Credentials Credentials::Random() {
+  return {os::RandomWord(), {os::RandomWord(), os::RandomWord()}};
+}
+
+bool Credentials::Matches(const Credentials& other) const {
+  return ((incarnation ^ other.incarnation) | (secret[0] ^ other.secret[0]) |
+          (secret[1] ^ other.secret[1])) == 0;
+}
+
+absl::StatusOr<ListenHandle> ListenHandle::Parse(std::string_view bytes) {
+  const auto preamble = os::Decode<Preamble>(bytes);
+  if (preamble.has_value() && absl::IsUnimplemented(preamble->Check())) return preamble->Check();
+  const auto handle = os::Decode<ListenHandle>(bytes);
+  if (!handle.has_value() || !handle->preamble.Check().ok() ||
+      (handle->address.version != 4 && handle->address.version != 6)) {
+    return absl::DataLossError("its listen handle is not one of Weft's");
+  }
+  return *handle;
+}
+
+std::string ListenHandle::UnixAddress() const {
+  return absl::StrCat("@weft-", absl::Hex(credentials.incarnation));
+}
+
+}  // namespace weft::transport

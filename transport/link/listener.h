@@ -1,0 +1,75 @@
+#ifndef WEFT_TRANSPORT_LINK_LISTENER_H_
+#define WEFT_TRANSPORT_LINK_LISTENER_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "transport/link/frame_socket.h"
+#include "transport/link/frames.h"
+#include "transport/link/listen_handle.h"
+#include "transport/loop.h"
+#include "transport/os/fd.h"
+
+namespace weft::transport {
+
+// A port's listening sockets. It lets through only callers that hold the handle, and keeps each
+// until its seat is expected. Belongs to one progress loop, which must outlive it.
+class Listener final : private Loop::Watcher {
+ public:
+  // Takes a caller's socket, or leaves it to refuse the caller.
+  using Taker = std::function<void(std::unique_ptr<FrameSocket>& socket, uint64_t caller)>;
+
+  // A mapped lane that a peer has offered.
+  struct MappedOffer {
+    os::Fd socket;
+    os::Fd memfd;
+  };
+
+  static absl::StatusOr<std::unique_ptr<Listener>> Open(Loop& loop, os::Address address,
+                                                        bool mapped_lanes);
+  ~Listener() override { loop_.Unwatch(tcp_.get()); }
+
+  const ListenHandle& handle() const { return handle_; }
+
+  // Gives `taker` every call for this seat, a waiting one too. An empty one ends that.
+  void Expect(uint32_t seat, Taker taker);
+  void Tick();
+
+  // Nothing if the peer is not on this host, or takes no mapped lanes.
+  static absl::StatusOr<std::optional<MappedOffer>> OfferMapped(const ListenHandle& peer,
+                                                                uint32_t seat, size_t bytes);
+  // Only after the peer has said, on its control link, that it made an offer.
+  absl::StatusOr<MappedOffer> TakeMapped(uint32_t seat);
+
+ private:
+  struct Caller {
+    std::unique_ptr<FrameSocket> socket;
+    std::optional<Hello> hello;  // Once it has been checked.
+    int ticks = 0;
+  };
+
+  explicit Listener(Loop& loop) : loop_(loop) {}
+
+  void OnReady(int fd) override;
+  void AcceptCallers();
+  // Returns whether to keep the caller.
+  bool Hear(Caller& caller);
+
+  Loop& loop_;
+  ListenHandle handle_;
+  os::Fd tcp_;
+  os::Fd unix_;
+  std::map<int, Caller> callers_;
+  std::map<uint32_t, Taker> takers_;
+  std::vector<os::Fd> unix_callers_;  // Accepted before their offer was sent.
+  std::map<uint32_t, MappedOffer> offers_;
+};
+
+}  // namespace weft::transport
+
+#endif  // WEFT_TRANSPORT_LINK_LISTENER_H_

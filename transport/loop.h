@@ -1,0 +1,99 @@
+#ifndef WEFT_TRANSPORT_LOOP_H_
+#define WEFT_TRANSPORT_LOOP_H_
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "transport/os/clock.h"
+#include "transport/os/fd.h"
+#include "transport/task.h"
+
+namespace weft::transport {
+
+// A progress loop. Its lock guards every task on it and all that they own; unless noted, methods
+// need it held (`std::scoped_lock lock(loop)`).
+//
+// One thread at a time drives the loop: it polls the tasks, spins briefly after activity, then
+// sleeps. A caller that blocks drives it itself, which saves two thread hand-offs. The loop's own
+// thread stands by meanwhile, and takes over a millisecond after the last caller has left.
+class Loop {
+ public:
+  class Watcher {
+   public:
+    virtual ~Watcher() = default;
+    // May unwatch and destroy anything, itself included.
+    virtual void OnReady(int fd) = 0;
+  };
+
+  static constexpr Nanos kNever = std::numeric_limits<Nanos>::max();
+
+  // Creating and destroying are done without the lock.
+  static absl::StatusOr<std::unique_ptr<Loop>> Start();
+  ~Loop();
+
+  void lock();                        // NOLINT(readability-identifier-naming)
+  void unlock() { mutex_.unlock(); }  // NOLINT(readability-identifier-naming)
+
+  // Tasks run in the order added. Both may be called from a task.
+  void Add(Task* task);
+  void Remove(Task* task);
+
+  // Level-triggered, for input and optionally output. Watching again changes the events.
+  absl::Status Watch(int fd, Watcher* watcher, bool output = false);
+  void Unwatch(int fd);
+
+  // Runs the loop until `done()` or the deadline, and returns `done()`. Lets go of the lock at
+  // times. Not from a task.
+  bool Drive(absl::FunctionRef<bool()> done, Nanos deadline = kNever);
+  // Call after changing a task from outside the loop, unless Drive follows.
+  void Kick();
+
+ private:
+  Loop() = default;
+
+  void ThreadMain();
+  void StandBy();
+  void Run(absl::FunctionRef<bool()> done, Nanos deadline, const os::Fd& bell);
+  bool PollTasks();
+  bool PollSlowly(Nanos now);
+  void Yield(Nanos now);
+  void Sleep(Nanos until, const os::Fd& bell);
+
+  std::mutex mutex_;
+  std::atomic<int> contenders_{0};
+  std::vector<Task*> tasks_;        // Null where one was removed.
+  std::vector<Watcher*> watchers_;  // By descriptor.
+  os::Fd epoll_;
+  Nanos next_sockets_ = 0;
+  Nanos next_tick_ = 0;
+  uint32_t passes_ = 0;
+  Nanos spin_ = 0;
+  bool crowded_ = false;  // The last yield ran another thread.
+
+  // Callers. While one drives, the others wait for `changed_`.
+  std::atomic<uint64_t> visits_{0};  // Odd while a caller drives.
+  int waiters_ = 0;
+  std::condition_variable_any changed_;
+  os::Fd caller_bell_;
+  bool caller_asleep_ = false;
+
+  // The loop's own thread.
+  enum class ThreadState : uint8_t { kRunning, kAsleep, kStandingBy, kParked };
+  ThreadState thread_state_ = ThreadState::kRunning;
+  os::Fd thread_bell_;
+  bool kicked_ = false;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace weft::transport
+
+#endif  // WEFT_TRANSPORT_LOOP_H_

@@ -1,0 +1,139 @@
+#include "transport/mapped_channel.h"
+
+#include <utility>
+
+#include "transport/os/codec.h"
+#include "transport/os/status.h"
+#include "transport/os/unix_socket.h"
+
+namespace weft::transport {
+namespace {
+
+// The memfd holds a page with both sides, then the dialling end's send rings, then the other's.
+constexpr size_t kHeaderBytes = 4096;
+
+// A packet is an allocation's id: with a descriptor to map it, without one to unmap it.
+constexpr uint64_t kWakeUp = 0;
+
+bool Send(const os::Fd& socket, uint64_t id, const os::Fd* memfd = nullptr) {
+  return os::SendPacket(socket, os::Encode(id), memfd).value_or(false);
+}
+
+}  // namespace
+
+size_t MappedChannel::MemoryBytes(const Geometry& geometry) {
+  return kHeaderBytes + geometry.send_bytes() + geometry.receive_bytes();
+}
+
+absl::StatusOr<std::unique_ptr<MappedChannel>> MappedChannel::Create(Loop& loop, os::Fd socket,
+                                                                     const os::Fd& memfd,
+                                                                     const Geometry& geometry,
+                                                                     bool dialled) {
+  WEFT_ASSIGN_OR_RETURN(os::Mapping memory, os::Mapping::Shared(memfd));
+  if (memory.size() != MemoryBytes(geometry)) {
+    return absl::DataLossError("its shared memory has the wrong size");
+  }
+  std::unique_ptr<MappedChannel> channel(
+      new MappedChannel(loop, std::move(socket), std::move(memory), geometry, dialled));
+  WEFT_RETURN_IF_ERROR(loop.Watch(channel->socket_.get(), channel.get()));
+  return channel;
+}
+
+MappedChannel::MappedChannel(Loop& loop, os::Fd socket, os::Mapping memory,
+                             const Geometry& geometry, bool dialled)
+    : Channel(metrics::LaneKind::kMapped, geometry,
+              memory.data() + kHeaderBytes + (dialled ? 0 : geometry.receive_bytes()),
+              memory.data() + kHeaderBytes + (dialled ? geometry.send_bytes() : 0)),
+      loop_(loop),
+      socket_(std::move(socket)),
+      memory_(std::move(memory)),
+      mine_(reinterpret_cast<Side*>(memory_.data())[dialled ? 0 : 1]),
+      theirs_(reinterpret_cast<Side*>(memory_.data())[dialled ? 1 : 0]) {}
+
+MappedChannel::~MappedChannel() {
+  mine_.closed.store(1);
+  loop_.Unwatch(socket_.get());
+}
+
+void MappedChannel::Publish() {
+  for (int stream = 0; stream < kStreams; ++stream) {
+    in_[stream].told = in_[stream].released;
+    mine_.released[stream].store(in_[stream].released, std::memory_order_release);
+    mine_.committed[stream].store(out_[stream].committed, std::memory_order_release);
+  }
+  dirty_ = owes_credit_ = false;
+  // Pairs with PrepareSleep: either the peer sees these marks, or this end sees that it sleeps.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (theirs_.asleep.load(std::memory_order_relaxed) != 0 && theirs_.asleep.exchange(0) != 0) {
+    Send(socket_, kWakeUp);  // A full socket wakes it too.
+  }
+}
+
+void MappedChannel::PrepareSleep() {
+  mine_.asleep.store(1, std::memory_order_relaxed);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+}
+
+void MappedChannel::Refresh() {
+  for (int stream = 0; stream < kStreams; ++stream) {
+    in_[stream].arrived = theirs_.committed[stream].load(std::memory_order_acquire);
+    out_[stream].reusable = theirs_.released[stream].load(std::memory_order_acquire);
+  }
+}
+
+SharedBuffer MappedChannel::Lend(const Allocation& allocation, const std::byte* data) {
+  if (!lent_.contains(allocation.id)) {
+    if (!Send(socket_, allocation.id, &allocation.memfd)) return {};
+    lent_.insert(allocation.id);
+  }
+  return {allocation.id, static_cast<uint64_t>(data - allocation.mapping.data())};
+}
+
+void MappedChannel::Forget(uint64_t id) {
+  if (lent_.erase(id) != 0 && !Send(socket_, id)) forgotten_.push_back(id);
+}
+
+void MappedChannel::Tick() {
+  std::erase_if(forgotten_, [&](uint64_t id) { return Send(socket_, id); });
+}
+
+std::byte* MappedChannel::Borrow(SharedBuffer buffer, size_t bytes) {
+  auto found = borrowed_.find(buffer.id);
+  if (found == borrowed_.end()) {
+    OnReady(socket_.get());  // The descriptor was sent before the record that names it.
+    found = borrowed_.find(buffer.id);
+  }
+  if (found == borrowed_.end() || buffer.offset > found->second.size() ||
+      bytes > found->second.size() - buffer.offset) {
+    if (!Revoked()) Fail(absl::DataLossError("it named memory that it has not shared"));
+    return nullptr;
+  }
+  return found->second.data() + buffer.offset;
+}
+
+bool MappedChannel::Revoked() const {
+  std::atomic_thread_fence(std::memory_order_acquire);  // After the reads that this vouches for.
+  return theirs_.closed.load(std::memory_order_relaxed) != 0;
+}
+
+void MappedChannel::OnReady(int /*fd*/) {
+  while (true) {
+    auto packet = os::ReceivePacket(socket_);
+    if (!packet.ok()) {
+      // A closed socket proves nothing: the control link says whether the peer died or finished.
+      if (!absl::IsUnavailable(packet.status())) Fail(packet.status());
+      return loop_.Unwatch(socket_.get());
+    }
+    if (!packet->has_value()) return;
+    const uint64_t id = os::Decode<uint64_t>((*packet)->bytes).value_or(kWakeUp);
+    if (!(*packet)->fd.valid()) {
+      borrowed_.erase(id);
+    } else if (auto mapping = os::Mapping::Shared((*packet)->fd); mapping.ok()) {
+      borrowed_.emplace(id, *std::move(mapping));
+    } else {
+      Fail(mapping.status());
+    }
+  }
+}
+
+}  // namespace weft::transport

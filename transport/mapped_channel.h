@@ -1,0 +1,72 @@
+#ifndef WEFT_TRANSPORT_MAPPED_CHANNEL_H_
+#define WEFT_TRANSPORT_MAPPED_CHANNEL_H_
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "transport/channel.h"
+#include "transport/loop.h"
+#include "transport/os/fd.h"
+#include "transport/os/memory.h"
+
+namespace weft::transport {
+
+// A channel to a peer on the same host. The rings are in a memfd that both map. A Unix socket
+// carries the descriptors of lent allocations, and wakes a peer that sleeps.
+class MappedChannel final : public Channel, private Loop::Watcher {
+ public:
+  // The size of the memfd, which the dialling end makes.
+  static size_t MemoryBytes(const Geometry& geometry);
+
+  // `loop` must outlive the channel.
+  static absl::StatusOr<std::unique_ptr<MappedChannel>> Create(Loop& loop, os::Fd socket,
+                                                               const os::Fd& memfd,
+                                                               const Geometry& geometry,
+                                                               bool dialled);
+  // Takes back all that was lent.
+  ~MappedChannel() override;
+
+  SharedBuffer Lend(const Allocation& allocation, const std::byte* data) override;
+  void Forget(uint64_t id) override;
+  std::byte* Borrow(SharedBuffer buffer, size_t bytes) override;
+  bool Revoked() const override;
+
+  // Asks the peer to ring when it next publishes anything.
+  void PrepareSleep();
+  void Tick();
+
+ private:
+  // What one end publishes. Each line has one writer, except that a ringer clears `asleep`.
+  struct Side {
+    alignas(128) std::array<std::atomic<uint64_t>, kStreams> committed;
+    std::array<std::atomic<uint64_t>, kStreams> released;
+    alignas(128) std::atomic<uint32_t> asleep;
+    std::atomic<uint32_t> closed;
+  };
+
+  MappedChannel(Loop& loop, os::Fd socket, os::Mapping memory, const Geometry& geometry,
+                bool dialled);
+
+  void Publish() override;
+  void Refresh() override;
+  void OnReady(int fd) override;
+
+  Loop& loop_;
+  const os::Fd socket_;
+  const os::Mapping memory_;
+  Side& mine_;
+  Side& theirs_;
+  std::set<uint64_t> lent_;
+  std::vector<uint64_t> forgotten_;  // The socket was full.
+  std::map<uint64_t, os::Mapping> borrowed_;
+};
+
+}  // namespace weft::transport
+
+#endif  // WEFT_TRANSPORT_MAPPED_CHANNEL_H_

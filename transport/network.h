@@ -1,0 +1,103 @@
+// What the engines see of the world: a clock, and ports that connect to peers. Production and the
+// simulation each implement it. Everything here belongs to one progress loop, and nothing blocks.
+#ifndef WEFT_TRANSPORT_NETWORK_H_
+#define WEFT_TRANSPORT_NETWORK_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "transport/channel.h"
+#include "transport/contact.h"
+#include "transport/fabric_channel.h"
+#include "transport/lane.h"
+#include "transport/os/clock.h"
+
+namespace weft::transport {
+
+// A control link and a channel to one peer. Destroy it before its port.
+class Connection {
+ public:
+  virtual ~Connection() = default;
+
+  // Null until a message has crossed the lane both ways; from then on it stays.
+  Channel* channel() const { return channel_; }
+  // The same channel if it runs over the fabric, for direct writes.
+  FabricChannel* fabric_channel() const {
+    const bool fabric = channel_ != nullptr && channel_->kind() == metrics::LaneKind::kFabric;
+    return fabric ? static_cast<FabricChannel*>(channel_) : nullptr;
+  }
+
+  // Control messages are reliable and ordered, and may be sent before the link is up.
+  virtual void Send(std::string_view message) = 0;
+  virtual std::optional<std::string> Receive() = 0;
+
+  // Not OK once the peer is dead (kUnavailable), incompatible (kUnimplemented), breaks the protocol
+  // (kDataLoss) or something local failed. The text reads on from the peer's name: "rank 3: ...".
+  // Receive what is left before acting on it. Connecting has no timeout of its own.
+  virtual absl::Status status() const = 0;
+  // What connecting still waits for, for the message of a timeout.
+  virtual std::string Pending() const = 0;
+  // For how long the peer has sent no heartbeat, or has not answered on the lane.
+  virtual int silent_ticks() const = 0;
+  // The peer has finished: stop talking to it. What has arrived stays readable.
+  virtual void HangUp() = 0;
+
+ protected:
+  Channel* channel_ = nullptr;
+};
+
+// A listener and a fabric endpoint, for one group, lease or NCCL connection. Each peer has a *seat*
+// with staging rings of its own; a seat is used once. Destroying the port is the only way to make
+// the provider let go of memory with writes in flight.
+class Port {
+ public:
+  static constexpr int kMaxSeats = 1 << (32 - Lane::kNoticeBits);
+
+  virtual ~Port() = default;
+
+  // It has keys once provisioned.
+  virtual const Contact& contact() const = 0;
+  // Opens the endpoint and registers the rings. Once, before the rest.
+  virtual absl::Status Provision(int seats, const Geometry& geometry) = 0;
+
+  // One end dials and the other accepts, in either order. `seat` is the peer's seat here, and
+  // `seat_there` this end's at the peer. `keys` are the peer's, or empty.
+  virtual std::unique_ptr<Connection> Dial(int seat, const Contact& peer, int seat_there) = 0;
+  virtual std::unique_ptr<Connection> Accept(int seat, std::string_view keys) = 0;
+
+  // Registers memory as a source and a target of direct writes. Destroy a region either when no
+  // write uses it, or straight after the port and with the loop's lock still held.
+  virtual absl::StatusOr<std::unique_ptr<Region>> Register(std::span<std::byte> memory) = 0;
+
+  // Changes whenever one of its connections gets a control message, a channel or an error.
+  uint64_t events() const { return events_; }
+
+ protected:
+  uint64_t events_ = 0;
+};
+
+struct PortOptions {
+  bool mapped_lanes = false;
+  size_t device = 0;  // An index into Discovery::devices.
+};
+
+class Network {
+ public:
+  virtual ~Network() = default;
+
+  virtual Nanos Now() const = 0;
+  // The speed of the first device, or a guess.
+  virtual uint32_t link_mbps() const = 0;
+  // The port is polled from then on, and must not outlive the network.
+  virtual absl::StatusOr<std::unique_ptr<Port>> OpenPort(const PortOptions& options) = 0;
+};
+
+}  // namespace weft::transport
+
+#endif  // WEFT_TRANSPORT_NETWORK_H_

@@ -18,15 +18,20 @@ cc_library(
 
 cc_library(
     name = "communicator",
+    srcs = ["communicator.cc"],
     hdrs = ["communicator.h"],
     deps = [
         ":group_options",
         ":request",
+        "//collnet/engine:group",
+        "//collnet/plan:staging",
         "//metrics:signature",
         "//third_party:absl",
         "//transport:contact",
         "//transport:host",
+        "//transport:worker",
         "//transport/os:clock",
+        "//transport/os:status",
     ],
 )
 
@@ -62,6 +67,16 @@ cc_test(
     deps = [
         ":settings",
         ":units",
+        "//third_party:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "communicator_test",
+    size = "medium",
+    srcs = ["communicator_test.cc"],
+    deps = [
+        ":communicator",
         "//third_party:gtest_main",
     ],
 )

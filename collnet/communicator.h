@@ -13,10 +13,6 @@
 #include "transport/host.h"
 #include "transport/os/clock.h"
 
-namespace weft::transport {
-class Port;
-}  // namespace weft::transport
-
 namespace weft::collnet {
 
 class Group;
@@ -76,10 +72,9 @@ class Communicator {
   void Close();
 
  private:
-  Communicator(std::shared_ptr<transport::Worker> worker, const CommunicatorOptions& options);
+  explicit Communicator(std::shared_ptr<transport::Worker> worker);
 
   const std::shared_ptr<transport::Worker> worker_;
-  const CommunicatorOptions options_;
   transport::Contact contact_;
   std::unique_ptr<Group> group_;
 };

@@ -1,0 +1,159 @@
+// Ranks as threads, over real libfabric and real mapped lanes.
+#include "collnet/communicator.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <numeric>
+#include <span>
+#include <thread>
+#include <vector>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace weft::collnet {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+constexpr Signature Sum(uint64_t count) {
+  return {.kind = Kind::kAllreduce, .type = DataType::kInt32, .count = count};
+}
+
+int32_t Value(int rank, size_t index) { return static_cast<int32_t>(index % 65521) * (rank + 1); }
+
+// The parameter says whether lanes are mapped.
+class CommunicatorTest : public testing::TestWithParam<bool> {
+ protected:
+  // `order` lists the ranks as their contacts are handed round. With it, no keys are.
+  void Run(int size, const std::function<void(int rank, Communicator&)>& body,
+           const std::vector<int>& order = {}) {
+    auto host = transport::Host::Create({.discovery = {.interfaces = "lo"}, .threads = size});
+    ASSERT_TRUE(host.ok()) << host.status();
+    std::vector<std::unique_ptr<Communicator>> ranks;
+    for (int rank = 0; rank < size; ++rank) {
+      auto communicator = Communicator::Listen(
+          **host, {.size = order.empty() ? size : 0, .mapped_lanes = GetParam()});
+      ASSERT_TRUE(communicator.ok()) << communicator.status();
+      ranks.push_back(*std::move(communicator));
+    }
+    std::vector<transport::Contact> members(size);
+    for (int i = 0; i < size; ++i) members[i] = ranks[order.empty() ? i : order[i]]->contact();
+    std::vector<std::jthread> threads;
+    threads.reserve(size);
+    for (int rank = 0; rank < size; ++rank) {
+      threads.emplace_back([&, rank] {
+        const absl::Status status = ranks[rank]->Connect({.rank = rank, .members = members});
+        EXPECT_TRUE(status.ok()) << status;
+        if (status.ok()) body(rank, *ranks[rank]);
+        ranks[rank].reset();
+      });
+    }
+  }
+
+  static void CheckSum(Communicator& communicator, int rank, int size, std::span<int32_t> in,
+                       std::span<int32_t> out) {
+    for (size_t i = 0; i < in.size(); ++i) in[i] = Value(rank, i);
+    ASSERT_EQ(communicator.Run(Sum(in.size()), in.data(), out.data()), absl::OkStatus());
+    for (size_t i = 0; i < out.size(); ++i)
+      ASSERT_EQ(out[i], Value(0, i) * size * (size + 1) / 2) << i;
+  }
+};
+
+TEST_P(CommunicatorTest, SumsAnySizeOnAnyNumberOfRanks) {
+  for (const int size : {1, 2, 3, 5}) {
+    Run(size, [&](int rank, Communicator& communicator) {
+      for (const size_t count : {0, 1, 1000, 16385, 3000001}) {
+        std::vector<int32_t> in(count);
+        std::vector<int32_t> out(count);
+        CheckSum(communicator, rank, size, in, out);
+        CheckSum(communicator, rank, size, in, in);
+      }
+    });
+  }
+}
+
+TEST_P(CommunicatorTest, LentAndPlainBuffersMixInEveryCollective) {
+  constexpr int kSize = 3;
+  constexpr size_t kCount = 300000;
+  Run(kSize, [&](int rank, Communicator& communicator) {
+    for (int round = 0; round < 3; ++round) {
+      std::vector<int32_t> plain(kSize * kCount);
+      void* shared = *communicator.Allocate(plain.size() * sizeof(int32_t));
+      int32_t* all = rank == round ? plain.data() : static_cast<int32_t*>(shared);
+      CheckSum(communicator, rank, kSize, {all, kCount},
+               {static_cast<int32_t*>(shared) + kCount, kCount});
+      CheckSum(communicator, rank, kSize, {all, kCount}, {all, kCount});
+
+      int32_t* own = all + rank * kCount;
+      Signature signature = Sum(kCount);
+      std::fill_n(own, kCount, rank + 1);
+      signature.kind = Kind::kAllgather;
+      ASSERT_EQ(communicator.Run(signature, own, all), absl::OkStatus());
+      signature.kind = Kind::kReduceScatter;
+      ASSERT_EQ(communicator.Run(signature, all, own), absl::OkStatus());
+      EXPECT_EQ(std::count(own, own + kCount, kSize * (rank + 1)), kCount);
+      signature.kind = Kind::kBroadcast;
+      signature.root = 1;
+      ASSERT_EQ(communicator.Run(signature, own, own), absl::OkStatus());
+      EXPECT_EQ(std::count(own, own + kCount, kSize * 2), kCount);
+      EXPECT_EQ(communicator.Free(shared), absl::OkStatus());
+    }
+  });
+}
+
+TEST_P(CommunicatorTest, ConnectsFromHandlesAloneInAnyOrder) {
+  Run(3,
+      [&](int rank, Communicator& communicator) {
+        std::vector<int32_t> all(3);
+        ASSERT_EQ(communicator.Run({.kind = Kind::kAllgather, .type = DataType::kInt32, .count = 1},
+                                   &rank, all.data()),
+                  absl::OkStatus());
+        EXPECT_THAT(all, testing::ElementsAre(0, 1, 2));
+      },
+      {2, 0, 1});
+}
+
+TEST_P(CommunicatorTest, RequestsFinishWithNoHelpFromTheCaller) {
+  Run(3, [&](int rank, Communicator& communicator) {
+    std::vector<Request> requests(100);
+    std::vector<int32_t> data(requests.size() * 5000, rank);
+    for (size_t i = 0; i < requests.size(); ++i) {
+      ASSERT_EQ(communicator.Start(Sum(5000), &data[i * 5000], &data[i * 5000], requests[i]),
+                absl::OkStatus());
+    }
+    while (!requests.back().done()) std::this_thread::yield();
+    for (const Request& request : requests) EXPECT_EQ(request.status(), absl::OkStatus());
+    EXPECT_EQ(std::ranges::count(data, 3), data.size());
+  });
+}
+
+TEST_P(CommunicatorTest, ARankThatLeavesEarlyIsNamed) {
+  Run(3, [&](int rank, Communicator& communicator) {
+    EXPECT_EQ(communicator.Run({}, nullptr, nullptr), absl::OkStatus());
+    if (rank == 2) return;
+    EXPECT_THAT(communicator.Run({}, nullptr, nullptr).ToString(),
+                AllOf(HasSubstr("UNAVAILABLE"), HasSubstr("rank 2 left after 1 collectives")));
+  });
+}
+
+TEST_P(CommunicatorTest, ABufferInUseIsNotFreed) {
+  Run(2, [&](int rank, Communicator& communicator) {
+    void* buffer = *communicator.Allocate(1 << 20);
+    Request request;
+    ASSERT_EQ(communicator.Start(Sum(1 << 18), buffer, buffer, request), absl::OkStatus());
+    if (const absl::Status freed = communicator.Free(buffer); !freed.ok() || !request.done()) {
+      EXPECT_THAT(freed.ToString(), HasSubstr("unfinished request")) << rank;
+    }
+    EXPECT_EQ(communicator.Wait(request), absl::OkStatus());
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(Lanes, CommunicatorTest, testing::Bool(),
+                         [](const auto& lanes) { return lanes.param ? "Mapped" : "Fabric"; });
+
+}  // namespace
+}  // namespace weft::collnet

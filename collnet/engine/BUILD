@@ -1,0 +1,162 @@
+package(default_visibility = ["//:collnet_and_above"])
+
+cc_library(
+    name = "backlog",
+    srcs = ["backlog.cc"],
+    hdrs = ["backlog.h"],
+    deps = [
+        ":piece",
+        "//collnet:request",
+        "//collnet/plan",
+        "//metrics:group_observer",
+        "//metrics:signature",
+        "//third_party:absl",
+        "//transport:queue",
+        "//transport:shared_heap",
+        "//transport/os:clock",
+        "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "group",
+    srcs = ["group.cc"],
+    hdrs = ["group.h"],
+    deps = [
+        ":backlog",
+        ":leader",
+        ":mesh",
+        ":messages",
+        ":pipeline",
+        ":reducer_links",
+        "//collnet:group_options",
+        "//collnet:request",
+        "//collnet/plan:staging",
+        "//metrics:log",
+        "//third_party:absl",
+        "//transport:network",
+        "//transport:shared_heap",
+        "//transport:task",
+        "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "leader",
+    srcs = ["leader.cc"],
+    hdrs = ["leader.h"],
+    deps = [
+        ":messages",
+        "//collnet:group_options",
+        "//collnet/plan:epoch",
+        "//collnet/plan:shares",
+    ],
+)
+
+cc_library(
+    name = "mesh",
+    srcs = ["mesh.cc"],
+    hdrs = ["mesh.h"],
+    deps = [
+        ":messages",
+        "//metrics:group_observer",
+        "//third_party:absl",
+        "//transport:contact",
+        "//transport:network",
+        "//transport:task",
+        "//transport/os:codec",
+    ],
+)
+
+cc_library(
+    name = "messages",
+    hdrs = ["messages.h"],
+    deps = [
+        "//collnet:group_options",
+        "//collnet/plan:epoch",
+        "//metrics:group_observer",
+        "//metrics:signature",
+        "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "owner",
+    srcs = ["owner.cc"],
+    hdrs = ["owner.h"],
+    deps = [
+        ":piece",
+        "//collnet/kernels:reduce",
+        "//collnet/plan",
+        "//collnet/plan:staging",
+        "//transport:channel",
+    ],
+)
+
+cc_library(
+    name = "piece",
+    hdrs = ["piece.h"],
+    deps = [
+        "//metrics:signature",
+        "//transport:shared_heap",
+    ],
+)
+
+cc_library(
+    name = "pipeline",
+    srcs = ["pipeline.cc"],
+    hdrs = ["pipeline.h"],
+    deps = [
+        ":backlog",
+        ":owner",
+        ":piece",
+        ":window",
+        "//collnet/plan",
+        "//metrics:group_observer",
+        "//transport:channel",
+        "//transport:network",
+        "//transport:queue",
+        "//transport:shared_heap",
+    ],
+)
+
+cc_library(
+    name = "reducer_links",
+    srcs = ["reducer_links.cc"],
+    hdrs = ["reducer_links.h"],
+    deps = [
+        ":messages",
+        ":pipeline",
+        "//collnet/plan:staging",
+        "//metrics:group_observer",
+        "//third_party:absl",
+        "//transport:network",
+        "//transport:task",
+        "//transport/os:codec",
+        "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "window",
+    srcs = ["window.cc"],
+    hdrs = ["window.h"],
+    deps = ["//transport/os:clock"],
+)
+
+cc_library(
+    name = "lease",
+    srcs = ["lease.cc"],
+    hdrs = ["lease.h"],
+    deps = [
+        ":messages",
+        ":owner",
+        "//collnet/plan:staging",
+        "//metrics:group_observer",
+        "//third_party:absl",
+        "//transport:network",
+        "//transport:task",
+        "//transport/os:codec",
+        "//transport/os:status",
+    ],
+)

@@ -1,0 +1,106 @@
+#ifndef WEFT_COLLNET_ENGINE_GROUP_H_
+#define WEFT_COLLNET_ENGINE_GROUP_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "collnet/engine/backlog.h"
+#include "collnet/engine/leader.h"
+#include "collnet/engine/mesh.h"
+#include "collnet/engine/messages.h"
+#include "collnet/engine/pipeline.h"
+#include "collnet/engine/reducer_links.h"
+#include "collnet/group_options.h"
+#include "collnet/plan/staging.h"
+#include "collnet/request.h"
+#include "transport/network.h"
+#include "transport/shared_heap.h"
+#include "transport/task.h"
+
+namespace weft::collnet {
+
+// One rank of a group: it connects, follows rank 0 from epoch to epoch, runs the pipeline, and
+// turns whatever goes wrong into one error for all. Nothing blocks. Belongs to one progress loop,
+// or to the simulation, which must poll it after its network.
+class Group final : public transport::Task {
+ public:
+  // `port` is of `network`, which must outlive the group. It has been provisioned for `staging` and
+  // the number of members, unless its contact has no keys.
+  Group(transport::Network& network, std::unique_ptr<transport::Port> port, Nanos peer_timeout);
+  ~Group() override { Abort("its communicator was destroyed"); }
+
+  // Starts connecting. Afterwards either connected() or !status().ok() comes to hold.
+  void Connect(GroupOptions options, Staging staging);
+  bool connected() const { return connected_; }
+  // The first error.
+  const absl::Status& status() const { return status_; }
+
+  // As on Communicator.
+  absl::Status Begin(const Signature& signature);
+  absl::Status Feed(const Range& range, Request& request);
+  absl::StatusOr<void*> Allocate(size_t bytes) { return heap_.Allocate(bytes); }
+  absl::Status Free(void* pointer);
+  void OfferReducers(ReducerNews news);
+  void Abort(std::string_view reason);
+
+  // To leave cleanly, poll until Drain returns true or patience ends, then Close.
+  bool Drain();
+  void Close();
+
+  bool Poll() override;
+  void Tick() override;
+
+ private:
+  absl::Status Open(GroupOptions& options, Staging staging);
+  void Control();
+  void Lead();
+  void Handle(int member, Message& message);
+  void HandleWaiting(int rank, const Waiting& waiting);
+  void HandleGoodbye(int member, const Goodbye& goodbye);
+  void HandleCommit(Commit& commit);
+  void AnswerProposal();
+  void TellLeader(Message message);
+  void CheckDepartures();
+  void Probe(int stalled_ticks);
+  void Report();
+  // Records the first failure. Settle acts on it, once no caller up the stack uses the connections.
+  void Raise(std::optional<Failure> failure);
+  void Settle();
+  void Disconnect(absl::Status status);
+
+  transport::Network& network_;
+  const int timeout_ticks_;
+  std::unique_ptr<transport::Port> port_;  // Until the mesh takes it.
+  int rank_ = 0;
+  Staging staging_;
+  bool requires_reducers_ = false;
+  int connect_ticks_left_ = 0;
+  metrics::GroupObserver ignorer_;
+  metrics::GroupObserver* observer_ = &ignorer_;
+
+  transport::SharedHeap heap_;
+  std::optional<Backlog> backlog_;
+  std::unique_ptr<Mesh> mesh_;
+  std::optional<ReducerLinks> reducers_;
+  std::optional<Pipeline> pipeline_;
+  std::optional<Leader> leader_;
+
+  uint64_t events_seen_ = 0;
+  bool attention_ = false;  // Run Control even without an event.
+  bool owes_reached_ = false;
+  bool one_host_ = false;
+  bool connected_ = false;
+  // The first collective that a rank which has left took no part in, and that rank.
+  uint64_t abandoned_from_ = UINT64_MAX;
+  int abandoned_by_ = 0;
+  std::optional<Failure> failure_;
+  absl::Status status_;
+};
+
+}  // namespace weft::collnet
+
+#endif  // WEFT_COLLNET_ENGINE_GROUP_H_

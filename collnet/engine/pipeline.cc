@@ -1,0 +1,391 @@
+#include "collnet/engine/pipeline.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace weft::collnet {
+namespace {
+
+using transport::Channel;
+
+// A stage hands over after this much, so that its data is still in cache for the next one.
+constexpr size_t kBytesPerTurn = 128 << 10;
+constexpr size_t kLeastChunkCost = 1 << 10;
+// Less is quicker to copy than to lend.
+constexpr uint32_t kMinLoanBytes = 4 << 10;
+// A result this large leaves the cache before anyone reads it.
+constexpr uint64_t kStreamingBytes = 8 << 20;
+
+size_t Cost(const Chunk& chunk) { return std::max<size_t>(chunk.bytes, kLeastChunkCost); }
+size_t Footprint(const Chunk& chunk) {
+  return Channel::Footprint(sizeof(PieceHeader) + chunk.bytes);
+}
+
+// Room for a piece in any of its forms.
+std::byte* ReserveAny(Channel& channel, int stream, const Chunk& chunk) {
+  return channel.Reserve(stream, sizeof(PieceHeader) + sizeof(Loans) + chunk.bytes);
+}
+
+}  // namespace
+
+Pipeline::Pipeline(const Parts& parts)
+    : rank_(parts.rank),
+      ranks_(static_cast<int>(parts.channels.size())),
+      staging_(parts.staging),
+      backlog_(*parts.backlog),
+      heap_(*parts.heap),
+      network_(*parts.network),
+      observer_(*parts.observer),
+      remotes_(ranks_),
+      owner_(parts.channels) {
+  for (int step = 1; step < ranks_; ++step) {
+    // Each rank starts with the next, so that they do not all write to the same one first.
+    const int rank = (rank_ + step) % ranks_;
+    remotes_[rank].channel = parts.channels[rank];
+    in_use_.push_back(rank);
+  }
+}
+
+bool Pipeline::Poll() {
+  if (backlog_.empty()) return false;
+  bool moved = Issue();
+  if (moved) Flush();
+  const uint64_t pieces = pieces_;
+  moved |= Own();
+  for (const int owner : in_use_) moved |= Collect(owner);
+  moved |= ReclaimLoans();
+  if (moved) {
+    Flush();
+    Retire();
+  }
+  if (pieces_ != pieces && waiting_since_ != 0) EndWait(network_.Now());
+  if (!moved && waiting_since_ == 0) {
+    waiting_since_ = network_.Now();
+    waiting_for_ = Blocker();
+  }
+  return moved;
+}
+
+void Pipeline::Flush() {
+  for (const int owner : in_use_) remotes_[owner].channel->Flush();
+}
+
+bool Pipeline::Issue() {
+  size_t spent = 0;
+  while (spent < kBytesPerTurn && IssueOne()) spent += Cost(chunks_.back().chunk);
+  return spent > 0;
+}
+
+bool Pipeline::IssueOne() {
+  if (issuing_ == backlog_.next() || chunks_issued() >= pause_at_) {
+    window_.Starved();
+    return false;
+  }
+  Backlog::Collective& collective = backlog_[issuing_];
+  Cursor after = cursor_;
+  const Chunk chunk = plan_->Next(collective.signature, collective.turned, after);
+  if (!collective.fed_all && (chunk.offset + chunk.bytes > collective.fed || collective.fed == 0)) {
+    window_.Starved();
+    return false;
+  }
+  if (!window_.HasRoom(chunk.round)) {
+    window_.Full(network_.Now());
+    return false;
+  }
+  if (!HasCredit(chunk)) return false;
+
+  const Signature& signature = collective.signature;
+  const uint64_t number = chunks_issued();
+  Flight& flight = chunks_.Push({.chunk = chunk,
+                                 .header = {.chunk = number,
+                                            .digest = collective.digest,
+                                            .epoch = plan_->epoch().number,
+                                            .type = signature.type,
+                                            .op = signature.op},
+                                 .after = after,
+                                 .range = backlog_.FirstRange(collective, chunk),
+                                 .streaming = signature.bytes() >= kStreamingBytes});
+  window_.Open(Cost(chunk));
+  if (chunk.contributor == rank_) {
+    backlog_.ForEachSegment(flight.range, chunk, [](const Backlog::Segment& segment) {
+      if (segment.out != segment.in) std::memcpy(segment.out, segment.in, segment.bytes);
+    });
+  }
+  if (chunk.owner == kEveryone) {
+    for (const int rank : in_use_) {
+      if (rank < ranks_) Contribute(flight, remotes_[rank]);
+    }
+  } else if (chunk.owner != rank_) {
+    Remote& owner = remotes_[chunk.owner];
+    if (Contributes(chunk)) Contribute(flight, owner);
+    if (!chunk.scattered && chunk.contributor != rank_) {
+      owner.awaited.Push(number);
+      owner.awaited_bytes += Footprint(chunk);
+      ++flight.waits;
+    }
+  }
+  if (chunk.owner == kEveryone || chunk.owner == rank_) {
+    owned_.Push(number);
+    ++flight.waits;
+  }
+  if (chunk.owner != kEveryone) {
+    const metrics::Path path =
+        chunk.owner < ranks_ ? metrics::Path::kRanks : metrics::Path::kReducers;
+    collective.path = std::max(collective.path, path);
+  }
+  cursor_ = after.done ? Cursor() : after;
+  if (after.done) ++issuing_;
+  if (!epochs_.empty()) EnterEpoch();
+  return true;
+}
+
+bool Pipeline::HasCredit(const Chunk& chunk) {
+  if (chunk.owner == kEveryone) {
+    return std::ranges::all_of(in_use_, [&](int rank) {
+      return rank >= ranks_ ||
+             ReserveAny(*remotes_[rank].channel, kContributions, chunk) != nullptr;
+    });
+  }
+  if (chunk.owner == rank_ || !Contributes(chunk)) return true;
+  const Remote& owner = remotes_[chunk.owner];
+  if (chunk.owner >= ranks_ && owner.awaited_bytes + Footprint(chunk) > staging_.reducer_window())
+    return false;
+  return ReserveAny(*owner.channel, kContributions, chunk) != nullptr;
+}
+
+Loans Pipeline::Lend(const Flight& flight, Channel& channel, bool with_out) const {
+  Loans loans;
+  const Chunk& chunk = flight.chunk;
+  if (channel.kind() != metrics::LaneKind::kMapped || chunk.bytes < kMinLoanBytes) return loans;
+  const auto lend = [&](const std::byte* data) {
+    const transport::Allocation* allocation = heap_.Find(data, chunk.bytes);
+    return allocation == nullptr ? transport::SharedBuffer() : channel.Lend(*allocation, data);
+  };
+  backlog_.ForEachSegment(flight.range, chunk, [&](const Backlog::Segment& segment) {
+    if (segment.bytes != chunk.bytes) return;
+    loans.in = lend(segment.in);
+    if (with_out) loans.out = lend(segment.out);
+  });
+  return loans;
+}
+
+void Pipeline::Contribute(Flight& flight, Remote& to) {
+  const Chunk& chunk = flight.chunk;
+  const bool gets_result = !chunk.scattered && chunk.contributor == kEveryone;
+  // Where everyone reduces, a lent buffer could be overwritten in place while another rank reads
+  // it.
+  const Loans loans = chunk.owner == kEveryone ? Loans() : Lend(flight, *to.channel, gets_result);
+  PieceHeader header = flight.header;
+  header.taken = static_cast<uint32_t>(to.held.next_number());
+  header.in_lent = static_cast<uint8_t>(loans.in.id != 0);
+  header.out_lent = static_cast<uint8_t>(loans.out.id != 0);
+  const size_t bytes = DataOffset(header) + (header.in_lent != 0 ? 0 : chunk.bytes);
+  std::byte* data = WriteHeader(to.channel->Reserve(kContributions, bytes), header, loans);
+  if (header.in_lent == 0) {
+    backlog_.ForEachSegment(flight.range, chunk, [&](const Backlog::Segment& segment) {
+      std::memcpy(data + segment.offset, segment.in, segment.bytes);
+    });
+  }
+  const uint64_t mark = to.channel->Commit(kContributions, bytes);
+  if (header.in_lent == 0) return;
+  to.channel->CountInPlace(chunk.bytes, 0);
+  if (!gets_result) {
+    loans_.Push({header.chunk, to.channel, kContributions, mark});
+    ++flight.waits;
+  }
+}
+
+// Sends a chunk that only this rank has as a loan, if every peer can take one.
+bool Pipeline::LendToAll(Flight& flight) {
+  if (ranks_ == 1 || !plan_->epoch().one_host) return false;
+  constexpr size_t kBytes = sizeof(PieceHeader) + sizeof(Loans);
+  for (int rank = 0; rank < ranks_; ++rank) {
+    Channel* channel = remotes_[rank].channel;
+    if (channel == nullptr) continue;
+    if (Lend(flight, *channel, /*with_out=*/false).in.id == 0 ||
+        channel->Reserve(kResults, kBytes) == nullptr) {
+      return false;
+    }
+  }
+  PieceHeader header = flight.header;
+  header.in_lent = 1;
+  for (int rank = 0; rank < ranks_; ++rank) {
+    Channel* channel = remotes_[rank].channel;
+    if (channel == nullptr) continue;
+    WriteHeader(channel->Reserve(kResults, kBytes), header,
+                Lend(flight, *channel, /*with_out=*/false));
+    loans_.Push({header.chunk, channel, kResults, channel->Commit(kResults, kBytes)});
+    channel->CountInPlace(flight.chunk.bytes, 0);
+    ++flight.waits;
+  }
+  return true;
+}
+
+bool Pipeline::Own() {
+  size_t spent = 0;
+  while (spent < kBytesPerTurn && !owned_.empty()) {
+    Flight& flight = chunks_.Numbered(owned_.front());
+    const Chunk& chunk = flight.chunk;
+    if (chunk.contributor != rank_ || !LendToAll(flight)) {
+      if (!owner_.Gather(flight.header, chunk)) break;
+      backlog_.ForEachSegment(flight.range, chunk, [&](const Backlog::Segment& segment) {
+        owner_.Reduce(segment.offset, segment.bytes, Contributes(chunk) ? segment.in : nullptr,
+                      chunk.contributor == rank_ ? nullptr : segment.out,
+                      flight.streaming ? Stores::kStreaming : Stores::kCached);
+      });
+      if (!owner_.Finish()) break;
+    }
+    --flight.waits;
+    ++pieces_;
+    spent += Cost(chunk);
+    owned_.Pop();
+  }
+  return spent > 0;
+}
+
+bool Pipeline::Collect(int owner) {
+  Remote& remote = remotes_[owner];
+  size_t spent = 0;
+  while (spent < kBytesPerTurn && !remote.awaited.empty()) {
+    Channel& channel = *remote.channel;
+    Piece piece;
+    if (!piece.Read(channel.Peek(kResults))) break;
+    Flight& flight = chunks_.Numbered(remote.awaited.front());
+    if (!CopyResult(flight, piece, channel)) break;
+    const uint64_t mark = channel.Skip(kResults);
+    if (owner >= ranks_) {
+      remote.held.Push(mark);
+      while (!remote.held.empty() &&
+             static_cast<int32_t>(piece.header.taken -
+                                  static_cast<uint32_t>(remote.held.first_number())) > 0) {
+        channel.Release(kResults, remote.held.front());
+        remote.held.Pop();
+      }
+      if (waiting_for_ == Owner::kNobody && piece.header.last_rank < ranks_)
+        waiting_for_ = piece.header.last_rank;
+    } else if (piece.header.in_lent != 0) {
+      channel.ReleaseNow(kResults, mark);
+    } else {
+      channel.Release(kResults, mark);
+    }
+    --flight.waits;
+    ++pieces_;
+    spent += Cost(flight.chunk);
+    remote.awaited_bytes -= Footprint(flight.chunk);
+    remote.awaited.Pop();
+  }
+  return spent > 0;
+}
+
+bool Pipeline::CopyResult(const Flight& flight, const Piece& piece, Channel& channel) {
+  const uint32_t bytes = flight.chunk.bytes;
+  const bool in_record = piece.header.in_lent == 0 && piece.header.out_lent == 0;
+  if (!piece.header.SameChunk(flight.header) || piece.data.size() != (in_record ? bytes : 0)) {
+    found_stray_ = true;
+    return false;
+  }
+  if (piece.header.out_lent == 0) {
+    const std::byte* data = in_record ? piece.data.data() : channel.Borrow(piece.loans.in, bytes);
+    if (data == nullptr) return false;
+    backlog_.ForEachSegment(flight.range, flight.chunk, [&](const Backlog::Segment& segment) {
+      std::memcpy(segment.out, data + segment.offset, segment.bytes);
+    });
+    if (!in_record && channel.Revoked()) return false;
+  }
+  if (!in_record) channel.CountInPlace(0, bytes);
+  return true;
+}
+
+bool Pipeline::ReclaimLoans() {
+  const size_t before = loans_.size();
+  while (!loans_.empty() &&
+         loans_.front().channel->Released(loans_.front().stream, loans_.front().mark)) {
+    --chunks_.Numbered(loans_.front().chunk).waits;
+    ++pieces_;
+    loans_.Pop();
+  }
+  return loans_.size() != before;
+}
+
+void Pipeline::Retire() {
+  Nanos now = 0;
+  for (; !chunks_.empty() && chunks_.front().waits == 0; chunks_.Pop()) {
+    const Flight& flight = chunks_.front();
+    if (flight.after.done && now == 0) {
+      now = network_.Now();
+      EndWait(now);
+    }
+    ++pieces_;
+    window_.Close(Cost(flight.chunk));
+    backlog_.Advance(flight.after, now);
+  }
+}
+
+int Pipeline::Blocker() const {
+  if (!owned_.empty() && owner_.missing() != Owner::kNobody) return owner_.missing();
+  if (chunks_.empty()) return Owner::kNobody;
+  // An owner of others' data may be waiting too, and is not to blame.
+  const Chunk& chunk = chunks_.front().chunk;
+  return chunk.owner == chunk.contributor && chunk.owner != rank_ ? chunk.owner : Owner::kNobody;
+}
+
+int Pipeline::Awaited() const {
+  if (chunks_.empty()) return Owner::kNobody;
+  const int owner = chunks_.front().chunk.owner;
+  if (owner == kEveryone || owner == rank_) return owner_.missing();
+  return owner < ranks_ ? owner : Owner::kNobody;
+}
+
+void Pipeline::EndWait(Nanos now) {
+  if (waiting_since_ != 0 && waiting_for_ != Owner::kNobody && waiting_for_ != rank_) {
+    observer_.WaitedFor(waiting_for_, now - waiting_since_);
+  }
+  waiting_since_ = 0;
+}
+
+int Pipeline::Tick() {
+  observer_.Progress(pieces_);
+  // Starts the wait afresh, since the rank that is missing may have changed.
+  if (waiting_for_ != Owner::kNobody) EndWait(network_.Now());
+  const bool stalled = !backlog_.empty() && std::exchange(pieces_at_tick_, pieces_) == pieces_;
+  return stalled_ticks_ = stalled ? stalled_ticks_ + 1 : 0;
+}
+
+uint64_t Pipeline::Pause() { return pause_at_ = chunks_issued(); }
+
+void Pipeline::Schedule(Epoch epoch) {
+  epochs_.push_back(std::move(epoch));
+  EnterEpoch();
+  Resume();
+}
+
+void Pipeline::EnterEpoch() {
+  for (; !epochs_.empty() && epochs_.front().first_chunk <= chunks_issued(); epochs_.pop_front()) {
+    plan_.emplace(ranks_, staging_, std::move(epochs_.front()));
+    observer_.EnteredEpoch(plan_->epoch().number, static_cast<int>(plan_->epoch().reducers.size()));
+  }
+}
+
+void Pipeline::AddReducer(uint32_t id, Channel* channel) {
+  const int owner = ranks_ + static_cast<int>(id);
+  if (owner >= std::ssize(remotes_)) remotes_.resize(owner + 1);
+  if (std::exchange(remotes_[owner].channel, channel) == nullptr) in_use_.push_back(owner);
+}
+
+bool Pipeline::NeedsReducer(uint32_t id) {
+  const int owner = ranks_ + static_cast<int>(id);
+  if (owner >= std::ssize(remotes_) || remotes_[owner].channel == nullptr) return false;
+  const auto names_it = [&](const Epoch& epoch) {
+    return std::ranges::find(epoch.reducers, id, &ReducerShare::id) != epoch.reducers.end();
+  };
+  if (!remotes_[owner].awaited.empty() || names_it(plan_->epoch()) ||
+      std::ranges::any_of(epochs_, names_it)) {
+    return true;
+  }
+  remotes_[owner] = {};
+  std::erase(in_use_, owner);
+  return false;
+}
+
+}  // namespace weft::collnet

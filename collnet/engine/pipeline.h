@@ -1,0 +1,145 @@
+#ifndef WEFT_COLLNET_ENGINE_PIPELINE_H_
+#define WEFT_COLLNET_ENGINE_PIPELINE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "collnet/engine/backlog.h"
+#include "collnet/engine/owner.h"
+#include "collnet/engine/piece.h"
+#include "collnet/engine/window.h"
+#include "collnet/plan/plan.h"
+#include "metrics/group_observer.h"
+#include "transport/channel.h"
+#include "transport/network.h"
+#include "transport/queue.h"
+#include "transport/shared_heap.h"
+
+namespace weft::collnet {
+
+// A rank's data path. Each chunk of the backlog passes four stages:
+//
+//   Issue    cut it and send this rank's contribution, when the window and credit allow
+//   Own      reduce it, if this rank owns it
+//   Collect  take its result from the owner
+//   Retire   complete the requests that it finishes
+//
+// All ranks issue the same chunks in the same order, and every stream is a FIFO. So the oldest
+// unfinished chunk is first in every queue that it needs, and nothing can deadlock.
+class Pipeline {
+ public:
+  struct Parts {
+    int rank = 0;
+    Staging staging;
+    std::vector<transport::Channel*> channels;  // By rank; null for this one.
+    Backlog* backlog = nullptr;
+    const transport::SharedHeap* heap = nullptr;
+    const transport::Network* network = nullptr;
+    metrics::GroupObserver* observer = nullptr;
+  };
+
+  // All that `parts` points to must outlive the pipeline. It starts paused, with no epoch.
+  explicit Pipeline(const Parts& parts);
+
+  bool Poll();
+  // Reports a long wait, and returns for how many ticks nothing has moved.
+  int Tick();
+
+  // Issues nothing from the returned chunk on, until Schedule or Resume.
+  uint64_t Pause();
+  void Resume() { pause_at_ = std::numeric_limits<uint64_t>::max(); }
+  // Its reducers have been added, and it starts no earlier than the pause.
+  void Schedule(Epoch epoch);
+
+  void AddReducer(uint32_t id, transport::Channel* channel);
+  // Whether any chunk, issued or to come, may go to it. Once false, its channel is not used again.
+  bool NeedsReducer(uint32_t id);
+
+  uint64_t chunks_issued() const { return chunks_.next_number(); }
+  // The rank whose own data is missing, and the rank that the oldest chunk needs a piece from,
+  // which may be waiting too. Either may be Owner::kNobody.
+  int Blocker() const;
+  int Awaited() const;
+  // Whether a piece that this rank does not expect is in the way.
+  bool found_stray() const { return found_stray_ || owner_.found_stray(); }
+
+ private:
+  // A rank or a reducer, as an owner of chunks.
+  struct Remote {
+    transport::Channel* channel = nullptr;
+    transport::Queue<uint64_t> awaited;  // Chunks whose results it owes.
+    // Reducers only. A result stays in its slot until every rank is known to have it, so that for
+    // any chunk either some rank has the result or all still have their input.
+    transport::Queue<uint64_t> held;  // Their marks.
+    size_t awaited_bytes = 0;
+  };
+  struct Flight {
+    Chunk chunk;
+    PieceHeader header;
+    Cursor after;
+    size_t range = 0;
+    bool streaming = false;
+    int waits = 0;  // Stages and loans that it still needs.
+  };
+  struct Loan {
+    uint64_t chunk = 0;
+    transport::Channel* channel = nullptr;
+    int stream = 0;
+    uint64_t mark = 0;
+  };
+
+  bool Issue();
+  bool IssueOne();
+  bool HasCredit(const Chunk& chunk);
+  void Contribute(Flight& flight, Remote& to);
+  bool LendToAll(Flight& flight);
+  Loans Lend(const Flight& flight, transport::Channel& channel, bool with_out) const;
+  bool Own();
+  bool Collect(int owner);
+  bool CopyResult(const Flight& flight, const Piece& piece, transport::Channel& channel);
+  bool ReclaimLoans();
+  void Retire();
+  void Flush();
+  void EnterEpoch();
+  void EndWait(Nanos now);
+  bool Contributes(const Chunk& chunk) const {
+    return chunk.contributor == kEveryone || chunk.contributor == rank_;
+  }
+
+  const int rank_;
+  const int ranks_;
+  const Staging staging_;
+  Backlog& backlog_;
+  const transport::SharedHeap& heap_;
+  const transport::Network& network_;
+  metrics::GroupObserver& observer_;
+
+  std::vector<Remote> remotes_;  // By Chunk::owner.
+  std::vector<int> in_use_;      // Those of them that have a channel.
+  Owner owner_;
+  Window window_;
+  std::optional<Plan> plan_;
+  std::deque<Epoch> epochs_;  // Agreed, and not reached yet.
+  uint64_t pause_at_ = 0;
+
+  uint64_t issuing_ = 0;  // The collective that `cursor_` is in.
+  Cursor cursor_;
+  transport::Queue<Flight> chunks_;
+  transport::Queue<uint64_t> owned_;
+  transport::Queue<Loan> loans_;
+  bool found_stray_ = false;
+
+  uint64_t pieces_ = 0;
+  uint64_t pieces_at_tick_ = 0;
+  int stalled_ticks_ = 0;
+  Nanos waiting_since_ = 0;
+  int waiting_for_ = Owner::kNobody;
+};
+
+}  // namespace weft::collnet
+
+#endif  // WEFT_COLLNET_ENGINE_PIPELINE_H_

@@ -1,0 +1,134 @@
+#include "collnet/engine/reducer_links.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "transport/os/codec.h"
+#include "transport/os/status.h"
+#include "transport/task.h"
+
+namespace weft::collnet {
+namespace {
+
+constexpr int kDialTicks = transport::Ticks(5 * kSecond);
+
+}  // namespace
+
+ReducerLinks::~ReducerLinks() {
+  for (auto& [id, link] : links_) Leave(link);
+}
+
+void ReducerLinks::Leave(Link& link) {
+  if (link.connection == nullptr) return;
+  link.connection->Send(os::Encode(Message(Goodbye())));
+  if (const transport::Channel* channel = link.connection->channel())
+    closed_traffic_ += channel->traffic();
+  closed_events_ += link.port->events();
+}
+
+void ReducerLinks::Dial(const std::vector<Candidate>& candidates) {
+  for (const Candidate& candidate : candidates) {
+    Link& link = links_[candidate.id];
+    link.name = candidate.offer.name;
+    link.opened = Open(link, candidate.offer.contact);
+  }
+}
+
+absl::Status ReducerLinks::Open(Link& link, const transport::Contact& contact) {
+  WEFT_ASSIGN_OR_RETURN(link.port, network_.OpenPort({}));
+  WEFT_RETURN_IF_ERROR(link.port->Provision(1, staging_.ToReducer()));
+  link.connection = link.port->Dial(0, contact, rank_);
+  return absl::OkStatus();
+}
+
+std::optional<std::vector<Unreached>> ReducerLinks::Unreachable() const {
+  std::vector<Unreached> failures;
+  for (const auto& [id, link] : links_) {
+    if (!link.candidate) continue;
+    absl::Status status = link.opened.ok() ? link.connection->status() : link.opened;
+    if (status.ok()) {
+      if (link.connection->channel() != nullptr) continue;
+      if (link.ticks < kDialTicks) return std::nullopt;
+      status = absl::DeadlineExceededError(link.connection->Pending());
+    }
+    const auto reason = absl::IsUnimplemented(status) ? metrics::FallbackReason::kIncompatible
+                                                      : metrics::FallbackReason::kUnreachable;
+    failures.push_back({id,
+                        {reason, absl::StrCat("rank ", rank_, " cannot use reducer ", link.name,
+                                              ": ", status.message())}});
+  }
+  return failures;
+}
+
+bool ReducerLinks::Adopt(const Epoch& epoch, Pipeline& pipeline) {
+  for (auto& [id, link] : links_) link.candidate = false;
+  for (const ReducerShare& share : epoch.reducers) {
+    const auto found = links_.find(share.id);
+    if (found == links_.end() || !found->second.opened.ok()) return false;
+    transport::Channel* channel = found->second.connection->channel();
+    if (channel == nullptr) return false;
+    pipeline.AddReducer(share.id, channel);
+  }
+  return true;
+}
+
+uint64_t ReducerLinks::events() const {
+  uint64_t events = closed_events_;
+  for (const auto& [id, link] : links_)
+    events += link.connection == nullptr ? 0 : link.port->events();
+  return events;
+}
+
+void ReducerLinks::ReceiveGrants(absl::FunctionRef<void(uint32_t id, uint32_t mbps)> take) {
+  for (auto& [id, link] : links_) {
+    if (link.connection == nullptr) continue;
+    while (const std::optional<std::string> bytes = link.connection->Receive()) {
+      const std::optional<Message> message = os::Decode<Message>(*bytes);
+      if (const Grant* grant = message ? std::get_if<Grant>(&*message) : nullptr)
+        take(id, grant->mbps);
+    }
+  }
+}
+
+std::optional<Failure> ReducerLinks::Check(Pipeline& pipeline, int timeout_ticks) {
+  for (auto it = links_.begin(); it != links_.end();) {
+    auto& [id, link] = *it;
+    if (link.candidate) {
+      ++it;
+      continue;
+    }
+    if (!pipeline.NeedsReducer(id)) {
+      Leave(link);
+      it = links_.erase(it);
+      continue;
+    }
+    absl::Status status = link.connection->status();
+    if (status.ok() && link.connection->silent_ticks() >= timeout_ticks) {
+      status = absl::DeadlineExceededError("it has been silent for WEFT_PEER_TIMEOUT");
+    }
+    if (!status.ok()) {
+      return Failure{
+          .code = absl::IsDeadlineExceeded(status) ? status.code() : absl::StatusCode::kUnavailable,
+          .kind = metrics::ErrorKind::kReducerLost,
+          .message =
+              absl::StrCat("rank ", rank_, " lost reducer ", link.name, ": ", status.message())};
+    }
+    ++it;
+  }
+  return std::nullopt;
+}
+
+void ReducerLinks::Tick() {
+  for (auto& [id, link] : links_) link.ticks += static_cast<int>(link.candidate);
+}
+
+metrics::Traffic ReducerLinks::traffic() const {
+  metrics::Traffic total = closed_traffic_;
+  for (const auto& [id, link] : links_) {
+    if (link.connection != nullptr && link.connection->channel() != nullptr)
+      total += link.connection->channel()->traffic();
+  }
+  return total;
+}
+
+}  // namespace weft::collnet

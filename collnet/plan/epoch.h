@@ -1,0 +1,34 @@
+#ifndef WEFT_COLLNET_PLAN_EPOCH_H_
+#define WEFT_COLLNET_PLAN_EPOCH_H_
+
+#include <cstdint>
+#include <vector>
+
+namespace weft::collnet {
+
+struct ReducerShare {
+  uint32_t id = 0;  // Numbered by rank 0, and never reused in a group.
+  uint32_t weight = 0;
+
+  bool operator==(const ReducerShare&) const = default;
+};
+
+// Who owns how much of an allreduce, as all ranks agreed. It holds from `first_chunk` on, counting
+// all chunks that the group has ever cut.
+struct Epoch {
+  uint32_t number = 0;
+  uint64_t first_chunk = 0;
+  uint32_t rank_weight = 1;  // Of each rank. The weights are not all 0.
+  std::vector<ReducerShare> reducers;
+  // These two are the same in all of a group's epochs.
+  bool one_host = false;   // Every lane between ranks is mapped.
+  uint32_t link_mbps = 0;  // The slowest rank's.
+
+  void Fields(auto& visit) {
+    visit(number, first_chunk, rank_weight, reducers, one_host, link_mbps);
+  }
+};
+
+}  // namespace weft::collnet
+
+#endif  // WEFT_COLLNET_PLAN_EPOCH_H_

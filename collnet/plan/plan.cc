@@ -1,0 +1,126 @@
+#include "collnet/plan/plan.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace weft::collnet {
+namespace {
+
+// Chunks start on whole elements of any type, and on cache lines.
+constexpr uint64_t kLine = 64;
+
+// Up to here, one hop with everyone writing to everyone beats two hops through an owner.
+constexpr int kMaxDirectRanks = 8;
+constexpr uint64_t kMaxDirectBytes = 8 << 10;  // Sent by one rank.
+// Below this a reducer saves less link time than its extra wake-ups cost.
+constexpr uint64_t kMinReducerBytes = 8 << 10;
+constexpr uint64_t kMinChunk = 4 << 10;
+constexpr uint64_t kMinLinkChunk = 16 << 10;
+
+// The last chunk's owner sends it to every rank while the other links stand idle. So a chunk is
+// about 0.25 ms of link time, and all its copies are a small part of the whole.
+constexpr uint64_t kChunkBytesPerMbps = 32;
+constexpr uint64_t kChunksPerRank = 64;
+
+}  // namespace
+
+Plan::Plan(int ranks, Staging staging, Epoch epoch)
+    : ranks_(ranks),
+      max_chunk_(staging.max_chunk()),
+      epoch_(std::move(epoch)),
+      link_chunk_(max_chunk_) {
+  if (!epoch_.one_host) {
+    link_chunk_ = std::min<uint64_t>(
+        max_chunk_,
+        std::bit_floor(std::max(kMinLinkChunk, epoch_.link_mbps * kChunkBytesPerMbps * 9 / 8)));
+  }
+  const auto add = [&](int32_t owner, uint32_t weight) {
+    if (weight == 0) return;
+    owners_.push_back(owner);
+    arc_ends_.push_back(weight + (arc_ends_.empty() ? 0 : arc_ends_.back()));
+  };
+  for (int rank = 0; rank < ranks; ++rank) add(rank, epoch_.rank_weight);
+  for (const ReducerShare& reducer : epoch_.reducers)
+    add(ranks + static_cast<int32_t>(reducer.id), reducer.weight);
+}
+
+uint64_t Plan::Turn(const Signature& signature) {
+  return (signature.bytes() + kLine - 1) / kLine * kLine;
+}
+
+// Between two hosts the direct way moves no more bytes, whatever the size.
+bool Plan::IsDirect(uint64_t bytes) const {
+  return ranks_ == 1 || (ranks_ == 2 && !epoch_.one_host) ||
+         (ranks_ <= kMaxDirectRanks && bytes <= kMaxDirectBytes / (ranks_ - 1));
+}
+
+Chunk Plan::Next(const Signature& signature, uint64_t turned, Cursor& cursor) const {
+  const uint64_t bytes = signature.bytes();
+  const bool agreement = bytes == 0 || (signature.kind == Kind::kBroadcast && cursor.step == 0);
+  Chunk chunk;
+  if (agreement || signature.kind == Kind::kAllreduce) {
+    const uint64_t reduced = agreement ? 0 : bytes;
+    if (IsDirect(reduced)) {
+      chunk = Plain(reduced, cursor.offset);
+      chunk.scattered = true;
+    } else if (reduced < kMinReducerBytes) {
+      chunk = Plain(reduced, cursor.offset);
+      chunk.owner = static_cast<int32_t>(turned / kMinReducerBytes % ranks_);
+    } else {
+      chunk = OnWheel(bytes, turned, cursor.offset);
+    }
+    cursor.step = 1;
+  } else if (signature.kind == Kind::kBroadcast) {
+    chunk = OfBroadcast(signature, cursor);
+  } else {
+    // The slices advance together, so that every link is busy throughout.
+    chunk = Plain(bytes, cursor.offset);
+    chunk.owner = signature.root;
+    if (signature.root == kNoRoot) chunk.owner = chunk.slice = cursor.step;
+    chunk.scattered = signature.kind == Kind::kReduceScatter;
+    if (!chunk.scattered) chunk.contributor = chunk.owner;
+    if (signature.root == kNoRoot && ++cursor.step < ranks_) return chunk;
+    cursor.step = 0;
+  }
+  cursor.offset += chunk.bytes;
+  cursor.done = cursor.offset == bytes;
+  return chunk;
+}
+
+Chunk Plan::Plain(uint64_t bytes, uint64_t offset) const {
+  return {.offset = offset,
+          .bytes = static_cast<uint32_t>(std::min<uint64_t>(bytes - offset, link_chunk_)),
+          .round = link_chunk_ * ranks_};
+}
+
+Chunk Plan::OfBroadcast(const Signature& signature, const Cursor& cursor) const {
+  Chunk chunk = Plain(signature.bytes(), cursor.offset);
+  chunk.owner = chunk.contributor = signature.root;
+  if (ranks_ > 2 && !epoch_.one_host && signature.bytes() > link_chunk_) {
+    // The root sends each byte once, and the others pass it on.
+    const auto turn = static_cast<int32_t>(cursor.offset / link_chunk_ % (ranks_ - 1));
+    chunk.owner = (signature.root + 1 + turn) % ranks_;
+  }
+  return chunk;
+}
+
+Chunk Plan::OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset) const {
+  uint64_t arc = std::min<uint64_t>(link_chunk_, std::max(kMinChunk, bytes / owners_.size()));
+  if (!epoch_.one_host)
+    arc = std::min(arc, std::max(2 * kMinLinkChunk, bytes / (kChunksPerRank * ranks_)));
+  const uint64_t wheel = std::bit_floor(arc) * owners_.size();
+  const auto end_of = [&](uint64_t weight) {
+    return wheel * weight / arc_ends_.back() / kLine * kLine;
+  };
+  const uint64_t position = (turned + offset) % wheel;
+  const auto found = std::ranges::upper_bound(arc_ends_, position, {}, end_of);
+  const uint64_t length =
+      std::min({end_of(*found) - position, bytes - offset, uint64_t{max_chunk_}});
+  return {.offset = offset,
+          .bytes = static_cast<uint32_t>(length),
+          .owner = owners_[found - arc_ends_.begin()],
+          .round = static_cast<uint32_t>(wheel)};
+}
+
+}  // namespace weft::collnet

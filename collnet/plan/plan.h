@@ -1,0 +1,78 @@
+// Every collective is one algorithm. Its bytes are cut into *chunks*, and each chunk has an
+// *owner*. Its contributors send the owner their *contributions*; the owner reduces them and sends
+// the *result* to its recipients.
+//
+//                     contributors  owner                recipients
+//   allreduce         all           a rank or reducer    all
+//   small allreduce   all           each rank, its copy  the owner
+//   reduce-scatter    all           the slice's rank     the owner
+//   allgather         slice's rank  the slice's rank     all
+//   broadcast         the root      the others, in turn  all
+//
+// An allreduce's owners sit on a *wheel* that turns with the group's running byte count, each with
+// an arc in proportion to its weight, so a stream of small calls meets the shares too. A barrier is
+// an allreduce of no bytes. So is any empty collective, and a broadcast starts with one: no rank
+// can then finish a collective without word from all the others.
+#ifndef WEFT_COLLNET_PLAN_PLAN_H_
+#define WEFT_COLLNET_PLAN_PLAN_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "collnet/plan/epoch.h"
+#include "collnet/plan/staging.h"
+#include "metrics/signature.h"
+
+namespace weft::collnet {
+
+inline constexpr int32_t kEveryone = -1;
+
+struct Chunk {
+  uint64_t offset = 0;  // In the buffer, or in the slice.
+  uint32_t bytes = 0;
+  int32_t slice = 0;
+  int32_t owner = kEveryone;  // Past the last rank: that many more than a reducer's id.
+  int32_t contributor = kEveryone;
+  bool scattered = false;  // Only the owner gets the result.
+  // Bytes in flight below which some owner would stand idle.
+  uint32_t round = 0;
+
+  bool operator==(const Chunk&) const = default;
+};
+
+// How far a collective has been cut. It means the same under every epoch.
+struct Cursor {
+  uint64_t offset = 0;  // All bytes before it have been cut, in every slice.
+  int32_t step = 0;
+  bool done = false;
+};
+
+// A pure function from a signature to its chunks. Every rank computes the same.
+class Plan {
+ public:
+  Plan(int ranks, Staging staging, Epoch epoch);
+
+  const Epoch& epoch() const { return epoch_; }
+
+  // The chunk at `cursor`, which it advances. `turned` is the sum of Turn() over all earlier
+  // collectives.
+  Chunk Next(const Signature& signature, uint64_t turned, Cursor& cursor) const;
+  static uint64_t Turn(const Signature& signature);
+
+ private:
+  bool IsDirect(uint64_t bytes) const;
+  Chunk OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset) const;
+  Chunk OfBroadcast(const Signature& signature, const Cursor& cursor) const;
+  Chunk Plain(uint64_t bytes, uint64_t offset) const;
+
+  int ranks_;
+  uint32_t max_chunk_;
+  Epoch epoch_;
+  uint32_t link_chunk_;             // The largest chunk that suits the links.
+  std::vector<uint64_t> arc_ends_;  // Running weight, over `owners_`.
+  std::vector<int32_t> owners_;
+};
+
+}  // namespace weft::collnet
+
+#endif  // WEFT_COLLNET_PLAN_PLAN_H_

@@ -1,0 +1,23 @@
+#include "collnet/plan/shares.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace weft::collnet {
+
+Shares Divide(int ranks, double link, std::span<const double> reducers) {
+  const double n = ranks;
+  const double ring = 2 * (n - 1) / n;
+  const double offered = std::accumulate(reducers.begin(), reducers.end(), 0.0);
+  const double links = offered / link;
+  // Solves passes = ring - moved * (ring - 1) = moved * n / links.
+  const double moved = ring > 1 ? std::min(1.0, ring * links / (n + (ring - 1) * links)) : 0;
+
+  Shares shares{.rank = (1 - moved) / n, .passes = ring - moved * (ring - 1)};
+  if (moved > 0) shares.gain = ring / shares.passes;
+  for (const double reducer : reducers)
+    shares.reducers.push_back(moved > 0 ? moved * reducer / offered : 0);
+  return shares;
+}
+
+}  // namespace weft::collnet

@@ -1,0 +1,47 @@
+// How much staging memory a group has. It depends on the number of ranks, never on a message.
+#ifndef WEFT_COLLNET_PLAN_STAGING_H_
+#define WEFT_COLLNET_PLAN_STAGING_H_
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "transport/channel.h"
+
+namespace weft::collnet {
+
+// The two streams of every channel. A result never waits for a contribution's credit.
+inline constexpr int kContributions = 0;
+inline constexpr int kResults = 1;
+
+struct Staging {
+  static constexpr Staging For(int ranks) {
+    return {std::bit_floor(std::clamp<uint32_t>((4 << 20) / ranks, 32 << 10, 1 << 20))};
+  }
+
+  uint32_t max_chunk() const { return ring_bytes / 4; }
+  transport::Geometry BetweenRanks() const {
+    return {{ring_bytes, ring_bytes}, {ring_bytes, ring_bytes}};
+  }
+
+  // A rank keeps a reducer's results until all ranks have them, which is at most one reducer_window
+  // later. The result ring holds that, a quarter whose release is untold, a wrap and a new result.
+  transport::Geometry ToReducer() const {
+    return {{ring_bytes, kUnused}, {kUnused, 2 * ring_bytes}};
+  }
+  size_t reducer_window() const { return size_t{ring_bytes} / 8 * 7; }
+  // What a lease takes on the reducer for each rank, and on each rank.
+  size_t bytes_per_reducer_link() const {
+    return ToReducer().send_bytes() + ToReducer().receive_bytes();
+  }
+  // Bounds a rank's memory.
+  size_t max_reducers() const { return (size_t{50} << 20) / bytes_per_reducer_link(); }
+
+  static constexpr uint32_t kUnused = 4096;
+  uint32_t ring_bytes = 0;
+};
+
+}  // namespace weft::collnet
+
+#endif  // WEFT_COLLNET_PLAN_STAGING_H_

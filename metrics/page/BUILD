@@ -1,0 +1,65 @@
+package(default_visibility = ["//:metrics_and_above"])
+
+cc_library(
+    name = "call",
+    srcs = ["call.cc"],
+    hdrs = ["call.h"],
+    deps = [
+        "//metrics:group_observer",
+        "//metrics:signature",
+        "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "counters",
+    hdrs = ["counters.h"],
+    deps = [":call"],
+)
+
+cc_library(
+    name = "layout",
+    hdrs = ["layout.h"],
+    deps = [":counters"],
+)
+
+cc_library(
+    name = "writer",
+    srcs = [
+        "group_recorder.cc",
+        "writer.cc",
+    ],
+    hdrs = [
+        "group_recorder.h",
+        "writer.h",
+    ],
+    deps = [
+        ":call",
+        ":layout",
+        "//metrics:group_observer",
+    ],
+)
+
+cc_library(
+    name = "reader",
+    srcs = ["reader.cc"],
+    hdrs = ["reader.h"],
+    deps = [
+        ":call",
+        ":counters",
+        ":layout",
+        "//metrics:log",
+        "//third_party:absl",
+    ],
+)
+
+cc_test(
+    name = "page_test",
+    size = "small",
+    srcs = ["page_test.cc"],
+    deps = [
+        ":reader",
+        ":writer",
+        "//third_party:gtest_main",
+    ],
+)

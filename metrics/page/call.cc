@@ -1,0 +1,49 @@
+#include "metrics/page/call.h"
+
+#include <initializer_list>
+
+#include "absl/strings/str_cat.h"
+
+namespace weft::metrics {
+namespace {
+
+static_assert(static_cast<int>(Op::kReduce) == kKinds);
+static_assert(static_cast<int>(Route::kReducers) == static_cast<int>(Path::kReducers));
+
+std::string_view Pick(auto value, std::initializer_list<std::string_view> names) {
+  const auto index = static_cast<size_t>(value);
+  return index < names.size() ? names.begin()[index] : "unknown";
+}
+
+}  // namespace
+
+std::string_view Name(Op op) {
+  return Pick(op, {"allreduce", "allgather", "reduce_scatter", "broadcast", "barrier", "reduce",
+                   "alltoall", "send", "recv", "other"});
+}
+
+std::string_view Name(Route route) {
+  return Pick(route, {"direct", "ranks", "reducers", "nccl", "collnet"});
+}
+
+std::string_view Name(ErrorKind kind) {
+  return Pick(kind, {"mismatch", "peer_lost", "peer_timeout", "reducer_lost", "aborted", "local"});
+}
+
+std::string_view Name(FallbackReason reason) {
+  return Pick(reason, {"absent", "full", "incompatible", "unreachable"});
+}
+
+std::string ToString(const Call& call) {
+  if (call.op < Op::kReduce) {
+    return ToString(
+        Signature{static_cast<Kind>(call.op), call.type, call.reduce, call.root, call.count});
+  }
+  std::string text = absl::StrCat(Name(call.op), "(count=", call.count, ", ", Name(call.type));
+  if (call.op == Op::kReduce) absl::StrAppend(&text, ", ", Name(call.reduce));
+  const bool paired = call.op == Op::kSend || call.op == Op::kReceive;
+  if (call.root != kNoRoot) absl::StrAppend(&text, paired ? ", peer=" : ", root=", call.root);
+  return text + ")";
+}
+
+}  // namespace weft::metrics

@@ -1,0 +1,71 @@
+// What the counter page records. It is wider than the engine's vocabulary, since it also covers
+// what NCCL does by itself. The numbers appear in the page: never change one.
+#ifndef WEFT_METRICS_PAGE_CALL_H_
+#define WEFT_METRICS_PAGE_CALL_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "metrics/group_observer.h"
+#include "metrics/signature.h"
+
+namespace weft::metrics {
+
+// Starts as Kind does.
+enum class Op : uint8_t {
+  kAllreduce,
+  kAllgather,
+  kReduceScatter,
+  kBroadcast,
+  kBarrier,
+  kReduce,
+  kAllToAll,
+  kSend,
+  kReceive,
+  kOther,
+};
+inline constexpr int kOps = 10;
+
+// Starts as Path does. The last two are NCCL's choice: an algorithm of its own, or CollNet.
+enum class Route : uint8_t { kDirect, kRanks, kReducers, kNccl, kCollNet };
+inline constexpr int kRoutes = 5;
+
+// How a group's calls are counted and compared.
+enum class Role : uint8_t {
+  // Collectives that start when they are entered.
+  kHost,
+  // Collectives that a GPU starts some time later: an NCCL communicator.
+  kDevice,
+  // A communicator's sends and receives, which also start later. Each rank numbers its own, and a
+  // call's root is the peer.
+  kPointToPoint,
+  // The steps that a proxy carries out for collectives recorded elsewhere: a CollNet group.
+  kProxy,
+};
+inline constexpr int kRoles = 4;
+
+inline constexpr int kErrorKinds = static_cast<int>(ErrorKind::kLocal) + 1;
+inline constexpr int kFallbackReasons = static_cast<int>(FallbackReason::kUnreachable) + 1;
+
+// As Signature.
+struct Call {
+  Op op = Op::kBarrier;
+  DataType type = DataType::kUint8;
+  ReduceOp reduce = ReduceOp::kSum;
+  int32_t root = kNoRoot;
+  uint64_t count = 0;
+};
+
+// Label values, or "unknown" for a value out of range.
+std::string_view Name(Op op);
+std::string_view Name(Route route);
+std::string_view Name(ErrorKind kind);
+std::string_view Name(FallbackReason reason);
+
+// Such as "allreduce(count=8, float32, sum)". Safe on any field values.
+std::string ToString(const Call& call);
+
+}  // namespace weft::metrics
+
+#endif  // WEFT_METRICS_PAGE_CALL_H_

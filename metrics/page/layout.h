@@ -1,0 +1,105 @@
+// The counter page: memory that a rank writes and its sidecar reads. Neither ever waits for the
+// other. Every field is an atomic word, so a reader may see old values but never torn ones; a stamp
+// guards fields that must belong together. Only the parts in use take memory.
+//
+// Any change to these structs or to counters.h needs a new kPageVersion.
+#ifndef WEFT_METRICS_PAGE_LAYOUT_H_
+#define WEFT_METRICS_PAGE_LAYOUT_H_
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "metrics/page/counters.h"
+
+namespace weft::metrics {
+
+inline constexpr uint64_t kPageMagic = 0x6567617074666577;  // "weftpage"
+inline constexpr uint64_t kPageVersion = 1;
+
+inline constexpr size_t kMaxGroups = 256;
+inline constexpr size_t kRecentCalls = 1024;
+// Waits and silences are kept for the peers below this rank.
+inline constexpr int kMaxPeers = 2048;
+
+// On x86-64 all but AddShared and Exchange are plain loads and stores.
+class Word {
+ public:
+  uint64_t Get() const { return value_.load(std::memory_order_acquire); }
+  void Set(uint64_t value) { value_.store(value, std::memory_order_release); }
+  // For a word that one thread at a time writes.
+  void Add(uint64_t amount) { Set(Get() + amount); }
+  void AddShared(uint64_t amount) { value_.fetch_add(amount, std::memory_order_relaxed); }
+  uint64_t Exchange(uint64_t value) { return value_.exchange(value); }
+
+ private:
+  std::atomic<uint64_t> value_;
+};
+
+// Times are the writer's CLOCK_MONOTONIC, and 0 until the event happens.
+struct alignas(64) CallRecord {
+  Word stamp;  // The sequence number plus 1, or 0 while the record is being replaced.
+  Word shape;  // From the low end: a byte each of op, type and reduce, one unused, then the root.
+  Word count;
+  Word entered_at;
+  Word started_at;
+  Word finished_at;
+  Word outcome;  // The route, plus kCallFailed.
+};
+inline constexpr uint64_t kCallFailed = 0x100;
+
+struct alignas(64) GroupState {
+  Word id;
+  Word role;
+  Word rank;
+  Word size;
+  std::array<Word, 8> name;  // Text is padded with zeros.
+  Word opened_at;
+  Word closed_at;
+
+  Word entered;  // Calls entered before any failure.
+  Word current;  // The first call that has not succeeded.
+  Word advanced_at;
+  Word busy_nanos;  // Time during which a call had started and not finished.
+  Word beat;
+  Word pieces;
+  Word epoch;
+  Word reducers;
+
+  Word failed_at;  // Set after the rest of the failure.
+  Word failure_kind;
+  Word culprit;
+  std::array<Word, 64> failure;
+};
+
+struct GroupSlot {
+  Word stamp;  // Grows with each group that takes the slot; 0 while that is going on.
+  GroupState state;
+  // Never reset, so the sum over all slots covers the groups that have ended.
+  std::array<Word, counter::kCount> counters;
+  std::array<CallRecord, kRecentCalls> calls;  // By sequence number, modulo the size.
+  std::array<Word, kMaxPeers> waited_nanos;
+  std::array<Word, kMaxPeers> silence_nanos;
+};
+
+struct Page {
+  // These two stay where they are in every version.
+  Word magic;
+  Word version;
+
+  Word created_at;
+  Word beat;
+  Word exited;  // The process is ending of its own accord.
+  Word stepped_at;
+  Word step_nanos;  // Of the last step.
+  Word slots_used;
+  std::array<Word, counter::kCount> counters;  // Those that belong to no group.
+  std::array<GroupSlot, kMaxGroups> slots;
+};
+
+static_assert(sizeof(Page) == 31267264, "the layout changed: raise kPageVersion");
+
+}  // namespace weft::metrics
+
+#endif  // WEFT_METRICS_PAGE_LAYOUT_H_

@@ -34,3 +34,20 @@ cc_library(
     hdrs = ["group_observer.h"],
     deps = [":signature"],
 )
+
+cc_library(
+    name = "report",
+    hdrs = ["report.h"],
+)
+
+cc_library(
+    name = "exporter",
+    srcs = ["exporter.cc"],
+    hdrs = ["exporter.h"],
+    deps = [
+        ":log",
+        ":report",
+        "//third_party:absl",
+        "//third_party:prometheus",
+    ],
+)

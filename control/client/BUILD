@@ -68,6 +68,8 @@ cc_library(
         "//collnet:group_options",
         "//collnet:settings",
         "//collnet:units",
+        "//collnet/agent",
+        "//collnet/agent:identity",
         "//third_party:absl",
         "//transport:host",
         "//transport/os:fd",

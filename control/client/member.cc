@@ -17,17 +17,22 @@ absl::Status Member::Join(const weft_config* config) {
   WEFT_ASSIGN_OR_RETURN(options_, ResolveConfig(config, *settings));
   WEFT_ASSIGN_OR_RETURN(process_, ProcessState::Get());
   WEFT_ASSIGN_OR_RETURN(transport::Host* const host, process_->GetHost(*settings));
+  WEFT_ASSIGN_OR_RETURN(agent_, process_->GetAgent(*settings, options_));
   WEFT_ASSIGN_OR_RETURN(
       communicator_,
       collnet::Communicator::Listen(*host, collnet::ToCommunicatorOptions(*settings, size())));
   process_->Track(communicator_.get());
+  on_abort_ = agent_->OnAbort([this](std::string_view reason) { communicator_->Abort(reason); });
   options_.contact = communicator_->contact();
   WEFT_ASSIGN_OR_RETURN(Membership membership, Meet());
+  recorder_ = agent_->page().OpenGroup(
+      {.id = membership.group_id, .name = options_.name, .rank = rank(), .size = size()});
 
   collnet::GroupOptions group{
       .rank = rank(),
       .members = std::move(membership.contacts),
-      .require_reducers = settings->reducers == collnet::ReducerUse::kRequire};
+      .require_reducers = settings->reducers == collnet::ReducerUse::kRequire,
+      .observer = recorder_.get()};
   return communicator_->Connect(std::move(group));
 }
 

@@ -33,16 +33,19 @@ class Member {
   collnet::Communicator& communicator() const { return *communicator_; }
 
   // Marks the end of a training step.
-  void Step() {}
+  void Step() { agent_->page().Step(os::Now()); }
 
  private:
   absl::StatusOr<Membership> Meet();
 
   ProcessState* process_ = nullptr;
+  agent::Agent* agent_ = nullptr;
   RendezvousOptions options_;
   uint32_t fork_generation_ = os::ForkGeneration();
-  // Last, so that it goes first: whatever its GroupOptions point to must outlive it.
+  std::unique_ptr<metrics::GroupRecorder> recorder_;
+  // After what its GroupOptions point to, and before what calls it from other threads.
   std::unique_ptr<collnet::Communicator> communicator_;
+  agent::Agent::Registration on_abort_;
 };
 
 }  // namespace weft::control

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "absl/base/no_destructor.h"
+#include "collnet/agent/identity.h"
 #include "control/client/errors.h"
 #include "transport/os/status.h"
 
@@ -48,6 +49,21 @@ absl::StatusOr<transport::Host*> ProcessState::GetHost(const collnet::Settings& 
     WEFT_ASSIGN_OR_RETURN(host_, transport::Host::Create(collnet::ToHostOptions(settings)));
   }
   return host_.get();
+}
+
+absl::StatusOr<agent::Agent*> ProcessState::GetAgent(const collnet::Settings& settings,
+                                                     const RendezvousOptions& first) {
+  const std::scoped_lock lock(mutex_);
+  if (agent_ == nullptr) {
+    agent::Identity identity = agent::MakeIdentity(settings, host_->discovery());
+    identity.job = first.job;
+    if (identity.rank < 0) {
+      identity.rank = first.rank;
+      identity.world_size = first.size;
+    }
+    WEFT_ASSIGN_OR_RETURN(agent_, agent::Agent::Start(settings.sidecar, std::move(identity)));
+  }
+  return agent_.get();
 }
 
 void ProcessState::Track(collnet::Communicator* communicator) {

@@ -7,8 +7,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "collnet/agent/agent.h"
 #include "collnet/communicator.h"
 #include "collnet/settings.h"
+#include "control/client/rendezvous.h"
 #include "transport/host.h"
 
 namespace weft::control {
@@ -27,6 +29,11 @@ class ProcessState {
   // Made on first use. A failure is not remembered: the interface may come up later.
   absl::StatusOr<transport::Host*> GetHost(const collnet::Settings& settings);
 
+  // Made on first use, after GetHost. The first communicator gives the process its job, and its
+  // rank if no launcher has.
+  absl::StatusOr<agent::Agent*> GetAgent(const collnet::Settings& settings,
+                                         const RendezvousOptions& first);
+
   // Those that are still tracked when the process exits are closed, so that peers get their data.
   void Track(collnet::Communicator* communicator);
   void Forget(collnet::Communicator* communicator);
@@ -38,6 +45,7 @@ class ProcessState {
  private:
   std::mutex mutex_;
   std::unique_ptr<transport::Host> host_;
+  std::unique_ptr<agent::Agent> agent_;
   std::vector<collnet::Communicator*> live_;
 };
 

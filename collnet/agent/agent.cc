@@ -1,0 +1,203 @@
+#include "collnet/agent/agent.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "metrics/log.h"
+#include "metrics/version.h"
+#include "transport/os/clock.h"
+#include "transport/os/process.h"
+#include "transport/os/status.h"
+#include "transport/os/unix_socket.h"
+
+namespace weft::agent {
+namespace {
+
+constexpr int kBeatMilliseconds = 200;
+
+// The pages to mark when the process exits, since few programs close their groups first.
+class ExitList {
+ public:
+  static ExitList& Get() {
+    static auto* const list = new ExitList;  // Never destroyed: it is needed during exit.
+    return *list;
+  }
+
+  void Add(metrics::PageWriter* page) {
+    const std::scoped_lock lock(mutex_);
+    // A forked child inherits its parent's pages, but does not speak for them.
+    if (owner_.exchange(getpid()) != getpid()) pages_.clear();
+    pages_.insert(page);
+  }
+  void Remove(metrics::PageWriter* page) {
+    const std::scoped_lock lock(mutex_);
+    pages_.erase(page);
+  }
+
+ private:
+  ExitList() {
+    (void)std::atexit([] {
+      ExitList& list = Get();
+      if (list.owner_ != getpid()) return;
+      const std::scoped_lock lock(list.mutex_);
+      for (metrics::PageWriter* page : list.pages_) page->MarkExited();
+    });
+  }
+
+  std::atomic<pid_t> owner_{0};
+  std::mutex mutex_;
+  std::set<metrics::PageWriter*> pages_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(std::string socket, Identity identity) {
+  WEFT_ASSIGN_OR_RETURN(os::Fd memfd, os::CreateMemfd("weft-page", metrics::PageWriter::kBytes));
+  WEFT_ASSIGN_OR_RETURN(os::Mapping memory, os::Mapping::Shared(memfd));
+  os::Fd stop(eventfd(0, EFD_CLOEXEC));
+  if (!stop.valid()) return os::ErrnoError("creating an event");
+  std::unique_ptr<Agent> self(new Agent(std::move(socket), std::move(identity), std::move(memfd),
+                                        std::move(memory), std::move(stop)));
+  // Before the thread starts, so that a process that dies at once has still been seen.
+  self->Connect();
+  WEFT_ASSIGN_OR_RETURN(self->thread_,
+                        os::StartThread("weft-agent", [agent = self.get()] { agent->Run(); }));
+  return self;
+}
+
+Agent::Agent(std::string socket, Identity identity, os::Fd memfd, os::Mapping memory, os::Fd stop)
+    : path_(std::move(socket)),
+      memfd_(std::move(memfd)),
+      memory_(std::move(memory)),
+      page_(memory_.data()),
+      stop_(std::move(stop)),
+      announce_{.incarnation = os::RandomWord(),
+                .pid = getpid(),
+                .release = kVersion,
+                .identity = std::move(identity)} {
+  ExitList::Get().Add(&page_);
+}
+
+Agent::~Agent() {
+  ExitList::Get().Remove(&page_);
+  page_.MarkExited();
+  eventfd_write(stop_.get(), 1);
+  if (thread_.joinable()) thread_.join();
+}
+
+void Agent::Update(const std::function<void(Identity&)>& change) {
+  const std::scoped_lock lock(mutex_);
+  change(announce_.identity);
+  changed_ = true;
+  Flush();
+}
+
+Agent::Registration Agent::OnAbort(AbortHandler handler) {
+  const std::scoped_lock lock(handlers_mutex_);
+  const auto entry = handlers_.insert(handlers_.end(), std::move(handler));
+  return {this, [entry](Agent* agent) {
+            const std::scoped_lock ending(agent->handlers_mutex_);
+            agent->handlers_.erase(entry);
+          }};
+}
+
+std::shared_ptr<NewsBox> Agent::LeaseReducers(const LeaseRequest& request) {
+  const uint64_t group = request.group_id;
+  const std::scoped_lock lock(handlers_mutex_, mutex_);
+  NewsBox& box = boxes_[group];
+  leases_[group] = {request};
+  Flush();
+  if (!leases_[group].sent) {
+    box.Put({.refusals = {{metrics::FallbackReason::kAbsent,
+                           absl::StrCat("no sidecar listens on ", path_, " to lease reducers")}}});
+  }
+  return {&box, [this, group](NewsBox* /*box*/) {
+            const std::scoped_lock ending(handlers_mutex_, mutex_);
+            boxes_.erase(group);
+            leases_.erase(group);
+            Send(Release{group});
+          }};
+}
+
+void Agent::Run() {
+  while (true) {
+    std::array<pollfd, 2> fds = {{{stop_.get(), POLLIN}, {socket_.get(), POLLIN}}};
+    poll(fds.data(), fds.size(), kBeatMilliseconds);
+    if (fds[0].revents != 0) return;
+    page_.Beat(os::Now());
+    if (fds[1].revents != 0) {
+      Receive();
+    } else {
+      Connect();
+    }
+  }
+}
+
+void Agent::Connect() {
+  const std::scoped_lock lock(mutex_);
+  if (!socket_.valid()) {
+    absl::StatusOr<os::Fd> socket = os::ConnectUnix(path_);
+    if (!socket.ok()) {
+      // No sidecar is normal. One that cannot be reached, say for its permissions, is not.
+      const std::string problem(socket.status().message());
+      if (!absl::IsNotFound(socket.status()) && std::exchange(last_warning_, problem) != problem) {
+        metrics::LogWarning(absl::StrCat("running without the sidecar: ", problem));
+      }
+      return;
+    }
+    socket_ = *std::move(socket);
+    announced_ = false;
+    for (auto& [group, lease] : leases_) lease.sent = false;
+  }
+  Flush();
+}
+
+bool Agent::Send(const ToSidecar& message, const os::Fd* fd) {
+  return socket_.valid() && os::SendPacket(socket_, Encode(message), fd).value_or(false);
+}
+
+void Agent::Flush() {
+  if (!announced_) {
+    if (!Send(announce_, &memfd_)) return;
+    announced_ = true;
+    changed_ = false;
+  }
+  if (changed_) changed_ = !Send(Reidentify{announce_.identity});
+  for (auto& [group, lease] : leases_) lease.sent = lease.sent || Send(lease.request);
+}
+
+void Agent::Receive() {
+  const absl::StatusOr<std::optional<os::Packet>> packet = os::ReceivePacket(socket_);
+  if (!packet.ok()) {
+    const std::scoped_lock lock(mutex_);
+    socket_.Close();
+    return;
+  }
+  const std::optional<os::Packet>& received = *packet;
+  if (!received) return;
+  if (const std::optional<ToRank> message = DecodeToRank(received->bytes)) {
+    std::visit([this](const auto& chosen) { Handle(chosen); }, *message);
+  }
+}
+
+void Agent::Handle(const Refusal& refusal) {
+  metrics::LogWarning(absl::StrCat("the sidecar does not watch this process: ", refusal.reason));
+}
+
+void Agent::Handle(const LeaseNews& news) {
+  const std::scoped_lock lock(handlers_mutex_);
+  if (const auto box = boxes_.find(news.group_id); box != boxes_.end()) box->second.Put(news.news);
+}
+
+void Agent::Handle(const Abort& abort) {
+  const std::scoped_lock lock(handlers_mutex_);
+  for (const AbortHandler& handler : handlers_) handler(abort.reason);
+}
+
+}  // namespace weft::agent

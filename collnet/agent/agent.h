@@ -1,0 +1,95 @@
+#ifndef WEFT_COLLNET_AGENT_AGENT_H_
+#define WEFT_COLLNET_AGENT_AGENT_H_
+
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <thread>
+
+#include "absl/status/statusor.h"
+#include "collnet/agent/messages.h"
+#include "collnet/agent/news_box.h"
+#include "metrics/page/writer.h"
+#include "transport/os/fd.h"
+#include "transport/os/memory.h"
+
+namespace weft::agent {
+
+// A process's counter page, and the thread that hands it to the sidecar: at once if one listens,
+// and again whenever one starts. Nothing here ever waits for the sidecar.
+//
+// To the sidecar, an agent's end is its process's end, so keep it for as long as the process may
+// open groups. It may be leaked, if its library cannot be unloaded. Thread-safe. In a forked child,
+// neither use nor destroy it.
+class Agent {
+ public:
+  using AbortHandler = std::function<void(std::string_view reason)>;
+  // Ends a registration when it goes, after waiting for a handler that is running.
+  using Registration = std::shared_ptr<void>;
+
+  // `socket` is the sidecar's path. Fails only for want of memory, descriptors or a thread.
+  static absl::StatusOr<std::unique_ptr<Agent>> Start(std::string socket, Identity identity);
+  // The page's recorders and the registrations must be gone.
+  ~Agent();
+
+  metrics::PageWriter& page() { return page_; }
+
+  // For what is learnt later, such as the rank, the GPU or a note.
+  void Update(const std::function<void(Identity&)>& change);
+
+  // `handler` runs on the agent's thread when an operator aborts the job. It must not block for
+  // long, nor make or end a registration.
+  [[nodiscard]] Registration OnAbort(AbortHandler handler);
+
+  // Asks the sidecar for reducers, and any sidecar that starts later too, until the box is let go.
+  // Let go of it before whatever its handler uses. With no sidecar it holds a refusal at once.
+  std::shared_ptr<NewsBox> LeaseReducers(const LeaseRequest& request);
+
+ private:
+  struct Lease {
+    LeaseRequest request;
+    bool sent = false;
+  };
+
+  Agent(std::string socket, Identity identity, os::Fd memfd, os::Mapping memory, os::Fd stop);
+
+  void Run();
+  void Connect();
+  void Receive();
+  void Handle(const Refusal& refusal);
+  void Handle(const Abort& abort);
+  void Handle(const AdminAddress& /*not_for_ranks*/) {}
+  void Handle(const LeaseNews& news);
+  // Sends what the sidecar lacks. What cannot be sent is tried again at the next beat. These two
+  // need mutex_.
+  void Flush();
+  bool Send(const ToSidecar& message, const os::Fd* fd = nullptr);
+
+  const std::string path_;
+  const os::Fd memfd_;
+  const os::Mapping memory_;
+  metrics::PageWriter page_;
+  const os::Fd stop_;
+
+  std::mutex mutex_;
+  Announce announce_;
+  os::Fd socket_;  // Only the thread replaces it, so the thread reads it without the lock.
+  bool announced_ = false;
+  bool changed_ = false;
+  std::map<uint64_t, Lease> leases_;  // By group, as is boxes_.
+  std::string last_warning_;
+
+  std::mutex handlers_mutex_;
+  std::list<AbortHandler> handlers_;
+  std::map<uint64_t, NewsBox> boxes_;
+
+  std::thread thread_;
+};
+
+}  // namespace weft::agent
+
+#endif  // WEFT_COLLNET_AGENT_AGENT_H_

@@ -1,0 +1,123 @@
+// What a rank and its sidecar say to each other: one message a packet, in transport/os/codec.h's
+// encoding. Append alternatives to the variants and fields to the messages; both ends skip what
+// they do not know.
+#ifndef WEFT_COLLNET_AGENT_MESSAGES_H_
+#define WEFT_COLLNET_AGENT_MESSAGES_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "collnet/group_options.h"
+
+namespace weft::agent {
+
+// Raised only for a change that an older peer cannot skip.
+inline constexpr uint16_t kProtocolVersion = 1;
+
+// The sidecar cuts longer text, and drops further notes.
+inline constexpr size_t kMaxTextBytes = 256;
+inline constexpr size_t kMaxNotes = 8;
+
+// Who a process is, for labels and verdicts.
+struct Identity {
+  std::string job;
+  std::string attempt;
+  // In the whole job. The process is left out of verdicts while its rank is -1.
+  int32_t rank = -1;
+  int32_t world_size = 0;
+  std::string pod;
+  std::string node;
+  std::string gpu;
+  std::string provider;
+  std::string interfaces;
+  std::string nccl_abi;
+  std::vector<std::string> notes;  // Shown by `weftctl status`.
+
+  void Fields(auto& visit) {
+    visit(job, attempt, rank, world_size, pod, node, gpu, provider, interfaces, nccl_abi, notes);
+  }
+};
+
+// A rank's first message on each connection. The counter page's memfd travels with it.
+struct Announce {
+  uint16_t protocol = kProtocolVersion;
+  uint64_t incarnation = 0;  // Random: process ids mean nothing across namespaces.
+  int32_t pid = 0;           // As the process sees it, for people.
+  std::string release;
+  Identity identity;
+
+  void Fields(auto& visit) { visit(protocol, incarnation, pid, release, identity); }
+};
+
+// Replaces the identity that was announced, except for the job and the attempt.
+struct Reidentify {
+  Identity identity;
+
+  void Fields(auto& visit) { visit(identity); }
+};
+
+// From weftctl, which has the socket's path but not the admin service's address.
+struct FindAdmin {
+  void Fields(auto& /*visit*/) {}
+};
+
+// From a group's rank 0. The sidecar looks for reducers until the Release, or the connection's end.
+struct LeaseRequest {
+  uint64_t group_id = 0;  // Random, and the same on all of the group's ranks.
+  int32_t ranks = 0;
+  uint32_t mbps = 0;  // What one rank's link carries, or 0 if that is unknown.
+
+  void Fields(auto& visit) { visit(group_id, ranks, mbps); }
+};
+
+struct Release {
+  uint64_t group_id = 0;
+
+  void Fields(auto& visit) { visit(group_id); }
+};
+
+using ToSidecar = std::variant<Announce, Reidentify, FindAdmin, LeaseRequest, Release>;
+
+// The sidecar does not watch this process, and says why.
+struct Refusal {
+  std::string reason;
+
+  void Fields(auto& visit) { visit(reason); }
+};
+
+// An operator wants every group of the process to fail.
+struct Abort {
+  std::string reason;
+
+  void Fields(auto& visit) { visit(reason); }
+};
+
+struct AdminAddress {
+  std::string address;
+
+  void Fields(auto& visit) { visit(address); }
+};
+
+// The answer to a LeaseRequest, and later the reducers that have come since.
+struct LeaseNews {
+  uint64_t group_id = 0;
+  collnet::ReducerNews news;
+
+  void Fields(auto& visit) { visit(group_id, news); }
+};
+
+using ToRank = std::variant<Refusal, Abort, AdminAddress, LeaseNews>;
+
+std::string Encode(ToSidecar message);
+std::string Encode(ToRank message);
+// Nothing for a message that is malformed or unknown.
+std::optional<ToSidecar> DecodeToSidecar(std::string_view bytes);
+std::optional<ToRank> DecodeToRank(std::string_view bytes);
+
+}  // namespace weft::agent
+
+#endif  // WEFT_COLLNET_AGENT_MESSAGES_H_

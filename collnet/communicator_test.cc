@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <latch>
 #include <memory>
-#include <numeric>
 #include <span>
 #include <thread>
 #include <vector>
@@ -141,14 +141,19 @@ TEST_P(CommunicatorTest, ARankThatLeavesEarlyIsNamed) {
 }
 
 TEST_P(CommunicatorTest, ABufferInUseIsNotFreed) {
+  std::latch refused(1);
   Run(2, [&](int rank, Communicator& communicator) {
     void* buffer = *communicator.Allocate(1 << 20);
+    if (rank == 1) refused.wait();
     Request request;
     ASSERT_EQ(communicator.Start(Sum(1 << 18), buffer, buffer, request), absl::OkStatus());
-    if (const absl::Status freed = communicator.Free(buffer); !freed.ok() || !request.done()) {
-      EXPECT_THAT(freed.ToString(), HasSubstr("unfinished request")) << rank;
+    if (rank == 0) {
+      EXPECT_THAT(communicator.Free(buffer).ToString(), HasSubstr("unfinished request"));
+      refused.count_down();
     }
     EXPECT_EQ(communicator.Wait(request), absl::OkStatus());
+    EXPECT_EQ(communicator.Free(buffer), absl::OkStatus());
+    EXPECT_THAT(communicator.Free(buffer).ToString(), HasSubstr("freed already"));
   });
 }
 

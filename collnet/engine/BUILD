@@ -160,3 +160,15 @@ cc_library(
         "//transport/os:status",
     ],
 )
+
+cc_test(
+    name = "group_test",
+    size = "medium",
+    srcs = ["group_test.cc"],
+    deps = [
+        ":group",
+        "//collnet/testing:simulated_job",
+        "//third_party:absl",
+        "//third_party:gtest_main",
+    ],
+)

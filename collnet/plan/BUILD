@@ -27,3 +27,14 @@ cc_library(
     hdrs = ["staging.h"],
     deps = ["//transport:channel"],
 )
+
+cc_test(
+    name = "plan_test",
+    size = "medium",
+    srcs = ["plan_test.cc"],
+    deps = [
+        ":plan",
+        ":shares",
+        "//third_party:gtest_main",
+    ],
+)

@@ -1,0 +1,270 @@
+// The engines in the simulation. A failure prints its seed; to run that one alone, or many more:
+//
+//   ./dev test //collnet/engine:group_test --test_env=FIRST_SEED=17 --test_env=SEEDS=1
+#include "collnet/engine/group.h"
+
+#include <cstdint>
+#include <cstdlib>
+#include <functional>
+#include <string>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "collnet/testing/simulated_job.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace weft::collnet {
+namespace {
+
+using metrics::FallbackReason;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+uint64_t FromEnvironment(const char* name, uint64_t fallback) {
+  const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): one thread.
+  uint64_t value = 0;
+  return text != nullptr && absl::SimpleAtoi(text, &value) ? value : fallback;
+}
+
+void ForSeeds(uint64_t count, const std::function<void(uint64_t seed)>& body) {
+  const uint64_t first = FromEnvironment("FIRST_SEED", 0);
+  for (uint64_t seed = first;
+       seed < first + FromEnvironment("SEEDS", count) && !testing::Test::HasFailure(); ++seed) {
+    SCOPED_TRACE(absl::StrCat("seed ", seed));
+    body(seed);
+  }
+}
+
+constexpr Signature Sum(uint64_t count) {
+  return {.kind = Kind::kAllreduce, .type = DataType::kFloat32, .count = count};
+}
+
+void StartRandom(SimulatedJob& job, int calls) {
+  for (int i = 0; i < calls; ++i) job.StartAll(job.RandomSignature(40000));
+}
+
+void Pass(SimulatedJob& job, Nanos time) {
+  job.simulation().RunUntil([] { return false; }, time);
+}
+
+TEST(GroupTest, EveryCollectiveIsExactOnOneToThirtyThreeRanks) {
+  ForSeeds(99, [](uint64_t seed) {
+    SimulatedJob job(seed, static_cast<int>(seed % 33 + 1));
+    for (uint64_t i = 0; i < seed % 4; ++i) job.AddReducer(100 + job.simulation().Random(8000));
+    ASSERT_TRUE(job.Connect());
+    StartRandom(job, 8);
+    EXPECT_TRUE(job.AllExact());
+  });
+}
+
+TEST(GroupTest, NothingWaitsForATick) {
+  ForSeeds(40, [](uint64_t seed) {
+    SimulatedJob job(seed, static_cast<int>(seed % 5 + 2), {.max_delay = kMicrosecond});
+    for (uint64_t i = 0; i < seed % 3; ++i) job.AddReducer();
+    ASSERT_TRUE(job.Connect());
+    const Nanos start = job.simulation().now();
+    StartRandom(job, 70);
+    EXPECT_TRUE(job.AllExact());
+    EXPECT_LT(job.simulation().now() - start, 10 * kMillisecond);
+  });
+}
+
+TEST(GroupTest, LostWritesAreSentAgain) {
+  ForSeeds(60, [](uint64_t seed) {
+    SimulatedJob job(seed, static_cast<int>(seed % 4 + 2),
+                     {.max_delay = 5 * kMillisecond, .loss = 0.02});
+    if (seed % 2 == 1) job.AddReducer();
+    ASSERT_TRUE(job.Connect());
+    StartRandom(job, 8);
+    EXPECT_TRUE(job.AllExact());
+  });
+}
+
+TEST(GroupTest, ASeedReplays) {
+  const auto trace = [](uint64_t seed) {
+    SimulatedJob job(seed, 5, {.loss = 0.01});
+    job.AddReducer();
+    EXPECT_TRUE(job.Connect());
+    StartRandom(job, 8);
+    EXPECT_TRUE(job.AllExact());
+    return job.simulation().trace();
+  };
+  EXPECT_EQ(trace(7), trace(7));
+  EXPECT_NE(trace(7), trace(8));
+}
+
+TEST(GroupTest, RanksThatDisagreeAllFailAndAreNamed) {
+  ForSeeds(300, [](uint64_t seed) {
+    SimulatedJob job(seed, static_cast<int>(seed % 11 + 2));
+    if (seed % 3 == 0) job.AddReducer();
+    ASSERT_TRUE(job.Connect());
+    const auto whole = [&] {
+      Signature signature = job.RandomSignature(40000);
+      if (signature.kind != Kind::kBroadcast) signature.root = kNoRoot;
+      return signature;
+    };
+    const Signature usual = whole();
+    Signature odd = usual;
+    if (usual.kind == Kind::kBroadcast) {
+      odd.root = (odd.root + 1) % job.size();
+    } else if (usual.kind != Kind::kBarrier && seed % 2 == 0) {
+      odd.count = seed % 4 == 0 ? 0 : odd.count + 1;
+    }
+    while (odd == usual) odd = whole();
+
+    const int odd_rank = static_cast<int>(job.simulation().Random(job.size()));
+    StartRandom(job, 2);
+    for (int rank = 0; rank < job.size(); ++rank) job.Start(rank, rank == odd_rank ? odd : usual);
+    ASSERT_TRUE(job.Finish(kSecond));
+    EXPECT_TRUE(job.NoneWrong());
+    for (int rank = 0; rank < job.size(); ++rank) {
+      EXPECT_THAT(job.Outcome(rank).ToString(),
+                  AllOf(HasSubstr("FAILED_PRECONDITION"), HasSubstr("collective 2:"),
+                        HasSubstr(ToString(usual)),
+                        HasSubstr(absl::StrCat("rank ", odd_rank, " called ", ToString(odd)))));
+    }
+  });
+}
+
+TEST(GroupTest, AKilledRankIsCitedByAll) {
+  ForSeeds(60, [](uint64_t seed) {
+    SimulatedJob job(seed, static_cast<int>(seed % 6 + 2));
+    if (seed % 2 == 0) job.AddReducer();
+    ASSERT_TRUE(job.Connect());
+    StartRandom(job, 4);
+    const int victim = static_cast<int>(job.simulation().Random(job.size()));
+    job.rank(victim).node->Kill();
+    job.StartAll(Sum(5000));
+    ASSERT_TRUE(job.Finish(3 * kSecond));
+    EXPECT_TRUE(job.NoneWrong());
+    for (int rank = 0; rank < job.size(); ++rank) {
+      if (rank == victim) continue;
+      EXPECT_THAT(job.Outcome(rank).ToString(), HasSubstr(absl::StrCat("lost rank ", victim, ":")));
+    }
+  });
+}
+
+TEST(GroupTest, ALateRankIsWaitedForAndAFrozenOneIsNot) {
+  SimulatedJob job(1, 3);
+  ASSERT_TRUE(job.Connect());
+  job.Start(0, Sum(100));
+  job.Start(1, Sum(100));
+  Pass(job, 100 * kSecond);
+  job.Start(2, Sum(100));
+  ASSERT_TRUE(job.AllExact());
+  EXPECT_GT(job.rank(0).observed.waited[2], 99 * kSecond);
+  EXPECT_LT(job.rank(0).observed.waited[1], kSecond);
+
+  job.rank(1).node->Freeze();
+  job.StartAll(Sum(100));
+  ASSERT_TRUE(job.Finish(31 * kSecond));
+  EXPECT_THAT(job.Outcome(0).ToString(),
+              AllOf(HasSubstr("rank 1 has not answered"), HasSubstr("WEFT_PEER_TIMEOUT")));
+}
+
+TEST(GroupTest, ARankThatFinishesFirstStrandsNoOne) {
+  ForSeeds(60, [](uint64_t seed) {
+    SimulatedJob job(seed, static_cast<int>(seed % 4 + 3));
+    ASSERT_TRUE(job.Connect());
+    StartRandom(job, 3);
+    job.AddReducer();  // So that it leaves in the middle of a change of epoch.
+    SimulatedJob::Rank& first = job.rank(static_cast<int>(seed % 3));
+    ASSERT_TRUE(job.simulation().RunUntil(
+        [&] { return first.calls.back().requests.back().done() && first.group->Drain(); }));
+    first.group->Close();
+    EXPECT_TRUE(job.AllExact());
+  });
+}
+
+TEST(ReducerTest, ComingGoingAndRegrantingChangeNoBitWithRequestsOutstanding) {
+  ForSeeds(40, [](uint64_t seed) {
+    SimulatedJob job(seed, static_cast<int>(seed % 5 + 3));
+    SimulatedJob::Reducer& first = job.AddReducer(8000);
+    ASSERT_TRUE(job.Connect());
+    StartRandom(job, 32);
+    SimulatedJob::Reducer& second = job.AddReducer();
+    StartRandom(job, 16);
+    first.lease->SetGrant(0);
+    StartRandom(job, 16);
+    second.lease->SetGrant(300);
+    StartRandom(job, 16);
+    ASSERT_TRUE(job.AllExact());
+    ASSERT_TRUE(job.simulation().RunUntil([&] { return first.lease->ended(); }, kSecond));
+    first.node->Kill();
+    job.StartAll(Sum(50000));
+    EXPECT_TRUE(job.AllExact());
+    EXPECT_GT(first.lease->reduced_bytes(), 0);
+    EXPECT_GT(second.lease->reduced_bytes(), 0);
+    EXPECT_FALSE(second.lease->ended());
+  });
+}
+
+TEST(ReducerTest, SmallMessagesSkipThem) {
+  SimulatedJob job(1, 12);
+  const SimulatedJob::Reducer& reducer = job.AddReducer(100000);
+  ASSERT_TRUE(job.Connect());
+  job.StartAll(Sum(2));
+  ASSERT_TRUE(job.AllExact());
+  EXPECT_EQ(reducer.lease->reduced_bytes(), 0);
+  job.StartAll(Sum(10000));
+  ASSERT_TRUE(job.AllExact());
+  EXPECT_EQ(reducer.lease->reduced_bytes(), 40000);
+}
+
+TEST(ReducerTest, OneThatARankCannotReachIsLeftOutByAll) {
+  SimulatedJob job(1, 4);
+  const SimulatedJob::Reducer& cut = job.AddReducer();
+  job.AddReducer();
+  job.simulation().Cut(*job.rank(2).node, *cut.node);
+  ASSERT_TRUE(job.Connect());
+  job.StartAll(Sum(50000));
+  ASSERT_TRUE(job.AllExact());
+  for (int rank = 0; rank < job.size(); ++rank) {
+    EXPECT_EQ(job.rank(rank).observed.reducers, 1);
+    EXPECT_THAT(job.rank(rank).observed.fallbacks, ElementsAre(FallbackReason::kUnreachable));
+  }
+  EXPECT_TRUE(job.simulation().RunUntil([&] { return cut.lease->ended(); }, kSecond));
+}
+
+TEST(ReducerTest, RequiringThemFailsEveryRankAlike) {
+  SimulatedJob job(1, 4);
+  job.simulation().Cut(*job.rank(2).node, *job.AddReducer().node);
+  ASSERT_FALSE(job.Connect(/*require_reducers=*/true));
+  for (int rank = 0; rank < job.size(); ++rank) {
+    EXPECT_THAT(
+        job.rank(rank).group->status().ToString(),
+        AllOf(HasSubstr("rank 2 cannot use reducer r0"), HasSubstr("WEFT_REDUCERS=require")));
+  }
+}
+
+TEST(ReducerTest, AKilledOneGivesAPromptErrorAndNoPartialSum) {
+  ForSeeds(40, [](uint64_t seed) {
+    SimulatedJob job(seed, static_cast<int>(seed % 4 + 3));
+    SimulatedJob::Reducer& reducer = job.AddReducer(4000);
+    ASSERT_TRUE(job.Connect());
+    StartRandom(job, 6);
+    reducer.node->Kill();
+    job.StartAll(Sum(50000));
+    ASSERT_TRUE(job.Finish(3 * kSecond));
+    EXPECT_TRUE(job.NoneWrong());
+    for (int rank = 0; rank < job.size(); ++rank)
+      EXPECT_THAT(job.Outcome(rank).ToString(), HasSubstr("lost reducer r0"));
+  });
+}
+
+TEST(ReducerTest, ALeaseEndsWhenItsGroupDiesOrNeverComes) {
+  SimulatedJob job(1, 3);
+  const SimulatedJob::Reducer& reducer = job.AddReducer();
+  ASSERT_TRUE(job.Connect());
+  for (int rank = 0; rank < job.size(); ++rank) job.rank(rank).node->Kill();
+  EXPECT_TRUE(job.simulation().RunUntil([&] { return reducer.lease->ended(); }, 3 * kSecond));
+
+  const SimulatedJob::Reducer& unclaimed = job.AddReducer();
+  EXPECT_FALSE(job.simulation().RunUntil([&] { return unclaimed.lease->ended(); }, 100 * kSecond));
+  EXPECT_TRUE(job.simulation().RunUntil([&] { return unclaimed.lease->ended(); }));
+}
+
+}  // namespace
+}  // namespace weft::collnet

@@ -1,0 +1,82 @@
+#include "collnet/plan/plan.h"
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "collnet/plan/shares.h"
+#include "gtest/gtest.h"
+
+namespace weft::collnet {
+namespace {
+
+TEST(SharesTest, EqualLinksFollowTheClosedForm) {
+  for (int n = 3; n <= 33; ++n) {
+    for (int k = 0; k <= n; ++k) {
+      const Shares shares = Divide(n, 500, std::vector<double>(k, 500));
+      const double divisor = n * n + k * n - 2 * k;
+      EXPECT_NEAR(shares.gain, 1 + 1.0 * k * (n - 2) / (n * n), 1e-9);
+      EXPECT_NEAR(shares.rank, (n - k) / divisor, 1e-9);
+      for (const double share : shares.reducers) EXPECT_NEAR(share, 2 * (n - 1) / divisor, 1e-9);
+    }
+  }
+}
+
+TEST(SharesTest, NoReducerIsBusierThanARank) {
+  for (const std::vector<double>& reducers :
+       {std::vector<double>{500, 50}, {9000}, {500, 500, 500, 500, 500, 20}}) {
+    const Shares shares = Divide(4, 500, reducers);
+    double total = 4 * shares.rank;
+    for (size_t i = 0; i < reducers.size(); ++i) {
+      EXPECT_LE(4 * shares.reducers[i] / reducers[i], shares.passes / 500 + 1e-12);
+      total += shares.reducers[i];
+    }
+    EXPECT_NEAR(total, 1, 1e-9);
+    EXPECT_GT(shares.gain, 1);
+  }
+}
+
+TEST(SharesTest, TwoRanksGainNothing) {
+  const Shares shares = Divide(2, 500, std::vector<double>{500});
+  EXPECT_EQ(shares.gain, 1);
+  EXPECT_EQ(shares.reducers[0], 0);
+}
+
+TEST(PlanTest, ChunksTileABufferPastFourGibibytes) {
+  for (const int ranks : {1, 2, 3, 33, 1024}) {
+    const Staging staging = Staging::For(ranks);
+    const Plan plan(ranks, staging,
+                    {.rank_weight = 3, .reducers = {{4, 1000}}, .link_mbps = 100000});
+    const Signature signature{
+        .kind = Kind::kAllreduce, .type = DataType::kFloat64, .count = (1U << 29) + 3};
+    uint64_t covered = 0;
+    for (Cursor cursor; !cursor.done;) {
+      const Chunk chunk = plan.Next(signature, 64 * 12345, cursor);
+      ASSERT_EQ(chunk.offset, covered);
+      ASSERT_TRUE(chunk.bytes > 0 && chunk.bytes <= staging.max_chunk() && chunk.bytes % 8 == 0);
+      covered += chunk.bytes;
+    }
+    EXPECT_EQ(covered, signature.bytes());
+  }
+}
+
+TEST(PlanTest, AStreamOfSmallCallsMeetsTheShares) {
+  const Plan plan(4, Staging::For(4),
+                  {.rank_weight = 10, .reducers = {{0, 45}, {1, 15}}, .link_mbps = 1000});
+  const Signature signature{.kind = Kind::kAllreduce, .type = DataType::kFloat32, .count = 8192};
+  std::map<int, double> owned;
+  uint64_t turned = 0;
+  for (int call = 0; call < 1000; ++call) {
+    for (Cursor cursor; !cursor.done;) {
+      const Chunk chunk = plan.Next(signature, turned, cursor);
+      owned[chunk.owner] += chunk.bytes;
+    }
+    turned += Plan::Turn(signature);
+  }
+  const std::vector<double> shares = {0.1, 0.1, 0.1, 0.1, 0.45, 0.15};
+  for (int owner = 0; owner < 6; ++owner)
+    EXPECT_NEAR(owned[owner] / static_cast<double>(turned), shares[owner], 0.005);
+}
+
+}  // namespace
+}  // namespace weft::collnet

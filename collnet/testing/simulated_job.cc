@@ -1,0 +1,202 @@
+#include "collnet/testing/simulated_job.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "collnet/kernels/reference.h"
+#include "metrics/log.h"
+
+namespace weft::collnet {
+namespace {
+
+absl::Status StatusOf(const SimulatedJob::Call& call) {
+  absl::Status status = call.refused;
+  for (const Request& request : call.requests) {
+    status.Update(request.done() ? request.status() : absl::UnknownError("unfinished"));
+  }
+  return status;
+}
+
+}  // namespace
+
+SimulatedJob::SimulatedJob(uint64_t seed, int ranks, transport::Simulation::Faults faults)
+    : seed_(seed), simulation_(seed, faults), ranks_(ranks) {
+  metrics::SetLogLevel(metrics::LogLevel::kError);
+  for (Rank& rank : ranks_) {
+    rank.node = &simulation_.AddNode();
+    auto port = *rank.node->OpenPort({});
+    rank.contact = port->contact();
+    rank.group = std::make_unique<Group>(*rank.node, std::move(port), 30 * kSecond);
+    rank.node->Add(rank.group.get());
+  }
+}
+
+SimulatedJob::Reducer& SimulatedJob::AddReducer(uint32_t mbps) {
+  Reducer& reducer = reducers_.emplace_back();
+  reducer.node = &simulation_.AddNode();
+  reducer.lease = *Lease::Open(*reducer.node, size(), kStaging);
+  reducer.node->Add(reducer.lease.get());
+  reducer.offer = {"r" + std::to_string(reducers_.size() - 1), reducer.lease->contact(), mbps};
+  if (ranks_[0].group->connected()) {
+    ranks_[0].group->OfferReducers({.offers = {reducer.offer}});
+    ranks_[0].node->Kick();
+  }
+  return reducer;
+}
+
+bool SimulatedJob::Connect(bool require_reducers) {
+  GroupOptions options{.require_reducers = require_reducers, .connect_timeout = 40 * kSecond};
+  for (const Reducer& reducer : reducers_) options.reducers.offers.push_back(reducer.offer);
+  for (const Rank& rank : ranks_) {
+    const auto place = static_cast<ptrdiff_t>(simulation_.Random(options.members.size() + 1));
+    options.members.insert(options.members.begin() + place, rank.contact);
+  }
+  for (Rank& rank : ranks_) {
+    options.observer = &rank.observed;
+    rank.group->Connect(options, kStaging);
+    rank.node->Kick();
+    ++options.rank;
+  }
+  simulation_.RunUntil([&] {
+    return std::ranges::all_of(ranks_, [](const Rank& rank) {
+      return rank.group->connected() || !rank.group->status().ok();
+    });
+  });
+  return std::ranges::all_of(ranks_, [](const Rank& rank) { return rank.group->connected(); });
+}
+
+Signature SimulatedJob::RandomSignature(uint64_t max_bytes) {
+  Signature signature;
+  signature.kind =
+      simulation_.Chance(0.5) ? Kind::kAllreduce : static_cast<Kind>(simulation_.Random(kKinds));
+  if (signature.kind == Kind::kBarrier) return signature;
+  signature.type = static_cast<DataType>(simulation_.Random(kDataTypes));
+  const bool sliced = signature.kind == Kind::kAllgather || signature.kind == Kind::kReduceScatter;
+  if (signature.kind == Kind::kAllreduce || signature.kind == Kind::kReduceScatter) {
+    signature.op = static_cast<ReduceOp>(simulation_.Random(kReduceOps));
+  }
+  if (signature.kind == Kind::kBroadcast || (sliced && simulation_.Chance(0.3))) {
+    signature.root = static_cast<int32_t>(simulation_.Random(size()));
+  }
+  if (sliced) max_bytes /= size();
+  if (simulation_.Chance(0.3)) max_bytes = 16;
+  signature.count = simulation_.Random(max_bytes / SizeOf(signature.type) + 1);
+  return signature;
+}
+
+const SimulatedJob::Truth& SimulatedJob::TruthOf(size_t number, const Signature& signature) {
+  const auto [found, fresh] = truths_.try_emplace({number, ToString(signature)});
+  Truth& truth = found->second;
+  if (!fresh) return truth;
+  const bool all_slices = signature.kind == Kind::kReduceScatter && signature.root == kNoRoot;
+  const size_t count = signature.count * (all_slices ? size() : 1);
+  std::vector<const std::byte*> inputs;
+  for (int index = 0; index < size(); ++index) {
+    const auto& input = truth.inputs.emplace_back(
+        reference::RandomElements(signature.type, count, (seed_ << 32) + (number << 12) + index));
+    inputs.push_back(input.data());
+    const bool passed_on = signature.root == kNoRoot || signature.root == index;
+    if (passed_on) truth.combined.insert(truth.combined.end(), input.begin(), input.end());
+  }
+  if (signature.kind == Kind::kAllreduce || signature.kind == Kind::kReduceScatter) {
+    truth.combined = reference::Reduce(signature.type, signature.op, inputs, count);
+  }
+  return truth;
+}
+
+void SimulatedJob::Start(int index, const Signature& signature) {
+  Rank& rank = ranks_[index];
+  const Truth& truth = TruthOf(rank.calls.size(), signature);
+  Call& call = rank.calls.emplace_back();
+  call.type = signature.type;
+  call.in = truth.inputs[index];
+  call.expected = truth.combined;
+  const uint64_t bytes = signature.bytes();
+  const uint64_t own_slice = signature.root == kNoRoot ? index * bytes : 0;
+  const bool has_slice = signature.root == kNoRoot || signature.root == index;
+  if (signature.kind == Kind::kReduceScatter) {
+    call.expected.assign(truth.combined.data() + own_slice,
+                         truth.combined.data() + own_slice + (has_slice ? bytes : 0));
+  }
+  call.out.resize(call.expected.size(), std::byte{0xee});
+  Range whole{call.in.data(), call.out.data(), bytes, bytes};
+  if (has_slice && simulation_.Chance(0.5)) {  // In place.
+    if (signature.kind == Kind::kAllgather) {
+      whole.in = std::ranges::copy(call.in, call.out.data() + own_slice).out - bytes;
+    } else {
+      whole.out = call.in.data() + (signature.kind == Kind::kReduceScatter ? own_slice : 0);
+    }
+  }
+  if (!has_slice && signature.kind != Kind::kReduceScatter) whole.in = nullptr;
+  call.result = whole.out;
+  Feed(rank, call, signature, whole);
+}
+
+void SimulatedJob::Feed(Rank& rank, Call& call, const Signature& signature, Range whole) {
+  call.refused = rank.group->Begin(signature);
+  const size_t element = SizeOf(signature.type);
+  for (uint64_t fed = 0; call.refused.ok() && (fed < whole.bytes || call.requests.empty());) {
+    Range range = whole;
+    range.bytes -= fed;
+    if (range.bytes > 0 && simulation_.Chance(0.6))
+      range.bytes = (1 + simulation_.Random(range.bytes / element)) * element;
+    if (range.in != nullptr) range.in += fed;
+    if (range.out != nullptr) range.out += fed;
+    call.refused = rank.group->Feed(range, call.requests.emplace_back());
+    if (!call.refused.ok()) call.requests.pop_back();
+    fed += range.bytes;
+    rank.node->Kick();
+    if (simulation_.Chance(0.2)) simulation_.RunUntil([] { return false; }, simulation_.Delay());
+  }
+}
+
+void SimulatedJob::StartAll(const Signature& signature) {
+  for (int index = 0; index < size(); ++index) Start(index, signature);
+}
+
+testing::AssertionResult SimulatedJob::Finish(Nanos limit) {
+  for (int index = 0; index < size(); ++index) {
+    const Rank& rank = ranks_[index];
+    for (const Call& call : rank.calls) {
+      for (const Request& request : call.requests) {
+        if (rank.node->dead() || rank.node->frozen() ||
+            simulation_.RunUntil([&] { return request.done(); }, limit))
+          continue;
+        return testing::AssertionFailure() << "rank " << index << " hangs with seed " << seed_;
+      }
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+testing::AssertionResult SimulatedJob::AllExact() {
+  if (const testing::AssertionResult finished = Finish(); !finished) return finished;
+  for (const Rank& rank : ranks_) {
+    for (const Call& call : rank.calls) {
+      if (!StatusOf(call).ok())
+        return testing::AssertionFailure() << StatusOf(call) << " with seed " << seed_;
+    }
+  }
+  return NoneWrong();
+}
+
+testing::AssertionResult SimulatedJob::NoneWrong() const {
+  for (int index = 0; index < size(); ++index) {
+    for (size_t number = 0; number < ranks_[index].calls.size(); ++number) {
+      const Call& call = ranks_[index].calls[number];
+      if (!StatusOf(call).ok()) continue;
+      if (const auto wrong =
+              reference::FirstDifference(call.type, call.result, call.expected.data(),
+                                         call.expected.size() / SizeOf(call.type))) {
+        return testing::AssertionFailure()
+               << "element " << *wrong << " of call " << number << " is wrong on rank " << index
+               << " with seed " << seed_;
+      }
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+absl::Status SimulatedJob::Outcome(int index) const { return StatusOf(ranks_[index].calls.back()); }
+
+}  // namespace weft::collnet

@@ -1,0 +1,113 @@
+#ifndef WEFT_COLLNET_TESTING_SIMULATED_JOB_H_
+#define WEFT_COLLNET_TESTING_SIMULATED_JOB_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "collnet/engine/group.h"
+#include "collnet/engine/lease.h"
+#include "collnet/plan/staging.h"
+#include "gtest/gtest.h"
+#include "metrics/group_observer.h"
+#include "transport/testing/simulation.h"
+
+namespace weft::collnet {
+
+// A group and its reducers in a simulation, with rings so small that credit is always tight.
+//
+// Inputs are random, so a contribution that is lost, counted twice or added out of order changes
+// the bits, which are compared with the scalar reference. Each rank feeds each collective in ranges
+// of its own choosing, in place or not.
+class SimulatedJob {
+ public:
+  struct Observed final : metrics::GroupObserver {
+    void Finished(uint64_t /*sequence*/, metrics::Path path, bool /*ok*/,
+                  int64_t /*now*/) override {
+      ++paths[path];
+    }
+    void WaitedFor(int peer, int64_t nanoseconds) override { waited[peer] += nanoseconds; }
+    void FellBack(metrics::FallbackReason reason) override { fallbacks.push_back(reason); }
+    void EnteredEpoch(uint32_t /*epoch*/, int count) override { reducers = count; }
+
+    std::map<metrics::Path, int> paths;
+    std::map<int, int64_t> waited;
+    std::vector<metrics::FallbackReason> fallbacks;
+    int reducers = 0;
+  };
+
+  // One rank's part in one collective.
+  struct Call {
+    std::vector<std::byte> in;
+    std::vector<std::byte> out;
+    std::vector<std::byte> expected;
+    const std::byte* result = nullptr;
+    DataType type = DataType::kUint8;
+    std::deque<Request> requests;
+    absl::Status refused;
+  };
+
+  struct Rank {
+    transport::SimulatedNode* node = nullptr;
+    transport::Contact contact;
+    Observed observed;
+    std::deque<Call> calls;
+    std::unique_ptr<Group> group;
+  };
+
+  struct Reducer {
+    transport::SimulatedNode* node = nullptr;
+    std::unique_ptr<Lease> lease;
+    ReducerOffer offer;
+  };
+
+  static constexpr Staging kStaging{4096};
+
+  SimulatedJob(uint64_t seed, int ranks, transport::Simulation::Faults faults = {});
+
+  transport::Simulation& simulation() { return simulation_; }
+  Rank& rank(int index) { return ranks_[index]; }
+  int size() const { return static_cast<int>(ranks_.size()); }
+
+  // Offered by Connect, or at once if the group is connected.
+  Reducer& AddReducer(uint32_t mbps = 1000);
+  // Returns whether every rank connected.
+  bool Connect(bool require_reducers = false);
+
+  Signature RandomSignature(uint64_t max_bytes);
+  // Rank `index` makes its next call. Inputs follow from the call's number, so ranks agree on them.
+  void Start(int index, const Signature& signature);
+  void StartAll(const Signature& signature);
+
+  // Runs until every request of every live rank is done.
+  testing::AssertionResult Finish(Nanos limit = 60 * kSecond);
+  // Finishes, and every call has succeeded with the right bits.
+  testing::AssertionResult AllExact();
+  // No call that reported success has wrong bits.
+  testing::AssertionResult NoneWrong() const;
+  // Of the rank's last call.
+  absl::Status Outcome(int index) const;
+
+ private:
+  struct Truth {
+    std::vector<std::vector<std::byte>> inputs;  // By rank.
+    std::vector<std::byte> combined;
+  };
+
+  const Truth& TruthOf(size_t number, const Signature& signature);
+  void Feed(Rank& rank, Call& call, const Signature& signature, Range whole);
+
+  const uint64_t seed_;
+  transport::Simulation simulation_;
+  std::map<std::pair<size_t, std::string>, Truth> truths_;
+  std::deque<Reducer> reducers_;
+  std::deque<Rank> ranks_;
+};
+
+}  // namespace weft::collnet
+
+#endif  // WEFT_COLLNET_TESTING_SIMULATED_JOB_H_

@@ -1,0 +1,271 @@
+#include "transport/testing/simulated_port.h"
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "transport/fabric_channel.h"
+#include "transport/testing/simulation.h"
+
+namespace weft::transport {
+namespace {
+
+// Events outlive connections, so they find them through this.
+class SimulatedConnection;
+using Address = std::shared_ptr<SimulatedConnection*>;
+
+class PlainRegion final : public Region {
+ public:
+  RemoteBuffer Remote(const void* pointer) const override {
+    return {reinterpret_cast<uintptr_t>(pointer)};
+  }
+};
+
+class SimulatedConnection final : public Connection, private Lane {
+ public:
+  SimulatedConnection(SimulatedNode& node, uint64_t& events, const Geometry& geometry)
+      : node_(node),
+        events_(events),
+        geometry_(geometry),
+        send_area_(geometry.send_bytes()),
+        receive_area_(geometry.receive_bytes(), std::byte{0xa5}) {}
+  ~SimulatedConnection() override {
+    HangUp();
+    *address_ = nullptr;
+  }
+
+  const Address& address() const { return address_; }
+  SimulatedNode& node() const { return node_; }
+  bool joined() const { return peer_ != nullptr; }
+
+  void Join(SimulatedConnection& peer) {
+    peer_ = peer.address_;
+    peer_node_ = &peer.node_;
+    fabric_.emplace(static_cast<Lane&>(*this), geometry_,
+                    FabricChannel::Memory{&region_, send_area_.data(), receive_area_.data(),
+                                          region_.Remote(peer.receive_area_.data())});
+    fabric_->Start();
+    for (const std::string& message : std::exchange(unsent_, {})) Send(message);
+    node_.Kick();
+  }
+
+  void Lose() {
+    if (!hung_up_) status_ = absl::UnavailableError("it has died");
+    if (fabric_.has_value()) fabric_->Stop();
+    ++events_;
+  }
+
+  bool Poll() {
+    if (!fabric_.has_value()) return false;
+    fabric_->Flush();
+    if (fabric_->blocked()) node_.Deliver(simulation().Delay(), [] {});
+    if (channel_ != nullptr || !fabric_->connected()) return false;
+    channel_ = &*fabric_;
+    ++events_;
+    return true;
+  }
+
+  void Tick() {
+    if (!fabric_.has_value()) return;
+    fabric_->Tick();
+    const bool cut = simulation().IsCut(node_, *peer_node_);
+    unheard_ticks_ = cut || peer_node_->frozen() ? unheard_ticks_ + 1 : 0;
+    if (peer_node_->dead() && !cut) Lose();
+  }
+
+  void Send(std::string_view message) override {
+    if (!joined()) return unsent_.push_back(std::string(message));
+    InOrder([text = std::string(message)](SimulatedConnection& peer) {
+      peer.inbox_.push_back(text);
+      ++peer.events_;
+    });
+  }
+
+  std::optional<std::string> Receive() override {
+    if (inbox_.empty()) return std::nullopt;
+    std::string message = std::move(inbox_.front());
+    inbox_.pop_front();
+    return message;
+  }
+
+  absl::Status status() const override {
+    return status_.ok() && fabric_.has_value() ? fabric_->status() : status_;
+  }
+  std::string Pending() const override { return "no answer"; }
+  int silent_ticks() const override { return unheard_ticks_; }
+
+  void HangUp() override {
+    if (joined()) InOrder([](SimulatedConnection& peer) { peer.Lose(); });
+    hung_up_ = true;
+    if (fabric_.has_value()) fabric_->Stop();
+  }
+
+ private:
+  Simulation& simulation() const { return node_.simulation(); }
+
+  static void On(SimulatedNode& node, const Address& address, Nanos delay, auto event) {
+    node.Deliver(delay, [address, event = std::move(event)] {
+      if (*address != nullptr) event(**address);
+    });
+  }
+
+  void InOrder(auto event) {
+    if (hung_up_ || node_.dead() || simulation().IsCut(node_, *peer_node_)) return;
+    last_arrival_ = std::max(last_arrival_, simulation().now() + simulation().Delay());
+    On(*peer_node_, peer_, last_arrival_ - simulation().now(), std::move(event));
+  }
+
+  bool Refused() const { return simulation().Chance(simulation().faults().refusal); }
+  bool Lost() const {
+    return simulation().Chance(simulation().faults().loss) ||
+           simulation().IsCut(node_, *peer_node_);
+  }
+
+  void SetListener(Listener* listener) override { listener_ = listener; }
+
+  bool Send(std::span<const std::byte> message) override {
+    if (Refused()) return false;
+    if (Lost()) return true;
+    On(*peer_node_, peer_, simulation().Delay(),
+       [copy = std::vector(message.begin(), message.end())](SimulatedConnection& peer) {
+         peer.listener_->OnMessage(copy);
+       });
+    return true;
+  }
+
+  bool Write(const WriteArgs& write) override {
+    if (Refused()) return false;
+    On(node_, address_, simulation().Delay(),
+       [write](SimulatedConnection& self) { self.Transmit(write); });
+    return true;
+  }
+
+  void Transmit(const WriteArgs& write) {
+    const auto done = [node = &node_, address = address_, token = write.token] {
+      On(*node, address, node->simulation().Delay(),
+         [token](SimulatedConnection& self) { self.listener_->OnWriteDone(token); });
+    };
+    const bool lost = Lost();
+    if (lost || !write.confirm) done();
+    if (lost) return;
+    On(*peer_node_, peer_, simulation().Delay(),
+       [write, done,
+        copy = std::vector(write.source.begin(), write.source.end())](SimulatedConnection& peer) {
+         // NOLINTNEXTLINE(performance-no-int-to-ptr): simulated regions use virtual addresses.
+         std::memcpy(reinterpret_cast<void*>(write.target.address), copy.data(), copy.size());
+         if (write.confirm) done();
+         On(peer.node_, peer.address_, peer.simulation().Delay(),
+            [notice = write.notice](SimulatedConnection& self) {
+              self.listener_->OnNotice(notice);
+            });
+       });
+  }
+
+  SimulatedNode& node_;
+  uint64_t& events_;
+  const Geometry geometry_;
+  const Address address_ = std::make_shared<SimulatedConnection*>(this);
+  Address peer_;
+  SimulatedNode* peer_node_ = nullptr;
+  std::vector<std::byte> send_area_;
+  std::vector<std::byte> receive_area_;
+  PlainRegion region_;
+  Listener* listener_ = nullptr;
+  std::optional<FabricChannel> fabric_;
+  std::vector<std::string> unsent_;
+  std::deque<std::string> inbox_;
+  Nanos last_arrival_ = 0;
+  int unheard_ticks_ = 0;
+  bool hung_up_ = false;
+  absl::Status status_;
+};
+
+class SimulatedPort final : public Port, private Task {
+ public:
+  explicit SimulatedPort(SimulatedNode& node)
+      : node_(node), index_(node.simulation().ports().size()) {
+    contact_.handle = std::to_string(index_) + ";";
+    node.simulation().ports().push_back(this);
+    node.Add(this);
+  }
+  ~SimulatedPort() override {
+    node_.simulation().ports()[index_] = nullptr;
+    node_.Remove(this);
+  }
+
+  const Contact& contact() const override { return contact_; }
+
+  absl::Status Provision(int /*seats*/, const Geometry& geometry) override {
+    geometry_ = geometry;
+    contact_.keys = "keys";
+    return absl::OkStatus();
+  }
+
+  std::unique_ptr<Connection> Dial(int seat, const Contact& peer, int seat_there) override {
+    auto connection = Seat(seat);
+    Ring(node_, connection->address(), std::stoul(peer.handle), seat_there);
+    return connection;
+  }
+
+  std::unique_ptr<Connection> Accept(int seat, std::string_view /*keys*/) override {
+    return Seat(seat);
+  }
+
+  absl::StatusOr<std::unique_ptr<Region>> Register(std::span<std::byte> /*memory*/) override {
+    return std::make_unique<PlainRegion>();
+  }
+
+ private:
+  std::unique_ptr<SimulatedConnection> Seat(int seat) {
+    auto connection = std::make_unique<SimulatedConnection>(node_, events_, geometry_);
+    seats_[seat] = connection->address();
+    return connection;
+  }
+
+  // Keeps trying until the other end expects the call.
+  static void Ring(SimulatedNode& node, const Address& caller, size_t port, int seat) {
+    node.Deliver(kMillisecond + node.simulation().Delay(), [&node, caller, port, seat] {
+      if (*caller == nullptr) return;
+      auto* peer = static_cast<SimulatedPort*>(node.simulation().ports()[port]);
+      if (peer == nullptr || peer->node_.dead()) return (*caller)->Lose();
+      const auto found = peer->seats_.find(seat);
+      if (found == peer->seats_.end() || *found->second == nullptr || peer->node_.frozen() ||
+          node.simulation().IsCut(node, peer->node_)) {
+        return Ring(node, caller, port, seat);
+      }
+      (*caller)->Join(**found->second);
+      (*found->second)->Join(**caller);
+    });
+  }
+
+  bool Poll() override {
+    bool active = false;
+    for (const auto& [seat, address] : seats_) active |= *address != nullptr && (*address)->Poll();
+    return active;
+  }
+
+  void Tick() override {
+    for (const auto& [seat, address] : seats_) {
+      if (*address != nullptr) (*address)->Tick();
+    }
+  }
+
+  SimulatedNode& node_;
+  const size_t index_;
+  Contact contact_;
+  Geometry geometry_;
+  std::map<int, Address> seats_;
+};
+
+}  // namespace
+
+std::unique_ptr<Port> OpenSimulatedPort(SimulatedNode& node) {
+  return std::make_unique<SimulatedPort>(node);
+}
+
+}  // namespace weft::transport

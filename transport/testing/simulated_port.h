@@ -1,0 +1,17 @@
+#ifndef WEFT_TRANSPORT_TESTING_SIMULATED_PORT_H_
+#define WEFT_TRANSPORT_TESTING_SIMULATED_PORT_H_
+
+#include <memory>
+
+#include "transport/network.h"
+
+namespace weft::transport {
+
+class SimulatedNode;
+
+// A port whose control links and lanes are events of the node's simulation.
+std::unique_ptr<Port> OpenSimulatedPort(SimulatedNode& node);
+
+}  // namespace weft::transport
+
+#endif  // WEFT_TRANSPORT_TESTING_SIMULATED_PORT_H_

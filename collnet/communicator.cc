@@ -113,6 +113,11 @@ void Communicator::OfferReducers(ReducerNews news) {
   worker_->loop().Kick();
 }
 
+bool Communicator::WantsReducers() const {
+  const std::scoped_lock lock(worker_->loop());
+  return group_->WantsReducers();
+}
+
 void Communicator::Abort(std::string_view reason) {
   const std::scoped_lock lock(worker_->loop());
   group_->Abort(reason);

@@ -63,6 +63,8 @@ class Communicator {
 
   // On rank 0: reducers that were leased after Connect. The group takes them up by itself.
   void OfferReducers(ReducerNews news);
+  // After Connect: whether this is rank 0 of a group that would take them.
+  bool WantsReducers() const;
 
   // Fails the group on every rank. On return every request is done, and nothing touches a buffer
   // that did not come from Allocate. Does not wait for peers.

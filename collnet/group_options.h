@@ -35,6 +35,7 @@ struct ReducerNews {
   std::vector<ReducerOffer> offers;
   std::vector<ReducerRefusal> refusals;
 
+  bool empty() const { return offers.empty() && refusals.empty(); }
   void Fields(auto& visit) { visit(offers, refusals); }
 };
 

@@ -45,4 +45,8 @@ std::string BytesText(double bytes) {
   return Quantity(bytes, kUnits[unit]);
 }
 
+std::string SpeedText(double mbps) {
+  return mbps < 1000 ? Quantity(mbps, "Mbit/s") : Quantity(mbps / 1000, "Gbit/s");
+}
+
 }  // namespace weft::control

@@ -18,6 +18,9 @@ std::string DurationText(Nanos duration);
 // "512 B", "1.5 MiB" and so on.
 std::string BytesText(double bytes);
 
+// "500 Mbit/s" or "2.5 Gbit/s".
+std::string SpeedText(double mbps);
+
 }  // namespace weft::control
 
 #endif  // WEFT_CONTROL_TEXT_H_

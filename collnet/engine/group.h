@@ -45,6 +45,7 @@ class Group final : public transport::Task {
   absl::StatusOr<void*> Allocate(size_t bytes) { return heap_.Allocate(bytes); }
   absl::Status Free(void* pointer);
   void OfferReducers(ReducerNews news);
+  bool WantsReducers() const { return leader_.has_value() && leader_->wants_reducers(); }
   void Abort(std::string_view reason);
 
   // To leave cleanly, poll until Drain returns true or patience ends, then Close.

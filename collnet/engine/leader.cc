@@ -94,7 +94,11 @@ Message Leader::MakeProposal() {
 Message Leader::MakeCommit() {
   phase_ = Phase::kIdle;
   const bool connecting = !epoch_.has_value();
-  if (connecting && requires_reducers_ && GainsFromReducers(static_cast<int>(answered_.size())) &&
+  if (!wants_reducers()) {
+    grants_.clear();
+    fallbacks_.clear();
+  }
+  if (connecting && requires_reducers_ && wants_reducers() &&
       (grants_.empty() || !fallbacks_.empty())) {
     const std::string why = fallbacks_.empty() ? "rank 0 leased no reducer" : fallbacks_[0].message;
     epoch_ = MakeEpoch();

@@ -34,6 +34,12 @@ class Leader {
   void OnPaused(int member, const Paused& paused);
   void OnGoodbye(int member, const Goodbye& goodbye);
 
+  // Known once the first epoch is committed. Ranks that all share memory would only be slowed.
+  bool wants_reducers() const {
+    return GainsFromReducers(static_cast<int>(answered_.size())) &&
+           (!one_host_ || requires_reducers_);
+  }
+
   // A Failure means that the group cannot have the reducers it requires.
   std::optional<Message> Next();
 

@@ -38,3 +38,10 @@ cc_test(
         "//third_party:gtest_main",
     ],
 )
+
+cc_library(
+    name = "forecast",
+    srcs = ["forecast.cc"],
+    hdrs = ["forecast.h"],
+    deps = [":shares"],
+)

@@ -70,6 +70,7 @@ cc_library(
         "//collnet:units",
         "//collnet/agent",
         "//collnet/agent:identity",
+        "//control/reducer:lease_client",
         "//third_party:absl",
         "//transport:host",
         "//transport/os:fd",

@@ -33,7 +33,17 @@ absl::Status Member::Join(const weft_config* config) {
       .members = std::move(membership.contacts),
       .require_reducers = settings->reducers == collnet::ReducerUse::kRequire,
       .observer = recorder_.get()};
-  return communicator_->Connect(std::move(group));
+  if (rank() == 0 && collnet::GainsFromReducers(size()) &&
+      settings->reducers != collnet::ReducerUse::kOff) {
+    leases_ = std::make_unique<LeaseClient>(
+        LeaseOptions{options_.coordinator, options_.job, membership.group_id, size()});
+    group.reducers = leases_->Lease();
+  }
+  WEFT_RETURN_IF_ERROR(communicator_->Connect(std::move(group)));
+  if (!communicator_->WantsReducers()) leases_.reset();
+  if (leases_ == nullptr) return absl::OkStatus();
+  return leases_->Watch(
+      [this](collnet::ReducerNews news) { communicator_->OfferReducers(std::move(news)); });
 }
 
 absl::StatusOr<Membership> Member::Meet() {

@@ -10,6 +10,7 @@
 #include "control/client/process_state.h"
 #include "control/client/rendezvous.h"
 #include "control/client/weft.h"
+#include "control/reducer/lease_client.h"
 #include "transport/os/fd.h"
 
 namespace weft::control {
@@ -46,6 +47,7 @@ class Member {
   // After what its GroupOptions point to, and before what calls it from other threads.
   std::unique_ptr<collnet::Communicator> communicator_;
   agent::Agent::Registration on_abort_;
+  std::unique_ptr<LeaseClient> leases_;  // On rank 0.
 };
 
 }  // namespace weft::control

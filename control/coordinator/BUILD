@@ -33,11 +33,24 @@ cc_library(
     hdrs = ["coordinator.h"],
     deps = [
         ":meetings",
+        ":reducer_registry",
         ":rendezvous_service",
         "//control:ticker",
         "//control/rpc:server",
         "//third_party:absl",
-        "//third_party:grpc",
         "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "reducer_registry",
+    srcs = ["reducer_registry.cc"],
+    hdrs = ["reducer_registry.h"],
+    deps = [
+        "//collnet:group_options",
+        "//control/proto:reducers",
+        "//metrics:log",
+        "//third_party:absl",
+        "//transport/os:clock",
     ],
 )

@@ -1,5 +1,6 @@
 #include "control/coordinator/coordinator.h"
 
+#include "control/coordinator/reducer_registry.h"
 #include "control/coordinator/rendezvous_service.h"
 #include "transport/os/status.h"
 
@@ -9,6 +10,7 @@ Coordinator::Coordinator()
     : meetings_(EncodeRoster),
       ticker_(100 * kMillisecond, [this] { meetings_.Expire(os::Now()); }) {
   services_.push_back(NewRendezvousService(meetings_));
+  services_.push_back(NewReducerRegistry());
 }
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(const CoordinatorOptions& options) {

@@ -6,3 +6,10 @@ cc_grpc_library(
     name = "rendezvous",
     srcs = ["rendezvous.proto"],
 )
+
+cc_grpc_library(
+    name = "reducers",
+    srcs = ["reducers.proto"],
+    imports = ["rendezvous.proto"],
+    deps = [":rendezvous"],
+)

@@ -32,3 +32,14 @@ cc_library(
         "//transport/os:status",
     ],
 )
+
+cc_library(
+    name = "caller",
+    hdrs = ["caller.h"],
+    deps = [
+        ":channel",
+        "//third_party:absl",
+        "//transport/os:clock",
+        "//transport/os:status",
+    ],
+)

@@ -10,6 +10,7 @@ cc_library(
         "-U_FORTIFY_SOURCE",
     ],
     deps = [
+        "//collnet:units",
         "//metrics:log",
         "//metrics:version",
         "//third_party:absl",

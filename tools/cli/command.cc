@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
+#include "collnet/units.h"
 #include "metrics/log.h"
 #include "metrics/version.h"
 
@@ -19,6 +20,19 @@ std::string Footer(const std::string& examples) {
 int Fail(const std::string& program, std::string_view message) {
   std::cerr << absl::StrCat(program, ": ", metrics::Printable(message), "\n");
   return kErrorExit;
+}
+
+template <typename T>
+CLI::Option* AddParsed(CLI::App& app, const std::string& name, T& value,
+                       absl::StatusOr<T> (*parser)(std::string_view), const std::string& help) {
+  const auto parse = [name, &value, parser](const std::string& text) {
+    const absl::StatusOr<T> parsed = parser(text);
+    if (!parsed.ok()) {
+      throw CLI::ValidationError(name, absl::StrCat("'", text, "': ", parsed.status().message()));
+    }
+    value = *parsed;
+  };
+  return app.add_option_function<std::string>(name, parse, help);
 }
 
 }  // namespace
@@ -68,17 +82,21 @@ void Command::Flag(const std::string& name, bool& value, const std::string& help
 }
 
 void Command::Duration(const std::string& name, Nanos& value, const std::string& help) {
-  const auto parse = [name, &value](const std::string& text) {
-    absl::Duration duration;
-    if (!absl::ParseDuration(text, &duration) || duration <= absl::ZeroDuration() ||
-        duration > absl::Hours(24 * 365)) {
-      throw CLI::ValidationError(name, "'" + text + "' is not a duration, such as 500ms or 30s");
-    }
-    value = absl::ToInt64Nanoseconds(duration);
-  };
-  app_->add_option_function<std::string>(name, parse, help)
+  AddParsed(*app_, name, value, collnet::ParseDuration, help)
       ->type_name("DURATION")
       ->default_str(absl::FormatDuration(absl::Nanoseconds(value)));
+}
+
+void Command::Speed(const std::string& name, uint32_t& mbps, const std::string& help) {
+  AddParsed(*app_, name, mbps, collnet::ParseMbps, help)
+      ->type_name("SPEED")
+      ->default_str(mbps == 0 ? "" : absl::StrCat(mbps, "M"));
+}
+
+void Command::Bytes(const std::string& name, uint64_t& bytes, const std::string& help) {
+  AddParsed(*app_, name, bytes, collnet::ParseBytes, help)
+      ->type_name("SIZE")
+      ->default_str(absl::StrCat(bytes >> 20, "M"));
 }
 
 void Command::Rest(std::vector<std::string>& words) {

@@ -10,6 +10,7 @@
 #ifndef WEFT_TOOLS_CLI_COMMAND_H_
 #define WEFT_TOOLS_CLI_COMMAND_H_
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <variant>
@@ -53,6 +54,10 @@ class Command {
   void Flag(const std::string& name, bool& value, const std::string& help);
   // Such as "500ms" or "2m".
   void Duration(const std::string& name, Nanos& value, const std::string& help);
+  // Bits per second, such as "25G", as Mbit/s. A default of 0 is not shown.
+  void Speed(const std::string& name, uint32_t& mbps, const std::string& help);
+  // Such as "64M".
+  void Bytes(const std::string& name, uint64_t& bytes, const std::string& help);
   // Everything from the first positional argument on, options included.
   void Rest(std::vector<std::string>& words);
 

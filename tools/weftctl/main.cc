@@ -10,6 +10,8 @@ void Declare(cli::Command weftctl, Globals& globals) {
   weftctl.Flag("--json", globals.json, "Print JSON");
   weftctl.Duration("--timeout", globals.timeout, "How long to wait for an answer");
   AddRun(weftctl);
+  AddReducerVerbs(weftctl, globals);
+  AddPlan(weftctl, globals);
 }
 
 }  // namespace

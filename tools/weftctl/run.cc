@@ -1,10 +1,16 @@
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
 #include <memory>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "collnet/group_options.h"
+#include "collnet/settings.h"
 #include "control/coordinator/coordinator.h"
+#include "control/reducer/reducer.h"
 #include "tools/cli/daemon.h"
 #include "tools/weftctl/keeper.h"
 #include "tools/weftctl/verbs.h"
@@ -16,8 +22,32 @@ namespace {
 struct RunOptions {
   KeeperOptions keeper;
   std::string job = "local";
+  int reducers = 0;
   control::CoordinatorOptions coordinator{.listen = "127.0.0.1:0"};
 };
+
+constexpr int kMaxReducers = 64;
+
+using Reducers = std::vector<std::unique_ptr<control::Reducer>>;
+
+// Returns once the coordinator knows them, so that the first collective uses them.
+absl::StatusOr<Reducers> StartReducers(int count, const std::string& coordinator) {
+  Reducers reducers;
+  for (int i = 0; i < count; ++i) {
+    WEFT_RETURN_IF_ERROR(collnet::ProcessSettings().status());
+    control::ReducerOptions options{coordinator, absl::StrCat("local-", i),
+                                    collnet::ToHostOptions(*collnet::ProcessSettings())};
+    options.host.threads = 1;
+    options.host.discovery.interfaces = "lo";
+    WEFT_ASSIGN_OR_RETURN(reducers.emplace_back(), control::Reducer::Start(options));
+  }
+  const Nanos deadline = os::Now() + 10 * kSecond;
+  while (!std::ranges::all_of(reducers, &control::Reducer::registered)) {
+    if (os::Now() > deadline) return absl::DeadlineExceededError("the reducers did not register");
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return reducers;
+}
 
 cli::Outcome Run(const RunOptions& options) {
   if (options.keeper.ranks < 1 || options.keeper.ranks > collnet::kMaxRanks) {
@@ -26,9 +56,17 @@ cli::Outcome Run(const RunOptions& options) {
   if (options.keeper.command.empty()) {
     return absl::InvalidArgumentError("no command; write `weftctl run -n N -- COMMAND`");
   }
+  if (options.reducers < 0 || options.reducers > kMaxReducers) {
+    return absl::InvalidArgumentError(absl::StrCat("--reducers must be from 0 to ", kMaxReducers));
+  }
+  // Ranks that share memory would leave the reducers idle.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is no other thread yet.
+  if (options.reducers > 0) setenv("WEFT_LANES", "fabric", /*replace=*/0);
   WEFT_ASSIGN_OR_RETURN(const auto keeper, Keeper::Fork(options.keeper));
   cli::RaiseDescriptorLimit();
   WEFT_ASSIGN_OR_RETURN(const auto coordinator, control::Coordinator::Start(options.coordinator));
+  WEFT_ASSIGN_OR_RETURN(const Reducers reducers,
+                        StartReducers(options.reducers, coordinator->address()));
   return keeper->Run({{"WEFT_COORDINATOR", coordinator->address()},
                       {"WEFT_JOB", options.job},
                       {"WEFT_IFNAME", "lo"}});
@@ -43,6 +81,7 @@ void AddRun(cli::Command weftctl) {
       "weftctl run -n 2 --job mnist -- ./train");
   auto options = std::make_shared<RunOptions>();
   run.Required("-n,--ranks", options->keeper.ranks, "How many ranks to start");
+  run.Option("--reducers", options->reducers, "How many reducers to embed");
   run.Option("--job", options->job, "The job's name");
   run.Option("--listen", options->coordinator.listen, "HOST:PORT of the embedded coordinator");
   run.Duration("--grace", options->keeper.grace,

@@ -17,6 +17,9 @@ struct Globals {
 };
 
 void AddRun(cli::Command weftctl);
+// `reducers` and `drain`.
+void AddReducerVerbs(cli::Command weftctl, const Globals& globals);
+void AddPlan(cli::Command weftctl, const Globals& globals);
 
 }  // namespace weft::weftctl
 

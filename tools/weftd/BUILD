@@ -5,10 +5,18 @@ cc_binary(
     srcs = [
         "coordinator.cc",
         "main.cc",
+        "reducer.cc",
         "roles.h",
     ],
     deps = [
+        "//collnet:settings",
+        "//collnet:units",
+        "//control:text",
         "//control/coordinator",
+        "//control/reducer",
+        "//metrics:exporter",
+        "//metrics:log",
+        "//third_party:absl",
         "//tools/cli:command",
         "//tools/cli:daemon",
         "//transport/os:status",

@@ -4,6 +4,8 @@
 int main(int argc, char** argv) {
   using weft::cli::Command;
   return Command::Main(argc, argv, "weftd", "Weft's services. Each runs until SIGTERM.",
-                       "weftd coordinator --listen 0.0.0.0:7470",
-                       [](Command weftd) { weft::weftd::AddCoordinator(weftd); });
+                       "weftd coordinator --listen 0.0.0.0:7470", [](Command weftd) {
+                         weft::weftd::AddCoordinator(weftd);
+                         weft::weftd::AddReducer(weftd);
+                       });
 }

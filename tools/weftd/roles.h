@@ -7,6 +7,7 @@
 namespace weft::weftd {
 
 void AddCoordinator(cli::Command weftd);
+void AddReducer(cli::Command weftd);
 
 }  // namespace weft::weftd
 

@@ -1,0 +1,55 @@
+#include "control/reducer/capacity.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "collnet/kernels/reduce.h"
+#include "collnet/plan/forecast.h"
+#include "metrics/log.h"
+#include "transport/os/clock.h"
+#include "transport/os/process.h"
+#include "transport/worker.h"
+
+namespace weft::control {
+namespace {
+
+// Input that one core sums, with a copy of the result for each rank, as a lease does.
+double SumMbps() {
+  constexpr size_t kRanks = 4;
+  constexpr size_t kBytes = 1 << 20;
+  std::vector<std::byte> memory(2 * kRanks * kBytes);
+  std::array<const std::byte*, kRanks> inputs;
+  std::array<std::byte*, kRanks> outputs;
+  for (size_t i = 0; i < kRanks; ++i) {
+    inputs[i] = &memory[i * kBytes];
+    outputs[i] = &memory[(kRanks + i) * kBytes];
+  }
+  Nanos best = kSecond;
+  for (int trial = 0; trial < 10; ++trial) {
+    const Nanos start = os::Now();
+    collnet::Reduce(DataType::kBfloat16, ReduceOp::kSum, inputs, outputs, kBytes / 2);
+    best = std::clamp<Nanos>(os::Now() - start, 1, best);
+  }
+  return 8.0 * kRanks * kBytes * kMicrosecond / static_cast<double>(best);
+}
+
+}  // namespace
+
+Capacity MeasureCapacity(const transport::Host& host, uint64_t memory_bytes) {
+  const transport::Discovery& discovery = host.discovery();
+  double per_core = SumMbps();
+  if (discovery.provider.starts_with("tcp")) {
+    per_core = std::min<double>(per_core, collnet::kTcpMbpsPerCore);
+  }
+  const double cores = std::min<double>(host.threads(), os::UsableCpus());
+  uint32_t link_mbps = discovery.devices[0].mbps;
+  if (link_mbps == 0) {
+    link_mbps = transport::Worker::kAssumedMbps;
+    metrics::LogWarning(discovery.devices[0].name +
+                        " does not report its speed, so 10 Gbit/s is assumed; pass --link-speed");
+  }
+  return {link_mbps, static_cast<uint32_t>(std::max(1.0, cores * per_core)), memory_bytes};
+}
+
+}  // namespace weft::control

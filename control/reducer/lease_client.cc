@@ -1,0 +1,129 @@
+#include "control/reducer/lease_client.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/synchronization/notification.h"
+#include "collnet/plan/staging.h"
+#include "control/proto/reducers.grpc.pb.h"
+#include "control/rpc/caller.h"
+#include "metrics/log.h"
+#include "transport/os/process.h"
+
+namespace weft::control {
+namespace {
+
+using metrics::FallbackReason;
+
+constexpr Nanos kCallTimeout = 5 * kSecond;
+constexpr Nanos kWatchPeriod = kSecond;
+// A reducer that refused, or that the group has left, is asked again ever more rarely.
+constexpr Nanos kFirstRest = 4 * kSecond;
+constexpr Nanos kLongestRest = 600 * kSecond;
+
+FallbackReason ToReason(v1::LeaseAnswer::Refusal refusal) {
+  if (refusal == v1::LeaseAnswer::REFUSAL_FULL) return FallbackReason::kFull;
+  return refusal == v1::LeaseAnswer::REFUSAL_INCOMPATIBLE ? FallbackReason::kIncompatible
+                                                          : FallbackReason::kUnreachable;
+}
+
+}  // namespace
+
+class LeaseClient::Impl {
+ public:
+  explicit Impl(const LeaseOptions& options) : caller_(options.coordinator) {
+    request_.set_group(options.group);
+    request_.set_job(metrics::Printable(options.job));
+    request_.set_ranks(options.ranks);
+    request_.set_oldest_wire_version(transport::kOldestWireVersion);
+    request_.set_wire_version(transport::kWireVersion);
+    request_.set_max_shards(collnet::Staging::For(options.ranks).max_reducers());
+  }
+
+  ~Impl() {
+    stop_.Notify();
+    caller_.Cancel();
+    if (thread_.joinable()) thread_.join();
+  }
+
+  absl::StatusOr<collnet::ReducerNews> Ask() {
+    const Nanos now = os::Now();
+    std::erase_if(asked_, [&](const auto& item) { return now > item.second.next + kLongestRest; });
+    request_.clear_skip();
+    for (const auto& [incarnation, asked] : asked_) {
+      if (now < asked.next) request_.add_skip(incarnation);
+    }
+    WEFT_ASSIGN_OR_RETURN(const v1::LeaseResponse response,
+                          caller_.Call(&v1::Reducers::Stub::Lease, request_, kCallTimeout));
+    collnet::ReducerNews news;
+    for (const v1::LeaseAnswer& answer : response.answers()) {
+      Asked& asked = asked_[answer.incarnation()];
+      asked.rest = std::clamp(2 * asked.rest, kFirstRest, kLongestRest);
+      asked.next = os::Now() + asked.rest;
+      for (const v1::Contact& shard : answer.shards()) {
+        news.offers.push_back(
+            {answer.name(), {shard.handle(), shard.keys()}, answer.mbps_per_shard()});
+      }
+      const bool refused = answer.refusal() != v1::LeaseAnswer::REFUSAL_NONE;
+      if (!std::exchange(asked.refused, refused) && refused) {
+        news.refusals.push_back(
+            {ToReason(answer.refusal()),
+             absl::StrCat("reducer ", answer.name(), " gave no lease: ", answer.reason())});
+      }
+    }
+    return news;
+  }
+
+  collnet::ReducerNews Lease() {
+    leased_ = true;
+    absl::StatusOr<collnet::ReducerNews> news = Ask();
+    if (news.ok() && !news->empty()) return *std::move(news);
+    const std::string why =
+        news.ok()
+            ? "no reducer is available (start `weftd reducer`, or set WEFT_REDUCERS=off)"
+            : absl::StrCat("cannot ask the coordinator for reducers: ", news.status().message());
+    return {.refusals = {{FallbackReason::kAbsent, why}}};
+  }
+
+  absl::Status Watch(std::function<void(collnet::ReducerNews)> on_news) {
+    const auto watch = [this, on_news = std::move(on_news)] {
+      if (!leased_) on_news(Lease());
+      while (!stop_.WaitForNotificationWithTimeout(absl::Nanoseconds(kWatchPeriod))) {
+        absl::StatusOr<collnet::ReducerNews> news = Ask();
+        if (news.ok() && !news->empty()) on_news(*std::move(news));
+      }
+    };
+    WEFT_ASSIGN_OR_RETURN(thread_, os::StartThread("weft-leases", watch));
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Asked {
+    Nanos rest = 0;
+    Nanos next = 0;
+    bool refused = false;
+  };
+
+  rpc::Caller<v1::Reducers> caller_;
+  v1::LeaseRequest request_;
+  std::map<uint64_t, Asked> asked_;  // By incarnation.
+  bool leased_ = false;
+  absl::Notification stop_;
+  std::thread thread_;
+};
+
+LeaseClient::LeaseClient(const LeaseOptions& options) : impl_(std::make_unique<Impl>(options)) {}
+
+LeaseClient::~LeaseClient() = default;
+
+collnet::ReducerNews LeaseClient::Lease() { return impl_->Lease(); }
+
+absl::Status LeaseClient::Watch(std::function<void(collnet::ReducerNews)> on_news) {
+  return impl_->Watch(std::move(on_news));
+}
+
+}  // namespace weft::control

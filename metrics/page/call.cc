@@ -35,12 +35,13 @@ std::string_view Name(FallbackReason reason) {
 }
 
 std::string ToString(const Call& call) {
-  if (call.op < Op::kReduce) {
+  const bool known = call.reduce != kUnknownReduce;
+  if (call.op < Op::kReduce && known) {
     return ToString(
         Signature{static_cast<Kind>(call.op), call.type, call.reduce, call.root, call.count});
   }
   std::string text = absl::StrCat(Name(call.op), "(count=", call.count, ", ", Name(call.type));
-  if (call.op == Op::kReduce) absl::StrAppend(&text, ", ", Name(call.reduce));
+  if (call.op == Op::kReduce && known) absl::StrAppend(&text, ", ", Name(call.reduce));
   const bool paired = call.op == Op::kSend || call.op == Op::kReceive;
   if (call.root != kNoRoot) absl::StrAppend(&text, paired ? ", peer=" : ", root=", call.root);
   return text + ")";

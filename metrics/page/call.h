@@ -48,6 +48,9 @@ inline constexpr int kRoles = 4;
 inline constexpr int kErrorKinds = static_cast<int>(ErrorKind::kLocal) + 1;
 inline constexpr int kFallbackReasons = static_cast<int>(FallbackReason::kUnreachable) + 1;
 
+// NCCL does not tell its profiler which reduction a collective does.
+inline constexpr auto kUnknownReduce = static_cast<ReduceOp>(0xff);
+
 // As Signature.
 struct Call {
   Op op = Op::kBarrier;

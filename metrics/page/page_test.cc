@@ -53,6 +53,8 @@ TEST_F(PageTest, CountsCallsAndKeepsTheLast1024) {
   ASSERT_EQ(seen.calls.size(), 1024);
   EXPECT_EQ(seen.calls.back().sequence, 2999);
   EXPECT_EQ(ToString(seen.calls.back().call), "allreduce(count=2048, float32, sum)");
+  EXPECT_EQ(ToString(Call{Op::kAllreduce, DataType::kInt8, kUnknownReduce}),
+            "allreduce(count=0, int8)");
 }
 
 TEST_F(PageTest, TotalsOutliveGroupsAndChurnTakesNoMoreSlots) {

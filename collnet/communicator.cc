@@ -31,7 +31,7 @@ absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Listen(
   WEFT_ASSIGN_OR_RETURN(std::shared_ptr<transport::Worker> worker, host.AcquireWorker());
   std::unique_ptr<Communicator> communicator(new Communicator(worker));
   const std::scoped_lock lock(worker->loop());
-  WEFT_ASSIGN_OR_RETURN(auto port, worker->OpenPort({.mapped_lanes = options.mapped_lanes}));
+  WEFT_ASSIGN_OR_RETURN(auto port, worker->OpenPort({options.mapped_lanes, options.device}));
   if (options.size > 0) {
     WEFT_RETURN_IF_ERROR(port->Provision(options.size, Staging::For(options.size).BetweenRanks()));
   }

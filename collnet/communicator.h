@@ -22,6 +22,7 @@ struct CommunicatorOptions {
   int size = 0;
   bool mapped_lanes = true;
   Nanos peer_timeout = 30 * kSecond;
+  size_t device = 0;  // An index into Discovery::devices.
 };
 
 // One rank's end of a group, on a progress loop: what libweft and the NCCL plugin call.

@@ -36,6 +36,7 @@ struct Settings {
   Nanos join_timeout = 0;
   ReducerUse reducers = ReducerUse::kAuto;
   CollNetUse collnet = CollNetUse::kAuto;
+  bool nccl_marks_polled_receives = true;
   metrics::LogLevel log_level = metrics::LogLevel::kInfo;
 };
 

@@ -12,6 +12,7 @@ PACKAGE_FILES=(
   //tools/weftctl:weftctl bin
   //tools/bench:weft-bench bin
   //control/client:libweft.so lib
+  //collnet/nccl:libnccl-net-weft.so lib
 )
 
 # Copies into lib/weft each library of the environment that $1 needs, and those that they need.

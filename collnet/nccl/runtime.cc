@@ -1,0 +1,91 @@
+#include "collnet/nccl/runtime.h"
+
+#include <fstream>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "collnet/agent/identity.h"
+#include "collnet/nccl/mapped_gpu.h"
+#include "collnet/nccl/provider_rule.h"
+#include "transport/os/status.h"
+
+namespace weft::nccl {
+namespace {
+
+// NCCL never says that it has passed a table over, so these stand until it calls the table's init.
+constexpr char kNoTuner[] =
+    "NCCL has not loaded Weft's tuner, so WEFT_COLLNET has no effect (see NCCL_TUNER_PLUGIN)";
+constexpr char kNoProfiler[] =
+    "NCCL has not loaded Weft's profiler, so its collectives are unseen (see NCCL_PROFILER_PLUGIN)";
+
+std::mutex making;
+std::atomic<Runtime*> instance{nullptr};
+
+}  // namespace
+
+Runtime::Runtime(const collnet::Settings& settings, std::unique_ptr<agent::Agent> agent, int rank)
+    : settings_(settings), agent_(std::move(agent)), rank_(rank) {}
+
+absl::StatusOr<Runtime*> Runtime::Get() {
+  const std::scoped_lock lock(making);
+  if (instance.load() == nullptr) {
+    const absl::StatusOr<collnet::Settings>& settings = collnet::ProcessSettings();
+    WEFT_RETURN_IF_ERROR(settings.status());
+    agent::Identity identity = agent::MakeIdentity(*settings, {});
+    std::ifstream maps("/proc/self/maps");
+    identity.gpu = MappedGpu(maps);
+    identity.notes = {kNoTuner, kNoProfiler};
+    WEFT_ASSIGN_OR_RETURN(auto agent, agent::Agent::Start(settings->sidecar, identity));
+    instance.store(new Runtime(*settings, std::move(agent), identity.rank));
+  }
+  return instance.load();
+}
+
+absl::StatusOr<Runtime*> Runtime::WithNetwork() {
+  WEFT_ASSIGN_OR_RETURN(Runtime * runtime, Get());
+  const std::scoped_lock lock(runtime->mutex_);
+  if (runtime->host_ == nullptr) {
+    const collnet::Settings& settings = runtime->settings_;
+    WEFT_ASSIGN_OR_RETURN(auto host, transport::Host::Create(collnet::ToHostOptions(settings)));
+    WEFT_RETURN_IF_ERROR(CheckProvider(host->discovery(), settings.discovery.provider));
+    const agent::Identity found = agent::MakeIdentity(settings, host->discovery());
+    runtime->agent_->Update([&](agent::Identity& identity) {
+      identity.provider = found.provider;
+      identity.interfaces = found.interfaces;
+    });
+    runtime->host_ = std::move(host);
+  }
+  return runtime;
+}
+
+void Runtime::MarkStep() {
+  if (const Runtime* runtime = instance.load()) runtime->agent_->page().Step(os::Now());
+}
+
+absl::Status Runtime::CheckDevice(int device) const {
+  if (device >= 0 && device < devices()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("there is no device ", device, ": this host has ", devices()));
+}
+
+void Runtime::NoteNetVersion(int version) {
+  agent_->Update(
+      [&](agent::Identity& identity) { identity.nccl_abi = absl::StrCat("v", version); });
+}
+
+void Runtime::NoteTuner() {
+  agent_->Update([](agent::Identity& identity) { std::erase(identity.notes, kNoTuner); });
+}
+
+void Runtime::NoteProfiler(int rank, int size) {
+  const std::scoped_lock lock(mutex_);
+  agent_->Update([&](agent::Identity& identity) {
+    std::erase(identity.notes, kNoProfiler);
+    if (size <= largest_communicator_ || size < identity.world_size) return;
+    largest_communicator_ = identity.world_size = size;
+    rank_ = identity.rank = rank;
+  });
+}
+
+}  // namespace weft::nccl

@@ -1,0 +1,59 @@
+#ifndef WEFT_COLLNET_NCCL_RUNTIME_H_
+#define WEFT_COLLNET_NCCL_RUNTIME_H_
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "absl/status/statusor.h"
+#include "collnet/agent/agent.h"
+#include "collnet/settings.h"
+#include "transport/host.h"
+
+namespace weft::nccl {
+
+// What all of a process's communicators share. Thread-safe.
+//
+// It is made by the first init and never destroyed, and the library is linked so that dlclose
+// leaves it in place: NCCL's threads may still run while the process exits, and counters should
+// carry on from one communicator to the next. Progress threads end with their last user.
+class Runtime {
+ public:
+  // The tuner and the profiler run even if NCCL uses another network, so they open none.
+  static absl::StatusOr<Runtime*> Get();
+  static absl::StatusOr<Runtime*> WithNetwork();
+  // Counts a training step, unless there is no runtime yet.
+  static void MarkStep();
+
+  const collnet::Settings& settings() const { return settings_; }
+  agent::Agent& agent() const { return *agent_; }
+  // This process's rank in the job, or -1.
+  int rank() const { return rank_.load(); }
+
+  // Only with a network.
+  transport::Host& host() const { return *host_; }
+  int devices() const { return static_cast<int>(host_->discovery().devices.size()); }
+  absl::Status CheckDevice(int device) const;
+
+  // These tell the sidecar which tables NCCL uses: a user's own tuner or profiler displaces Weft's.
+  void NoteNetVersion(int version);
+  void NoteTuner();
+  // Also takes the job's ranks from the first communicator that is as large as any so far, and as
+  // the launcher's WORLD_SIZE.
+  void NoteProfiler(int rank, int size);
+
+ private:
+  Runtime(const collnet::Settings& settings, std::unique_ptr<agent::Agent> agent, int rank);
+
+  const collnet::Settings& settings_;
+  const std::unique_ptr<agent::Agent> agent_;
+  std::atomic<int> rank_;
+
+  std::mutex mutex_;
+  std::unique_ptr<transport::Host> host_;
+  int largest_communicator_ = 0;
+};
+
+}  // namespace weft::nccl
+
+#endif  // WEFT_COLLNET_NCCL_RUNTIME_H_

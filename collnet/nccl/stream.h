@@ -1,0 +1,161 @@
+// One of NCCL's one-way connections. Messages match receives in the order posted.
+//
+// For each receive the receiver sends an *offer*: where the buffer is, and how large. A message
+// then travels in one of two ways, and a header record tells the receiver which, with its true
+// size.
+//
+//   staged   Copied through the channel's ring, piece by piece. A message of one piece is eager:
+//            it does not wait for its offer. A receive that a GPU polls (LL, LL128) asks for
+//            staging at any size, because only OrderedCopy may fill it.
+//   direct   Written from the sender's buffer into the offered one, with no copy.
+#ifndef WEFT_COLLNET_NCCL_STREAM_H_
+#define WEFT_COLLNET_NCCL_STREAM_H_
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "absl/status/status.h"
+#include "collnet/nccl/place.h"
+#include "transport/network.h"
+
+namespace weft::nccl {
+
+struct Link;
+
+// What isend and irecv hand to NCCL.
+struct Transfer {
+  enum class State : uint8_t { kFree, kActive, kDone, kFailed };
+
+  // Readable without the loop's lock. Whoever sees kDone sets kFree.
+  std::atomic<State> state{State::kFree};
+  Link* link = nullptr;  // For whoever tests it.
+  std::span<std::byte> buffer;
+  const transport::Region* region = nullptr;
+  bool polled = false;
+  size_t bytes = 0;     // The message's true size.
+  uint64_t writes = 0;  // Done once this many of the channel's direct writes are.
+};
+
+// Belongs to the progress loop of its connection.
+class Stream {
+ public:
+  static constexpr size_t kDepth = 64;
+  // The sender's rings. Stream 0 carries messages one way and offers the other.
+  static constexpr transport::Geometry kGeometry = {.send = {512 << 10, 4096},
+                                                    .receive = {16 << 10, 4096}};
+
+  Stream(const Stream&) = delete;
+  virtual ~Stream() = default;
+
+  // The peer uses `self` to name this end.
+  void Open(std::unique_ptr<transport::Connection> connection, Place self);
+  bool connected() const { return connection_ != nullptr && connection_->channel() != nullptr; }
+  std::string Pending() const;
+  // These two are ranks in the communicator, or -1. The culprit is whom status() blames.
+  int peer() const { return peer_.in_communicator; }
+  int culprit() const { return peer_failure_.ok() ? peer() : -1; }
+  // For how long a peer that has not left has not been heard from.
+  int silent_ticks() const;
+
+  // Null if kDepth transfers are out. `buffer` lies in `region`. Only once connected.
+  Transfer* Post(std::span<std::byte> buffer, const transport::Region* region, bool polled);
+  // Returns whether anything happened.
+  bool Poll();
+  void ReadControl();
+  void Tick(int timeout_ticks);
+
+  // Not OK once the stream cannot do what it was asked. A peer's leaving is no error by itself.
+  absl::Status status() const;
+  bool Uses(const transport::Region* region) const;
+  bool idle() const { return finished_ == posted_; }
+  // Whether closing now would lose nothing.
+  bool Drained();
+  // What has moved since the last call.
+  metrics::Traffic TakeTraffic();
+
+  // Both tell the peer and destroy the connection.
+  void SayGoodbye();
+  void Disconnect(const absl::Status& cause);
+  // Fails what is unfinished. Call it once the provider has let go of the buffers.
+  void FailTransfers();
+
+ protected:
+  static constexpr size_t kPieceBytes = 64 << 10;
+  // Direct writes are cut, so that acknowledgements keep coming during a huge message.
+  static constexpr size_t kWriteBytes = 4 << 20;
+
+  struct Offer {
+    uint64_t number;
+    transport::RemoteBuffer target;
+    uint32_t capacity;
+    uint32_t staged;
+  };
+  // Starts each record of a message. A piece follows, unless the message is direct.
+  struct Header {
+    uint32_t bytes;
+    uint32_t direct;
+  };
+
+  Stream() = default;
+
+  // Carries on with transfer `started_`. Returns true once only its direct writes are left.
+  virtual bool Start(transport::FabricChannel& channel, Transfer& transfer) = 0;
+  // Sends offers, or drops those that are no longer needed.
+  virtual void TendOffers(transport::FabricChannel& channel) = 0;
+  virtual uint64_t WritesFinished(const transport::FabricChannel& channel) const = 0;
+
+  Transfer& Numbered(uint64_t number) { return transfers_[number % kDepth]; }
+
+  // Transfers are numbered from 0: finished_ <= started_ <= posted_.
+  uint64_t posted_ = 0;
+  uint64_t started_ = 0;
+  uint64_t finished_ = 0;
+  size_t staged_bytes_ = 0;  // Of transfer `started_`.
+  uint64_t writes_ = 0;
+  bool moved_ = false;
+  absl::Status fault_;
+
+ private:
+  bool Waiting() const { return connection_ != nullptr && !(connected() && idle()); }
+  std::string PeerName() const;
+
+  std::array<Transfer, kDepth> transfers_;
+  std::unique_ptr<transport::Connection> connection_;
+  Place peer_;
+  std::optional<uint64_t> peer_finished_;  // From its goodbye.
+  int ticks_after_goodbye_ = 0;
+  absl::Status peer_failure_;
+  metrics::Traffic taken_;
+};
+
+class Sender : public Stream {
+ private:
+  bool Start(transport::FabricChannel& channel, Transfer& transfer) override;
+  void TendOffers(transport::FabricChannel& channel) override;
+  uint64_t WritesFinished(const transport::FabricChannel& channel) const override {
+    return channel.writes_done();
+  }
+
+  std::optional<Offer> offer_;  // The oldest one that may still be needed.
+};
+
+class Receiver : public Stream {
+ private:
+  bool Start(transport::FabricChannel& channel, Transfer& transfer) override;
+  void TendOffers(transport::FabricChannel& channel) override;
+  uint64_t WritesFinished(const transport::FabricChannel& channel) const override {
+    return channel.writes_arrived();
+  }
+
+  uint64_t offered_ = 0;
+};
+
+}  // namespace weft::nccl
+
+#endif  // WEFT_COLLNET_NCCL_STREAM_H_

@@ -1,0 +1,68 @@
+#include "collnet/nccl/tuner.h"
+
+#include <algorithm>
+#include <array>
+#include <initializer_list>
+
+#include "gtest/gtest.h"
+
+namespace weft::nccl {
+namespace {
+
+using collnet::CollNetUse;
+using enum Algorithm;
+using enum Function;
+
+constexpr size_t kMiB = 1 << 20;
+
+// What NCCL runs, if its own model ranks the available algorithms in this order.
+Algorithm Pick(const Tuner& tuner, Function function, size_t bytes,
+               std::initializer_list<Algorithm> cheapest_first) {
+  std::array<float, 21> costs{};
+  costs.fill(kUnavailableCost);
+  float cost = 0;
+  for (const Algorithm algorithm : cheapest_first) {
+    costs[static_cast<size_t>(algorithm) * 3 + 2] = ++cost;
+  }
+  tuner.Adjust(function, bytes, costs, 3);
+  const auto* best = std::ranges::min_element(costs, {}, [](float c) { return c < 0 ? 1e9F : c; });
+  EXPECT_GE(*best, 0) << "nothing is left to run";
+  return static_cast<Algorithm>((best - costs.begin()) / 3);
+}
+
+TEST(TunerTest, AutoTakesLargeAllreducesOnThreeNodesOrMore) {
+  const Tuner tuner(CollNetUse::kAuto, 3, 3);
+  EXPECT_EQ(Pick(tuner, kAllreduce, kMiB / 2, {kRing, kCollNetChain}), kCollNetChain);
+  EXPECT_EQ(Pick(tuner, kAllreduce, kMiB / 2 - 4, {kCollNetChain, kTree, kRing}), kTree);
+  EXPECT_EQ(Pick({CollNetUse::kAuto, 2, 2}, kAllreduce, 64 * kMiB, {kCollNetChain, kRing}), kRing);
+}
+
+TEST(TunerTest, TheThresholdGrowsWithTheRanksOfANode) {
+  const Tuner tuner(CollNetUse::kAuto, 32, 4);
+  EXPECT_EQ(Pick(tuner, kAllreduce, 2 * kMiB, {kNvls, kNvlsTree, kRing}), kNvlsTree);
+  EXPECT_EQ(Pick(tuner, kAllreduce, 4 * kMiB, {kRing, kCollNetDirect, kNvls}), kCollNetDirect);
+}
+
+TEST(TunerTest, AlwaysAndNeverIgnoreSizeAndNodes) {
+  EXPECT_EQ(Pick({CollNetUse::kAlways, 2, 2}, kAllreduce, 4, {kTree, kCollNetChain}),
+            kCollNetChain);
+  EXPECT_EQ(Pick({CollNetUse::kNever, 8, 8}, kAllreduce, 64 * kMiB, {kCollNetChain, kRing}), kRing);
+}
+
+TEST(TunerTest, OtherCollectivesStayOffCollNet) {
+  for (const Function function : {kAllgather, kReduceScatter}) {
+    EXPECT_EQ(Pick({CollNetUse::kAlways, 4, 4}, function, 64 * kMiB, {kCollNetDirect, kPat}), kPat);
+  }
+}
+
+TEST(TunerTest, NeverOverridesWhatNcclRuledOut) {
+  EXPECT_EQ(Pick({CollNetUse::kAlways, 4, 4}, kAllreduce, kMiB, {kTree, kRing}), kTree);
+  EXPECT_EQ(Pick({CollNetUse::kNever, 4, 4}, kAllgather, 4, {kCollNetDirect}), kCollNetDirect);
+}
+
+TEST(TunerTest, LeavesOneNodeAlone) {
+  EXPECT_EQ(Pick({CollNetUse::kNever, 8, 1}, kAllreduce, kMiB, {kNvls, kRing}), kNvls);
+}
+
+}  // namespace
+}  // namespace weft::nccl

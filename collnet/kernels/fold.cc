@@ -38,8 +38,11 @@ HWY_INLINE V Apply(V x, V y) {
 }
 
 template <ReduceOp kOp, typename T>
-HWY_INLINE Step<T> Join(const Step<T>& x, const Step<T>& y) {
-  return {Apply<kOp>(x.a, y.a), Apply<kOp>(x.b, y.b), Apply<kOp>(x.c, y.c), Apply<kOp>(x.d, y.d)};
+HWY_INLINE void Join(Step<T>& left, const Step<T>& right) {
+  left.a = Apply<kOp>(left.a, right.a);
+  left.b = Apply<kOp>(left.b, right.b);
+  left.c = Apply<kOp>(left.c, right.c);
+  left.d = Apply<kOp>(left.d, right.d);
 }
 
 // One step of the tree over the first `count` inputs, or `kWidth` if there are more. The branches
@@ -50,9 +53,11 @@ HWY_INLINE auto Tree(const std::byte* const* inputs, size_t count, size_t offset
     return Format::Load(inputs[0] + offset);
   } else {
     constexpr size_t kHalf = kWidth / 2;
-    const auto left = Tree<Format, kOp, kHalf>(inputs, count, offset);
-    if (count <= kHalf) return left;
-    return Join<kOp>(left, Tree<Format, kOp, kHalf>(inputs + kHalf, count - kHalf, offset));
+    auto step = Tree<Format, kOp, kHalf>(inputs, count, offset);
+    if (count > kHalf) {
+      Join<kOp>(step, Tree<Format, kOp, kHalf>(inputs + kHalf, count - kHalf, offset));
+    }
+    return step;
   }
 }
 
@@ -97,7 +102,7 @@ struct Put {
 };
 
 template <typename Format, bool kMayDivide, typename T>
-HWY_INLINE void Emit(Step<T> step, const Sink& sink, size_t done) {
+HWY_INLINE void Emit(Step<T>& step, const Sink& sink, size_t done) {
   if (kMayDivide && HWY_UNLIKELY(sink.divisor > 1)) {
     step.a = Divide<T>(step.a, sink.divisor);
     step.b = Divide<T>(step.b, sink.divisor);
@@ -117,7 +122,7 @@ void Fold(Inputs inputs, size_t offset, size_t bytes, std::byte* partial, const 
   // A copy can stay in registers: for all the compiler knows, every store changes the original.
   const Sink local = sink;
   for (size_t done = 0; done < bytes; done += kStepBytes<Format>) {
-    const auto step = Tree<Format, kOp, kFanIn>(inputs.data(), inputs.size(), offset + done);
+    auto step = Tree<Format, kOp, kFanIn>(inputs.data(), inputs.size(), offset + done);
     if (HWY_LIKELY(partial == nullptr)) {
       Emit<Format, kOp == ReduceOp::kSum>(step, local, done);
     } else {
@@ -129,8 +134,8 @@ void Fold(Inputs inputs, size_t offset, size_t bytes, std::byte* partial, const 
 template <typename Format>
 void Finish(const std::byte* partial, size_t bytes, const Sink& sink) {
   for (size_t done = 0; done < bytes; done += kStepBytes<Format>) {
-    Emit<Format, true>(Plain<typename Format::Wide>::Load(partial + done * kWidening<Format>), sink,
-                       done);
+    auto step = Plain<typename Format::Wide>::Load(partial + done * kWidening<Format>);
+    Emit<Format, true>(step, sink, done);
   }
 }
 

@@ -186,7 +186,7 @@ struct Float8 {
     const auto even = hn::ShiftLeft<8>(pairs);
     const auto odd = hn::And(pairs, Splat<uint16_t>(0xff00));
     if constexpr (kExponentBits == 5) return Float16::Widen(even, odd);
-    const auto [a, b, c, d] = Float16::Widen(E4M3Over256(even), E4M3Over256(odd));
+    auto [a, b, c, d] = Float16::Widen(E4M3Over256(even), E4M3Over256(odd));
     const auto scale = Splat(256.0F);
     return {hn::Mul(a, scale), hn::Mul(b, scale), hn::Mul(c, scale), hn::Mul(d, scale)};
   }

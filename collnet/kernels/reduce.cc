@@ -84,12 +84,8 @@ void FoldSubtree(const Kernel& kernel, Inputs inputs, size_t offset, size_t byte
                partial, {});
 }
 
-// `bytes` is a whole number of steps, or less than one.
-void FoldSteps(const Kernel& kernel, Inputs inputs, size_t offset, size_t bytes, Sink sink) {
-  if (inputs.size() <= kFanIn) {
-    FoldLeaves(kernel, inputs, offset, bytes, nullptr, sink);
-    return;
-  }
+[[gnu::noinline]] void FoldTiles(const Kernel& kernel, Inputs inputs, size_t offset, size_t bytes,
+                                 Sink sink) {
   alignas(kCacheLine) std::array<std::byte, kTileBytes> partial;
   for (size_t done = 0; done < bytes;) {
     const size_t tile = std::min(bytes - done, kTileBytes / kernel.widening);
@@ -97,6 +93,15 @@ void FoldSteps(const Kernel& kernel, Inputs inputs, size_t offset, size_t bytes,
     kernel.finish(partial.data(), std::max(tile, kernel.step_bytes), sink);
     done += tile;
     sink.offset += tile;
+  }
+}
+
+// `bytes` is a whole number of steps, or less than one.
+void FoldSteps(const Kernel& kernel, Inputs inputs, size_t offset, size_t bytes, const Sink& sink) {
+  if (inputs.size() <= kFanIn) {
+    FoldLeaves(kernel, inputs, offset, bytes, nullptr, sink);
+  } else {
+    FoldTiles(kernel, inputs, offset, bytes, sink);
   }
 }
 
@@ -111,8 +116,8 @@ void FoldEdge(const Kernel& kernel, Inputs inputs, size_t bytes, const Sink& sin
 
 }  // namespace
 
-void Reduce(DataType type, ReduceOp op, std::span<const std::byte* const> inputs,
-            std::span<std::byte* const> outputs, size_t count, Stores stores) {
+[[gnu::flatten]] void Reduce(DataType type, ReduceOp op, std::span<const std::byte* const> inputs,
+                             std::span<std::byte* const> outputs, size_t count, Stores stores) {
   if (count == 0) return;
   const size_t bytes = count * SizeOf(type);
   if (inputs.size() == 1) {

@@ -49,3 +49,42 @@ cc_test(
         "//third_party:gtest_main",
     ],
 )
+
+cc_library(
+    name = "ranks",
+    srcs = ["ranks.cc"],
+    hdrs = ["ranks.h"],
+    deps = [
+        ":process",
+        ":services",
+        "//control/client:weft",
+        "//third_party:absl",
+        "//third_party:gtest",
+    ],
+)
+
+cc_test(
+    name = "collectives_test",
+    size = "medium",
+    srcs = ["collectives_test.cc"],
+    deps = [
+        ":ranks",
+        "//collnet/kernels:reference",
+        "//third_party:absl",
+        "//third_party:gtest_main",
+    ],
+)
+
+[cc_test(
+    name = name,
+    size = "medium",
+    srcs = [name + ".cc"],
+    deps = [
+        ":ranks",
+        "//third_party:gtest_main",
+    ],
+) for name in [
+    "large_test",
+    "lifetime_test",
+    "misuse_test",
+]]

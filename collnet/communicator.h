@@ -31,8 +31,8 @@ struct CommunicatorOptions {
 // destructor may be called from any thread. None may be called in a forked child.
 //
 // Errors: kInvalidArgument is a bad call, and changes nothing. The rest stick: kFailedPrecondition
-// (ranks disagree), kUnavailable (a rank or reducer is gone), kDeadlineExceeded (one is silent),
-// kAborted, kUnimplemented (versions differ), kResourceExhausted, kUnknown and kInternal.
+// (ranks disagree), kUnavailable (a rank is gone, or a required reducer), kDeadlineExceeded (one is
+// silent), kAborted, kUnimplemented (versions differ), kResourceExhausted, kUnknown and kInternal.
 class Communicator {
  public:
   // Does not block.

@@ -34,6 +34,7 @@ class HostConnection final : public Connection {
 
   void Send(std::string_view message) override;
   std::optional<std::string> Receive() override;
+  bool Delivered() const override { return link_.delivered(); }
   absl::Status status() const override;
   std::string Pending() const override;
   int silent_ticks() const override;

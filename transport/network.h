@@ -36,6 +36,8 @@ class Connection {
   // Control messages are reliable and ordered, and may be sent before the link is up.
   virtual void Send(std::string_view message) = 0;
   virtual std::optional<std::string> Receive() = 0;
+  // Whether the peer has all that were sent.
+  virtual bool Delivered() const = 0;
 
   // Not OK once the peer is dead (kUnavailable), incompatible (kUnimplemented), breaks the protocol
   // (kDataLoss) or something local failed. The text reads on from the peer's name: "rank 3: ...".

@@ -29,6 +29,7 @@ cc_library(
         ":messages",
         ":pipeline",
         ":reducer_links",
+        ":salvage",
         "//collnet:group_options",
         "//collnet:request",
         "//collnet/plan:staging",
@@ -110,6 +111,7 @@ cc_library(
         ":backlog",
         ":owner",
         ":piece",
+        ":salvage",
         ":window",
         "//collnet/plan",
         "//metrics:group_observer",
@@ -127,6 +129,7 @@ cc_library(
     deps = [
         ":messages",
         ":pipeline",
+        ":salvage",
         "//collnet/plan:staging",
         "//metrics:group_observer",
         "//third_party:absl",
@@ -170,5 +173,16 @@ cc_test(
         "//collnet/testing:simulated_job",
         "//third_party:absl",
         "//third_party:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "salvage",
+    srcs = ["salvage.cc"],
+    hdrs = ["salvage.h"],
+    deps = [
+        ":messages",
+        ":piece",
+        "//collnet/kernels:reduce",
     ],
 )

@@ -16,6 +16,8 @@ using metrics::ErrorKind;
 
 // Ample for probes to name a disagreement first.
 constexpr int kPatienceTicks = transport::Ticks(3 * kSecond);
+// How long a rank that is closing waits to hear that the others have their results.
+constexpr int kHandOverTicks = transport::Ticks(400 * kMillisecond);
 
 }  // namespace
 
@@ -50,6 +52,8 @@ absl::Status Group::Open(GroupOptions& options, Staging staging) {
   backlog_.emplace(size, *observer_);
   reducers_.emplace(network_, rank_, staging);
   WEFT_ASSIGN_OR_RETURN(mesh_, Mesh::Connect(std::move(port_), rank_, options.members));
+  salvage_.emplace(rank_, size,
+                   [this](int rank, const Message& message) { mesh_->Send(rank, message); });
   if (rank_ == 0) leader_.emplace(size, staging.max_reducers());
   OfferReducers(std::move(options.reducers));
   return absl::OkStatus();
@@ -98,7 +102,13 @@ void Group::Abort(std::string_view reason) {
 }
 
 bool Group::Drain() {
-  return !connected_ || mesh_ == nullptr || !backlog_->empty() || mesh_->Drain();
+  if (!connected_ || mesh_ == nullptr || !backlog_->empty()) return true;
+  if (!closing_ticks_.has_value()) {
+    closing_ticks_ = 0;
+    PruneReducers();
+  }
+  if (*closing_ticks_ >= kHandOverTicks) salvage_->HandOver();
+  return mesh_->Drain() && salvage_->Settled();
 }
 
 void Group::Close() {
@@ -129,17 +139,24 @@ void Group::Control() {
       one_host_ = std::ranges::all_of(*channels, [](const transport::Channel* channel) {
         return channel == nullptr || channel->kind() == metrics::LaneKind::kMapped;
       });
-      pipeline_.emplace(Pipeline::Parts{rank_, staging_, *std::move(channels), &*backlog_, &heap_,
-                                        &network_, observer_});
+      pipeline_.emplace(Pipeline::Parts{rank_, staging_, *std::move(channels), &*backlog_,
+                                        &*salvage_, &heap_, &network_, observer_});
     }
   }
   reducers_->ReceiveGrants([&](uint32_t id, uint32_t mbps) {
     if (leader_.has_value()) leader_->OnGrant(id, mbps);
   });
   AnswerProposal();
+  if (connected_) PruneReducers();
   Lead();
-  if (connected_) Raise(reducers_->Check(*pipeline_, timeout_ticks_));
   Settle();
+}
+
+void Group::PruneReducers() {
+  for (const Unreached& lost :
+       reducers_->Prune(*pipeline_, *salvage_, timeout_ticks_, closing_ticks_.has_value())) {
+    if (leader_.has_value()) leader_->OnLost(lost);
+  }
 }
 
 void Group::Lead() {
@@ -162,6 +179,10 @@ void Group::Handle(int member, Message& message) {
     HandleWaiting(rank, *waiting);
   } else if (const auto* goodbye = std::get_if<Goodbye>(&message)) {
     HandleGoodbye(member, *goodbye);
+  } else if (const auto* left = std::get_if<Left>(&message)) {
+    salvage_->OnLeft(rank, *left);
+  } else if (auto* piece = std::get_if<Salvaged>(&message)) {
+    salvage_->OnPiece(rank, std::move(*piece));
   } else if (const auto* propose = std::get_if<Propose>(&message)) {
     reducers_->Dial(propose->candidates);
     owes_reached_ = true;
@@ -224,6 +245,7 @@ void Group::HandleWaiting(int rank, const Waiting& waiting) {
 
 void Group::HandleGoodbye(int member, const Goodbye& goodbye) {
   if (leader_.has_value()) leader_->OnGoodbye(member, goodbye);
+  salvage_->OnGoodbye(mesh_->RankOf(member));
   // A change of epoch that rank 0 began will never be committed.
   if (mesh_->RankOf(member) == 0 && connected_) pipeline_->Resume();
   if (goodbye.collectives < abandoned_from_) {
@@ -244,6 +266,7 @@ void Group::Tick() {
   if (backlog_.has_value()) observer_->Beat(network_.Now());
   if (mesh_ == nullptr) return;
   reducers_->Tick();
+  if (closing_ticks_.has_value()) ++*closing_ticks_;
   Report();
   if (connected_) {
     Probe(pipeline_->Tick());
@@ -305,6 +328,7 @@ void Group::Disconnect(absl::Status status) {
   status_ = std::move(status);
   leader_.reset();
   pipeline_.reset();
+  salvage_.reset();
   reducers_.reset();
   mesh_.reset();
   port_.reset();

@@ -14,6 +14,7 @@
 #include "collnet/engine/messages.h"
 #include "collnet/engine/pipeline.h"
 #include "collnet/engine/reducer_links.h"
+#include "collnet/engine/salvage.h"
 #include "collnet/group_options.h"
 #include "collnet/plan/staging.h"
 #include "collnet/request.h"
@@ -58,6 +59,7 @@ class Group final : public transport::Task {
  private:
   absl::Status Open(GroupOptions& options, Staging staging);
   void Control();
+  void PruneReducers();
   void Lead();
   void Handle(int member, Message& message);
   void HandleWaiting(int rank, const Waiting& waiting);
@@ -87,6 +89,7 @@ class Group final : public transport::Task {
   std::optional<Backlog> backlog_;
   std::unique_ptr<Mesh> mesh_;
   std::optional<ReducerLinks> reducers_;
+  std::optional<Salvage> salvage_;
   std::optional<Pipeline> pipeline_;
   std::optional<Leader> leader_;
 
@@ -95,6 +98,7 @@ class Group final : public transport::Task {
   bool owes_reached_ = false;
   bool one_host_ = false;
   bool connected_ = false;
+  std::optional<int> closing_ticks_;  // Since Drain was first called.
   // The first collective that a rank which has left took no part in, and that rank.
   uint64_t abandoned_from_ = UINT64_MAX;
   int abandoned_by_ = 0;

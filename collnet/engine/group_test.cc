@@ -3,9 +3,12 @@
 //   ./dev test //collnet/engine:group_test --test_env=FIRST_SEED=17 --test_env=SEEDS=1
 #include "collnet/engine/group.h"
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <functional>
+#include <ranges>
 #include <string>
 
 #include "absl/strings/numbers.h"
@@ -19,6 +22,7 @@ namespace {
 
 using metrics::FallbackReason;
 using testing::AllOf;
+using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
@@ -239,19 +243,69 @@ TEST(ReducerTest, RequiringThemFailsEveryRankAlike) {
   }
 }
 
-TEST(ReducerTest, AKilledOneGivesAPromptErrorAndNoPartialSum) {
-  ForSeeds(40, [](uint64_t seed) {
+// Kills or freezes a reducer, or cuts it off from one rank.
+void Harm(SimulatedJob& job, SimulatedJob::Reducer& reducer) {
+  transport::Simulation& simulation = job.simulation();
+  const uint64_t how = simulation.Random(3);
+  if (how == 0) reducer.node->Kill();
+  if (how == 1) reducer.node->Freeze();
+  if (how == 2) {
+    simulation.Cut(*job.rank(static_cast<int>(simulation.Random(job.size()))).node, *reducer.node);
+  }
+}
+
+// Runs `event` at a random moment of the next few calls.
+void Soon(SimulatedJob& job, std::function<void()> event, Nanos after = 0) {
+  const auto delay = static_cast<Nanos>(job.simulation().Random(3 * kMillisecond));
+  job.simulation().Schedule(after + delay, std::move(event));
+}
+
+TEST(ReducerTest, LosingThemAtAnyMomentChangesNoBit) {
+  ForSeeds(150, [](uint64_t seed) {
     SimulatedJob job(seed, static_cast<int>(seed % 4 + 3));
-    SimulatedJob::Reducer& reducer = job.AddReducer(4000);
+    SimulatedJob::Reducer& first = job.AddReducer(4000);
+    SimulatedJob::Reducer& second = job.AddReducer(2000);
     ASSERT_TRUE(job.Connect());
-    StartRandom(job, 6);
-    reducer.node->Kill();
-    job.StartAll(Sum(50000));
-    ASSERT_TRUE(job.Finish(3 * kSecond));
-    EXPECT_TRUE(job.NoneWrong());
-    for (int rank = 0; rank < job.size(); ++rank)
-      EXPECT_THAT(job.Outcome(rank).ToString(), HasSubstr("lost reducer r0"));
+    Soon(job, [&] { Harm(job, first); });
+    // The second goes with the first, in its recovery, or is drained then.
+    const std::array<Nanos, 3> recovery = {0, 100 * kMillisecond, 5 * kSecond};
+    Soon(
+        job, [&] { seed % 5 == 0 ? second.lease->SetGrant(0) : Harm(job, second); },
+        recovery[job.simulation().Random(recovery.size())]);
+    Soon(job, [&] { first.node->Thaw(); }, 5100 * kMillisecond);
+    for (int i = 0; i < 4; ++i) job.StartAll(Sum(1 + job.simulation().Random(20000)));
+    StartRandom(job, 2);
+    ASSERT_TRUE(job.Finish(11 * kSecond));
+    Pass(job, 11 * kSecond);
+    job.StartAll(Sum(20000));
+    EXPECT_TRUE(job.AllExact());
+    for (int rank = 0; rank < job.size(); ++rank) {
+      EXPECT_EQ(job.rank(rank).observed.reducers, 0);
+      EXPECT_THAT(job.rank(rank).observed.fallbacks, Contains(FallbackReason::kUnreachable));
+    }
   });
+}
+
+TEST(ReducerTest, ARankThatLeavesWithTheOnlyCopyOfAResultHandsItOver) {
+  int stranded = 0;
+  ForSeeds(100, [&](uint64_t seed) {
+    SimulatedJob job(seed, static_cast<int>(seed % 3 + 3));
+    SimulatedJob::Reducer& reducer = job.AddReducer(100000);
+    ASSERT_TRUE(job.Connect());
+    job.StartAll(Sum(2048 + seed));
+    const auto done = [&](int rank) { return job.Outcome(rank).ok(); };
+    const auto ranks = std::views::iota(0, job.size());
+    ASSERT_TRUE(job.simulation().RunUntil([&] { return std::ranges::any_of(ranks, done); }));
+    for (const int rank : ranks) job.simulation().Cut(*job.rank(rank).node, *reducer.node);
+    SimulatedJob::Rank& first = job.rank(*std::ranges::find_if(ranks, done));
+    Pass(job, 10 * kMillisecond);
+    stranded += static_cast<int>(!std::ranges::all_of(ranks, done));
+    ASSERT_TRUE(
+        job.simulation().RunUntil([&] { return first.group->Drain(); }, 800 * kMillisecond));
+    first.group->Close();
+    EXPECT_TRUE(job.AllExact());
+  });
+  EXPECT_GT(stranded, 0);
 }
 
 TEST(ReducerTest, ALeaseEndsWhenItsGroupDiesOrNeverComes) {

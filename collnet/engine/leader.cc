@@ -27,6 +27,10 @@ void Leader::OnGrant(uint32_t id, uint32_t mbps) {
   if (mbps == 0) grants_.erase(found);
 }
 
+void Leader::OnLost(const Unreached& reducer) {
+  if (grants_.erase(reducer.id) != 0) fallbacks_.push_back(reducer.refusal);
+}
+
 void Leader::OnReached(int member, const Reached& reached) {
   if (phase_ != Phase::kProposed) return;
   answered_[member] = true;
@@ -35,9 +39,7 @@ void Leader::OnReached(int member, const Reached& reached) {
     one_host_ &= reached.one_host;
     requires_reducers_ |= reached.requires_reducers;
   }
-  for (const Unreached& failure : reached.failures) {
-    if (grants_.erase(failure.id) != 0) fallbacks_.push_back(failure.refusal);
-  }
+  for (const Unreached& failure : reached.failures) OnLost(failure);
 }
 
 void Leader::OnPaused(int member, const Paused& paused) {

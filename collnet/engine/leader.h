@@ -29,6 +29,7 @@ class Leader {
 
   void Offer(ReducerNews news);
   void OnGrant(uint32_t id, uint32_t mbps);
+  void OnLost(const Unreached& reducer);
   // `member` is any numbering of the ranks from 0.
   void OnReached(int member, const Reached& reached);
   void OnPaused(int member, const Paused& paused);

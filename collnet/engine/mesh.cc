@@ -152,7 +152,7 @@ bool Mesh::Drain() {
   bool drained = true;
   for (const Peer& peer : peers_) {
     if (peer.present() && peer.connection->channel() != nullptr)
-      drained &= peer.connection->channel()->Drain();
+      drained &= peer.connection->channel()->Drain() && peer.connection->Delivered();
   }
   return drained;
 }

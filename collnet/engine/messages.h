@@ -93,8 +93,30 @@ struct Grant {
   uint32_t mbps = 0;
 };
 
-using Message =
-    std::variant<Member, Waiting, Failure, Goodbye, Propose, Reached, Pause, Paused, Commit, Grant>;
+// Finishing a reducer's chunks without it: see salvage.h.
+struct Departure {
+  uint32_t id = 0;
+  uint64_t taken = 0;
+  std::string loss;  // Empty unless the reducer was lost.
+
+  void Fields(auto& visit) { visit(id, taken, loss); }
+};
+struct Left {
+  std::vector<Departure> departures;
+
+  void Fields(auto& visit) { visit(departures); }
+};
+struct Salvaged {
+  uint32_t id = 0;
+  uint64_t index = 0;
+  bool result = false;  // Or a contribution.
+  std::string bytes;    // A piece.
+
+  void Fields(auto& visit) { visit(id, index, result, bytes); }
+};
+
+using Message = std::variant<Member, Waiting, Failure, Goodbye, Propose, Reached, Pause, Paused,
+                             Commit, Grant, Left, Salvaged>;
 
 }  // namespace weft::collnet
 

@@ -34,6 +34,7 @@ Pipeline::Pipeline(const Parts& parts)
       ranks_(static_cast<int>(parts.channels.size())),
       staging_(parts.staging),
       backlog_(*parts.backlog),
+      salvage_(*parts.salvage),
       heap_(*parts.heap),
       network_(*parts.network),
       observer_(*parts.observer),
@@ -54,6 +55,7 @@ bool Pipeline::Poll() {
   const uint64_t pieces = pieces_;
   moved |= Own();
   for (const int owner : in_use_) moved |= Collect(owner);
+  for (const int owner : orphans_) moved |= Rescue(owner);
   moved |= ReclaimLoans();
   if (moved) {
     Flush();
@@ -118,7 +120,7 @@ bool Pipeline::IssueOne() {
     }
   } else if (chunk.owner != rank_) {
     Remote& owner = remotes_[chunk.owner];
-    if (Contributes(chunk)) Contribute(flight, owner);
+    if (Contributes(chunk) && owner.channel != nullptr) Contribute(flight, owner);
     if (!chunk.scattered && chunk.contributor != rank_) {
       owner.awaited.Push(number);
       owner.awaited_bytes += Footprint(chunk);
@@ -151,7 +153,7 @@ bool Pipeline::HasCredit(const Chunk& chunk) {
   const Remote& owner = remotes_[chunk.owner];
   if (chunk.owner >= ranks_ && owner.awaited_bytes + Footprint(chunk) > staging_.reducer_window())
     return false;
-  return ReserveAny(*owner.channel, kContributions, chunk) != nullptr;
+  return owner.channel == nullptr || ReserveAny(*owner.channel, kContributions, chunk) != nullptr;
 }
 
 Loans Pipeline::Lend(const Flight& flight, Channel& channel, bool with_out) const {
@@ -177,16 +179,12 @@ void Pipeline::Contribute(Flight& flight, Remote& to) {
   // it.
   const Loans loans = chunk.owner == kEveryone ? Loans() : Lend(flight, *to.channel, gets_result);
   PieceHeader header = flight.header;
-  header.taken = static_cast<uint32_t>(to.held.next_number());
+  header.taken = static_cast<uint32_t>(to.awaited.first_number());
   header.in_lent = static_cast<uint8_t>(loans.in.id != 0);
   header.out_lent = static_cast<uint8_t>(loans.out.id != 0);
   const size_t bytes = DataOffset(header) + (header.in_lent != 0 ? 0 : chunk.bytes);
   std::byte* data = WriteHeader(to.channel->Reserve(kContributions, bytes), header, loans);
-  if (header.in_lent == 0) {
-    backlog_.ForEachSegment(flight.range, chunk, [&](const Backlog::Segment& segment) {
-      std::memcpy(data + segment.offset, segment.in, segment.bytes);
-    });
-  }
+  if (header.in_lent == 0) CopyInput(flight, data);
   const uint64_t mark = to.channel->Commit(kContributions, bytes);
   if (header.in_lent == 0) return;
   to.channel->CountInPlace(chunk.bytes, 0);
@@ -194,6 +192,12 @@ void Pipeline::Contribute(Flight& flight, Remote& to) {
     loans_.Push({header.chunk, to.channel, kContributions, mark});
     ++flight.waits;
   }
+}
+
+void Pipeline::CopyInput(const Flight& flight, std::byte* data) const {
+  backlog_.ForEachSegment(flight.range, flight.chunk, [&](const Backlog::Segment& segment) {
+    std::memcpy(data + segment.offset, segment.in, segment.bytes);
+  });
 }
 
 // Sends a chunk that only this rank has as a loan, if every peer can take one.
@@ -250,16 +254,17 @@ bool Pipeline::Collect(int owner) {
   while (spent < kBytesPerTurn && !remote.awaited.empty()) {
     Channel& channel = *remote.channel;
     Piece piece;
-    if (!piece.Read(channel.Peek(kResults))) break;
+    const std::span<const std::byte> record = channel.Peek(kResults);
+    if (!piece.Read(record)) break;
     Flight& flight = chunks_.Numbered(remote.awaited.front());
-    if (!CopyResult(flight, piece, channel)) break;
+    if (!CopyResult(flight, piece, &channel)) break;
     const uint64_t mark = channel.Skip(kResults);
     if (owner >= ranks_) {
-      remote.held.Push(mark);
+      remote.held.Push({mark, record});
       while (!remote.held.empty() &&
              static_cast<int32_t>(piece.header.taken -
                                   static_cast<uint32_t>(remote.held.first_number())) > 0) {
-        channel.Release(kResults, remote.held.front());
+        channel.Release(kResults, remote.held.front().mark);
         remote.held.Pop();
       }
       if (waiting_for_ == Owner::kNobody && piece.header.last_rank < ranks_)
@@ -269,31 +274,64 @@ bool Pipeline::Collect(int owner) {
     } else {
       channel.Release(kResults, mark);
     }
-    --flight.waits;
-    ++pieces_;
     spent += Cost(flight.chunk);
-    remote.awaited_bytes -= Footprint(flight.chunk);
-    remote.awaited.Pop();
+    Collected(remote);
   }
   return spent > 0;
 }
 
-bool Pipeline::CopyResult(const Flight& flight, const Piece& piece, Channel& channel) {
+// A chunk's index at its reducer is its number in `awaited`.
+bool Pipeline::Rescue(int owner) {
+  Remote& remote = remotes_[owner];
+  const auto id = static_cast<uint32_t>(owner - ranks_);
+  if (const std::optional<uint64_t> first = salvage_.RedoFrom(id)) {
+    for (remote.redone = std::max({remote.redone, *first, remote.awaited.first_number()});
+         remote.redone < remote.awaited.next_number(); ++remote.redone) {
+      const Flight& flight = chunks_.Numbered(remote.awaited.Numbered(remote.redone));
+      std::string piece(sizeof(PieceHeader) + flight.chunk.bytes, '\0');
+      CopyInput(flight, WriteHeader(reinterpret_cast<std::byte*>(piece.data()), flight.header));
+      salvage_.Contribute(id, remote.redone, std::move(piece));
+    }
+  }
+  const size_t before = remote.awaited.size();
+  while (!remote.awaited.empty()) {
+    const std::optional<std::string> result = salvage_.Take(id, remote.awaited.first_number());
+    Piece piece;
+    if (!result.has_value() || !piece.Read(std::as_bytes(std::span(*result))) ||
+        !CopyResult(chunks_.Numbered(remote.awaited.front()), piece, nullptr)) {
+      break;
+    }
+    Collected(remote);
+  }
+  return remote.awaited.size() != before;
+}
+
+void Pipeline::Collected(Remote& remote) {
+  Flight& flight = chunks_.Numbered(remote.awaited.front());
+  --flight.waits;
+  ++pieces_;
+  remote.awaited_bytes -= Footprint(flight.chunk);
+  remote.awaited.Pop();
+}
+
+// With no channel, the data must be in the piece.
+bool Pipeline::CopyResult(const Flight& flight, const Piece& piece, Channel* channel) {
   const uint32_t bytes = flight.chunk.bytes;
   const bool in_record = piece.header.in_lent == 0 && piece.header.out_lent == 0;
-  if (!piece.header.SameChunk(flight.header) || piece.data.size() != (in_record ? bytes : 0)) {
+  if (!piece.header.SameChunk(flight.header) || piece.data.size() != (in_record ? bytes : 0) ||
+      (!in_record && channel == nullptr)) {
     found_stray_ = true;
     return false;
   }
   if (piece.header.out_lent == 0) {
-    const std::byte* data = in_record ? piece.data.data() : channel.Borrow(piece.loans.in, bytes);
+    const std::byte* data = in_record ? piece.data.data() : channel->Borrow(piece.loans.in, bytes);
     if (data == nullptr) return false;
     backlog_.ForEachSegment(flight.range, flight.chunk, [&](const Backlog::Segment& segment) {
       std::memcpy(segment.out, data + segment.offset, segment.bytes);
     });
-    if (!in_record && channel.Revoked()) return false;
+    if (!in_record && channel->Revoked()) return false;
   }
-  if (!in_record) channel.CountInPlace(0, bytes);
+  if (!in_record) channel->CountInPlace(0, bytes);
   return true;
 }
 
@@ -346,6 +384,11 @@ void Pipeline::EndWait(Nanos now) {
 
 int Pipeline::Tick() {
   observer_.Progress(pieces_);
+  std::erase_if(orphans_, [&](int owner) {
+    if (NeedsReducer(owner - ranks_)) return false;
+    remotes_[owner] = {};
+    return true;
+  });
   // Starts the wait afresh, since the rank that is missing may have changed.
   if (waiting_for_ != Owner::kNobody) EndWait(network_.Now());
   const bool stalled = !backlog_.empty() && std::exchange(pieces_at_tick_, pieces_) == pieces_;
@@ -373,19 +416,30 @@ void Pipeline::AddReducer(uint32_t id, Channel* channel) {
   if (std::exchange(remotes_[owner].channel, channel) == nullptr) in_use_.push_back(owner);
 }
 
-bool Pipeline::NeedsReducer(uint32_t id) {
-  const int owner = ranks_ + static_cast<int>(id);
-  if (owner >= std::ssize(remotes_) || remotes_[owner].channel == nullptr) return false;
+bool Pipeline::NeedsReducer(uint32_t id) const {
+  const size_t owner = size_t{id} + ranks_;
+  if (owner >= remotes_.size()) return false;
   const auto names_it = [&](const Epoch& epoch) {
     return std::ranges::find(epoch.reducers, id, &ReducerShare::id) != epoch.reducers.end();
   };
-  if (!remotes_[owner].awaited.empty() || names_it(plan_->epoch()) ||
-      std::ranges::any_of(epochs_, names_it)) {
-    return true;
+  return !remotes_[owner].awaited.empty() || (plan_.has_value() && names_it(plan_->epoch())) ||
+         std::ranges::any_of(epochs_, names_it);
+}
+
+uint64_t Pipeline::Taken(uint32_t id) const { return remotes_[ranks_ + id].awaited.first_number(); }
+
+std::vector<std::string> Pipeline::LeaveReducer(uint32_t id) {
+  const int owner = ranks_ + static_cast<int>(id);
+  Remote& remote = remotes_[owner];
+  std::vector<std::string> results;
+  for (; !remote.held.empty(); remote.held.Pop()) {
+    const std::span<const std::byte> record = remote.held.front().record;
+    results.emplace_back(reinterpret_cast<const char*>(record.data()), record.size());
   }
-  remotes_[owner] = {};
+  remote.channel = nullptr;
   std::erase(in_use_, owner);
-  return false;
+  orphans_.push_back(owner);
+  return results;
 }
 
 }  // namespace weft::collnet

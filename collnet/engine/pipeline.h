@@ -6,11 +6,14 @@
 #include <deque>
 #include <limits>
 #include <optional>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "collnet/engine/backlog.h"
 #include "collnet/engine/owner.h"
 #include "collnet/engine/piece.h"
+#include "collnet/engine/salvage.h"
 #include "collnet/engine/window.h"
 #include "collnet/plan/plan.h"
 #include "metrics/group_observer.h"
@@ -37,6 +40,7 @@ class Pipeline {
     Staging staging;
     std::vector<transport::Channel*> channels;  // By rank; null for this one.
     Backlog* backlog = nullptr;
+    Salvage* salvage = nullptr;
     const transport::SharedHeap* heap = nullptr;
     const transport::Network* network = nullptr;
     metrics::GroupObserver* observer = nullptr;
@@ -56,8 +60,13 @@ class Pipeline {
   void Schedule(Epoch epoch);
 
   void AddReducer(uint32_t id, transport::Channel* channel);
-  // Whether any chunk, issued or to come, may go to it. Once false, its channel is not used again.
-  bool NeedsReducer(uint32_t id);
+  // Whether any chunk, issued or to come, may go to it.
+  bool NeedsReducer(uint32_t id) const;
+  // How many of its results have been taken.
+  uint64_t Taken(uint32_t id) const;
+  // Lets go of its channel, and returns the results that were held there. From now on its chunks
+  // are salvaged.
+  std::vector<std::string> LeaveReducer(uint32_t id);
 
   uint64_t chunks_issued() const { return chunks_.next_number(); }
   // The rank whose own data is missing, and the rank that the oldest chunk needs a piece from,
@@ -65,17 +74,23 @@ class Pipeline {
   int Blocker() const;
   int Awaited() const;
   // Whether a piece that this rank does not expect is in the way.
-  bool found_stray() const { return found_stray_ || owner_.found_stray(); }
+  bool found_stray() const {
+    return found_stray_ || owner_.found_stray() || salvage_.found_stray();
+  }
 
  private:
+  struct Held {
+    uint64_t mark = 0;
+    std::span<const std::byte> record;
+  };
   // A rank or a reducer, as an owner of chunks.
   struct Remote {
     transport::Channel* channel = nullptr;
     transport::Queue<uint64_t> awaited;  // Chunks whose results it owes.
-    // Reducers only. A result stays in its slot until every rank is known to have it, so that for
-    // any chunk either some rank has the result or all still have their input.
-    transport::Queue<uint64_t> held;  // Their marks.
     size_t awaited_bytes = 0;
+    // Reducers only. A result stays in its slot until every rank is known to have it.
+    transport::Queue<Held> held;
+    uint64_t redone = 0;  // Contributions before this index have gone to stand-ins.
   };
   struct Flight {
     Chunk chunk;
@@ -100,7 +115,10 @@ class Pipeline {
   Loans Lend(const Flight& flight, transport::Channel& channel, bool with_out) const;
   bool Own();
   bool Collect(int owner);
-  bool CopyResult(const Flight& flight, const Piece& piece, transport::Channel& channel);
+  bool Rescue(int owner);
+  bool CopyResult(const Flight& flight, const Piece& piece, transport::Channel* channel);
+  void CopyInput(const Flight& flight, std::byte* data) const;
+  void Collected(Remote& remote);
   bool ReclaimLoans();
   void Retire();
   void Flush();
@@ -114,12 +132,14 @@ class Pipeline {
   const int ranks_;
   const Staging staging_;
   Backlog& backlog_;
+  Salvage& salvage_;
   const transport::SharedHeap& heap_;
   const transport::Network& network_;
   metrics::GroupObserver& observer_;
 
   std::vector<Remote> remotes_;  // By Chunk::owner.
   std::vector<int> in_use_;      // Those of them that have a channel.
+  std::vector<int> orphans_;     // Reducers that have been left, and are still needed.
   Owner owner_;
   Window window_;
   std::optional<Plan> plan_;

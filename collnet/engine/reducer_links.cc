@@ -1,5 +1,6 @@
 #include "collnet/engine/reducer_links.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -11,6 +12,8 @@ namespace weft::collnet {
 namespace {
 
 constexpr int kDialTicks = transport::Ticks(5 * kSecond);
+// Giving up on a reducer costs only its bandwidth, so it gets less patience than a rank.
+constexpr int kSilenceTicks = transport::Ticks(5 * kSecond);
 
 }  // namespace
 
@@ -61,14 +64,19 @@ std::optional<std::vector<Unreached>> ReducerLinks::Unreachable() const {
 }
 
 bool ReducerLinks::Adopt(const Epoch& epoch, Pipeline& pipeline) {
-  for (auto& [id, link] : links_) link.candidate = false;
   for (const ReducerShare& share : epoch.reducers) {
+    if (pipeline.NeedsReducer(share.id)) continue;  // Known, though perhaps lost since.
     const auto found = links_.find(share.id);
     if (found == links_.end() || !found->second.opened.ok()) return false;
     transport::Channel* channel = found->second.connection->channel();
     if (channel == nullptr) return false;
     pipeline.AddReducer(share.id, channel);
+    found->second.candidate = false;
   }
+  for (auto& [id, link] : links_) {
+    if (link.candidate) Leave(link);
+  }
+  std::erase_if(links_, [](const auto& item) { return item.second.candidate; });
   return true;
 }
 
@@ -90,32 +98,40 @@ void ReducerLinks::ReceiveGrants(absl::FunctionRef<void(uint32_t id, uint32_t mb
   }
 }
 
-std::optional<Failure> ReducerLinks::Check(Pipeline& pipeline, int timeout_ticks) {
+std::string ReducerLinks::Loss(const Link& link, int timeout_ticks) const {
+  absl::Status status = link.connection->status();
+  if (link.connection->silent_ticks() >= std::min(timeout_ticks, kSilenceTicks)) {
+    status.Update(absl::DeadlineExceededError("it has gone silent"));
+  }
+  if (status.ok()) return "";
+  return absl::StrCat("rank ", rank_, " lost reducer ", link.name, ": ", status.message());
+}
+
+std::vector<Unreached> ReducerLinks::Prune(Pipeline& pipeline, Salvage& salvage, int timeout_ticks,
+                                           bool closing) {
+  std::vector<Unreached> lost;
   for (auto it = links_.begin(); it != links_.end();) {
     auto& [id, link] = *it;
     if (link.candidate) {
       ++it;
       continue;
     }
-    if (!pipeline.NeedsReducer(id)) {
-      Leave(link);
-      it = links_.erase(it);
+    Departure departure{id, pipeline.Taken(id), salvage.Loss(id)};
+    const bool needed = !closing && pipeline.NeedsReducer(id);
+    if (needed && departure.loss.empty()) departure.loss = Loss(link, timeout_ticks);
+    if (needed && departure.loss.empty() && !salvage.MustLeave(id, departure.taken)) {
+      ++it;
       continue;
     }
-    absl::Status status = link.connection->status();
-    if (status.ok() && link.connection->silent_ticks() >= timeout_ticks) {
-      status = absl::DeadlineExceededError("it has been silent for WEFT_PEER_TIMEOUT");
+    if (!departure.loss.empty()) {
+      lost.push_back({id, {metrics::FallbackReason::kUnreachable, departure.loss}});
     }
-    if (!status.ok()) {
-      return Failure{
-          .code = absl::IsDeadlineExceeded(status) ? status.code() : absl::StatusCode::kUnavailable,
-          .kind = metrics::ErrorKind::kReducerLost,
-          .message =
-              absl::StrCat("rank ", rank_, " lost reducer ", link.name, ": ", status.message())};
-    }
-    ++it;
+    salvage.Leave(departure, pipeline.LeaveReducer(id));
+    Leave(link);
+    it = links_.erase(it);
   }
-  return std::nullopt;
+  salvage.Announce();
+  return lost;
 }
 
 void ReducerLinks::Tick() {

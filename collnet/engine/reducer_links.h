@@ -11,6 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "collnet/engine/messages.h"
 #include "collnet/engine/pipeline.h"
+#include "collnet/engine/salvage.h"
 #include "collnet/plan/staging.h"
 #include "metrics/group_observer.h"
 #include "transport/network.h"
@@ -30,15 +31,16 @@ class ReducerLinks {
   void Dial(const std::vector<Candidate>& candidates);
   // Once every candidate has connected, failed or timed out: those that did not connect.
   std::optional<std::vector<Unreached>> Unreachable() const;
-  // Hands the epoch's reducers to `pipeline`. False if it names one that is not connected.
+  // Hands the epoch's reducers to `pipeline`. False if it names one that was never connected.
   bool Adopt(const Epoch& epoch, Pipeline& pipeline);
 
   // Changes whenever there may be something to receive or to report.
   uint64_t events() const;
   void ReceiveGrants(absl::FunctionRef<void(uint32_t id, uint32_t mbps)> take);
-  // Leaves reducers that `pipeline` no longer needs. Returns a failure if one that it needs is
-  // lost.
-  std::optional<Failure> Check(Pipeline& pipeline, int timeout_ticks);
+  // Leaves the reducers that are lost or no longer needed, or all of them if `closing`. Returns
+  // those that were lost.
+  std::vector<Unreached> Prune(Pipeline& pipeline, Salvage& salvage, int timeout_ticks,
+                               bool closing);
   void Tick();
 
   metrics::Traffic traffic() const;
@@ -55,6 +57,7 @@ class ReducerLinks {
 
   absl::Status Open(Link& link, const transport::Contact& contact);
   void Leave(Link& link);
+  std::string Loss(const Link& link, int timeout_ticks) const;
 
   transport::Network& network_;
   const int rank_;

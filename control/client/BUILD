@@ -79,9 +79,25 @@ cc_library(
     ],
 )
 
+# For libweft.so, and for tests that link protos of their own, which must not be defined twice.
+cc_library(
+    name = "api",
+    srcs = ["weft.cc"],
+    deps = [
+        ":arguments",
+        ":errors",
+        ":member",
+        ":weft_h",
+        "//collnet:request",
+        "//metrics:version",
+        "//third_party:absl",
+        "//transport/os:status",
+    ],
+    alwayslink = True,
+)
+
 cc_binary(
     name = "libweft.so",
-    srcs = ["weft.cc"],
     linkopts = [
         "-Wl,-soname,libweft.so",
         "-Wl,--version-script,$(location exports.lds)",
@@ -91,14 +107,7 @@ cc_binary(
     linkshared = True,
     deps = [
         "exports.lds",
-        ":arguments",
-        ":errors",
-        ":member",
-        ":weft_h",
-        "//collnet:request",
-        "//metrics:version",
-        "//third_party:absl",
-        "//transport/os:status",
+        ":api",
     ],
 )
 

@@ -88,3 +88,24 @@ cc_test(
     "lifetime_test",
     "misuse_test",
 ]]
+
+cc_test(
+    name = "reducers_test",
+    size = "medium",
+    srcs = ["reducers_test.cc"],
+    data = ["//tools/bench:weft-bench"],
+    env = {
+        "WEFT_IFNAME": "lo",
+        "WEFT_LANES": "fabric",
+    },
+    deps = [
+        ":services",
+        "//collnet/kernels:reference",
+        "//control/client:api",
+        "//control/client:weft_h",
+        "//control/proto:reducers",
+        "//control/rpc:caller",
+        "//third_party:absl",
+        "//third_party:gtest_main",
+    ],
+)

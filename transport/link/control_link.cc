@@ -95,7 +95,9 @@ void ControlLink::OnReady(int /*fd*/) {
       Redial();
     }
   }
-  if (received_ != received_before) changed_();
+  if (received_ == received_before) return;
+  if (up_) SendFrame(Heartbeat{received_});  // A peer that is closing waits for this.
+  changed_();
 }
 
 void ControlLink::Handle(Frame frame) {

@@ -40,6 +40,7 @@ class ControlLink final : private Loop::Watcher {
   void Close();
 
   const absl::Status& status() const { return status_; }
+  bool delivered() const { return unacknowledged_.empty(); }
   bool ever_up() const { return ever_up_; }
   // Why it is not up.
   std::string Pending() const;

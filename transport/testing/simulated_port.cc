@@ -73,7 +73,7 @@ class SimulatedConnection final : public Connection, private Lane {
   void Tick() {
     if (!fabric_.has_value()) return;
     fabric_->Tick();
-    const bool cut = simulation().IsCut(node_, *peer_node_);
+    const bool cut = IsCut();
     unheard_ticks_ = cut || peer_node_->frozen() ? unheard_ticks_ + 1 : 0;
     if (peer_node_->dead() && !cut) Lose();
   }
@@ -93,6 +93,7 @@ class SimulatedConnection final : public Connection, private Lane {
     return message;
   }
 
+  bool Delivered() const override { return true; }
   absl::Status status() const override {
     return status_.ok() && fabric_.has_value() ? fabric_->status() : status_;
   }
@@ -115,16 +116,14 @@ class SimulatedConnection final : public Connection, private Lane {
   }
 
   void InOrder(auto event) {
-    if (hung_up_ || node_.dead() || simulation().IsCut(node_, *peer_node_)) return;
+    if (hung_up_ || node_.dead() || IsCut()) return;
     last_arrival_ = std::max(last_arrival_, simulation().now() + simulation().Delay());
     On(*peer_node_, peer_, last_arrival_ - simulation().now(), std::move(event));
   }
 
   bool Refused() const { return simulation().Chance(simulation().faults().refusal); }
-  bool Lost() const {
-    return simulation().Chance(simulation().faults().loss) ||
-           simulation().IsCut(node_, *peer_node_);
-  }
+  bool IsCut() const { return simulation().IsCut(node_, *peer_node_); }
+  bool Lost() const { return simulation().Chance(simulation().faults().loss) || IsCut(); }
 
   void SetListener(Listener* listener) override { listener_ = listener; }
 
@@ -133,7 +132,7 @@ class SimulatedConnection final : public Connection, private Lane {
     if (Lost()) return true;
     On(*peer_node_, peer_, simulation().Delay(),
        [copy = std::vector(message.begin(), message.end())](SimulatedConnection& peer) {
-         peer.listener_->OnMessage(copy);
+         if (!peer.IsCut()) peer.listener_->OnMessage(copy);
        });
     return true;
   }
@@ -161,7 +160,7 @@ class SimulatedConnection final : public Connection, private Lane {
          if (write.confirm) done();
          On(peer.node_, peer.address_, peer.simulation().Delay(),
             [notice = write.notice](SimulatedConnection& self) {
-              self.listener_->OnNotice(notice);
+              if (!self.IsCut()) self.listener_->OnNotice(notice);
             });
        });
   }

@@ -23,6 +23,7 @@ cc_library(
     visibility = ["//:transport_and_above"],
     deps = [
         ":machine",
+        ":topology",
         "//third_party:absl",
         "//third_party:libfabric",
         "//transport/os:address",
@@ -36,12 +37,26 @@ cc_test(
     srcs = [
         "choice_test.cc",
         "discovery_test.cc",
+        "topology_test.cc",
     ],
     deps = [
         ":discovery",
         ":machine",
+        ":topology",
         "//third_party:absl",
         "//third_party:gtest_main",
         "//third_party:libfabric",
+    ],
+)
+
+cc_library(
+    name = "topology",
+    srcs = ["topology.cc"],
+    hdrs = ["topology.h"],
+    deps = [
+        "//metrics:log",
+        "//third_party:absl",
+        "//third_party:hwloc",
+        "//transport/os:status",
     ],
 )

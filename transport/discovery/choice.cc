@@ -50,6 +50,15 @@ std::vector<std::string> ProvidersToTry(const std::set<std::string>& offered,
   return providers;
 }
 
+std::string SubnetOf(const std::vector<Interface>& interfaces, os::Address address) {
+  address.port = 0;
+  for (const Interface& interface : interfaces) {
+    const auto found = interface.subnets.find(address.ToString());
+    if (found != interface.subnets.end()) return found->second;
+  }
+  return "";
+}
+
 std::vector<Device> SocketDevices(const std::vector<Candidate>& candidates,
                                   std::vector<Interface> interfaces,
                                   const DiscoveryOptions& options,
@@ -69,7 +78,10 @@ std::vector<Device> SocketDevices(const std::vector<Candidate>& candidates,
     });
   }
   std::vector<Device> devices = FilterInterfaces(interfaces, options, left_out);
-  for (Device& device : devices) device.info = find(device.name, device.address)->device.info;
+  for (Device& device : devices) {
+    device.info = find(device.name, device.address)->device.info;
+    device.subnet = SubnetOf(interfaces, device.address);
+  }
   return devices;
 }
 
@@ -93,6 +105,7 @@ std::vector<Device> RdmaDevices(std::vector<Candidate> candidates,
       left_out.push_back(absl::StrCat(candidate.device.name, ": down; bring it up"));
       continue;
     }
+    if (candidate.source) candidate.device.subnet = SubnetOf(interfaces, *candidate.source);
     candidate.device.address = control[0].address;
     candidate.device.reason = absl::StrCat("usable; control links on ", control[0].name);
     devices.push_back(std::move(candidate.device));
@@ -108,6 +121,16 @@ std::vector<Candidate> EntriesOf(std::vector<Candidate> candidates, const std::s
     std::erase_if(candidates, [&](const Candidate& entry) { return entry.fabric != provider; });
   }
   return candidates;
+}
+
+// Reorders only devices that rank alike otherwise.
+void PreferNear(const Topology& topology, Discovery& discovery) {
+  for (Device& device : discovery.devices) device.distance = topology.DistanceTo(device.pci_path);
+  std::ranges::stable_sort(discovery.devices, {}, [](const Device& device) {
+    return std::tuple(device.address.loopback(), device.address.link_local(), -int64_t{device.mbps},
+                      device.distance);
+  });
+  discovery.near_cpus = topology.NearCpus();
 }
 
 absl::Status NoProvider(const std::set<std::string>& offered, const std::string& setting) {
@@ -127,7 +150,7 @@ absl::Status NoProvider(const std::set<std::string>& offered, const std::string&
 
 absl::StatusOr<Discovery> Choose(const std::vector<Candidate>& candidates,
                                  const std::vector<Interface>& interfaces,
-                                 const DiscoveryOptions& options) {
+                                 const DiscoveryOptions& options, const Topology* topology) {
   std::set<std::string> offered;
   for (const Candidate& candidate : candidates) offered.insert(candidate.provider);
   const std::vector<std::string> providers = ProvidersToTry(offered, options.provider);
@@ -160,6 +183,7 @@ absl::StatusOr<Discovery> Choose(const std::vector<Candidate>& candidates,
     result.reason = UsesSockets(result.provider) ? "no RDMA provider has a usable device"
                                                  : "the preferred RDMA provider";
   }
+  if (topology != nullptr) PreferNear(*topology, result);
   if (options.link_mbps != 0) {
     for (Device& device : result.devices) device.mbps = options.link_mbps;
   }

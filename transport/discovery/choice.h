@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "transport/discovery/discovery.h"
 #include "transport/discovery/machine.h"
+#include "transport/discovery/topology.h"
 
 namespace weft::transport {
 
@@ -22,10 +23,11 @@ struct Candidate {
 };
 
 // Fills in all but `libfabric_version` and `rdma_device_present`. The order of `candidates` decides
-// only between entries for one device.
+// only between entries for one device. `topology` may be null.
 absl::StatusOr<Discovery> Choose(const std::vector<Candidate>& candidates,
                                  const std::vector<Interface>& interfaces,
-                                 const DiscoveryOptions& options);
+                                 const DiscoveryOptions& options,
+                                 const Topology* topology = nullptr);
 
 }  // namespace weft::transport
 

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <optional>
+#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -20,10 +22,10 @@ using InfoList = std::unique_ptr<fi_info, void (*)(fi_info*)>;
 std::string Text(const char* text) { return text == nullptr ? "" : text; }
 
 // Every provider's answer to the least that Weft needs and the most that it can obey.
-absl::StatusOr<InfoList> GetInfo() {
+absl::StatusOr<InfoList> GetInfo(uint64_t more_caps) {
   const InfoList hints(fi_allocinfo(), fi_freeinfo);
   if (hints == nullptr) return absl::ResourceExhaustedError("out of memory in fi_allocinfo");
-  hints->caps = FI_MSG | FI_RMA;
+  hints->caps = FI_MSG | FI_RMA | more_caps;
   hints->mode = FI_CONTEXT | FI_CONTEXT2;
   hints->ep_attr->type = FI_EP_RDM;
   hints->domain_attr->threading = FI_THREAD_DOMAIN;
@@ -54,18 +56,38 @@ void ReadNic(const fid_nic* nic, Candidate& candidate) {
   }
 }
 
+std::optional<os::Address> SourceOf(const fi_info& info) {
+  const bool ip = info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN ||
+                  info.addr_format == FI_SOCKADDR_IN6;
+  return ip ? os::Address::From(static_cast<const sockaddr*>(info.src_addr)) : std::nullopt;
+}
+
 absl::StatusOr<Candidate> ToCandidate(const fi_info& info) {
   Candidate candidate{.provider = Text(info.fabric_attr->prov_name),
                       .fabric = Text(info.fabric_attr->name),
                       .device = {.name = Text(info.domain_attr->name),
                                  .info = InfoList(fi_dupinfo(&info), fi_freeinfo)}};
   if (!candidate.device.info) return absl::ResourceExhaustedError("out of memory in fi_dupinfo");
-  if (info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN ||
-      info.addr_format == FI_SOCKADDR_IN6) {
-    candidate.source = os::Address::From(static_cast<const sockaddr*>(info.src_addr));
-  }
+  candidate.source = SourceOf(info);
   ReadNic(info.nic, candidate);
   return candidate;
+}
+
+// Asked apart, so that device memory never changes the choice of provider or devices.
+absl::Status AskForDeviceMemory(std::vector<Device>& devices) {
+  WEFT_ASSIGN_OR_RETURN(const InfoList list, GetInfo(FI_HMEM));
+  const auto identity = [](const fi_info& info) {
+    return std::tuple(Text(info.fabric_attr->prov_name), Text(info.fabric_attr->name),
+                      Text(info.domain_attr->name), info.addr_format, SourceOf(info));
+  };
+  for (Device& device : devices) {
+    const fi_info* match = list.get();
+    while (match != nullptr && identity(*match) != identity(*device.info)) match = match->next;
+    if (match == nullptr) continue;
+    WEFT_ASSIGN_OR_RETURN(const Candidate candidate, ToCandidate(*match));
+    device.info = candidate.device.info;
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -76,13 +98,22 @@ absl::StatusOr<Discovery> Discover(const DiscoveryOptions& options) {
   // once, in the first fi_getinfo.
   if (rdma) setenv("RDMAV_FORK_SAFE", "1", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
 
-  WEFT_ASSIGN_OR_RETURN(const InfoList list, GetInfo());
+  WEFT_ASSIGN_OR_RETURN(const InfoList list, GetInfo(0));
   std::vector<Candidate> candidates;
   for (const fi_info* info = list.get(); info != nullptr; info = info->next) {
     WEFT_ASSIGN_OR_RETURN(candidates.emplace_back(), ToCandidate(*info));
   }
   WEFT_ASSIGN_OR_RETURN(const std::vector<Interface> interfaces, ListInterfaces());
-  WEFT_ASSIGN_OR_RETURN(Discovery discovery, Choose(candidates, interfaces, options));
+  // Nearness is a preference, so a GPU that cannot be found stops nothing.
+  absl::StatusOr<Topology> topology;
+  if (!options.gpu.empty()) topology = Topology::Load(options.gpu);
+  WEFT_ASSIGN_OR_RETURN(Discovery discovery, Choose(candidates, interfaces, options,
+                                                    topology.ok() ? &*topology : nullptr));
+  if (!options.gpu.empty() && !topology.ok()) {
+    discovery.left_out.push_back(
+        absl::StrCat("nearness to the GPU: ", topology.status().message()));
+  }
+  if (options.device_memory) WEFT_RETURN_IF_ERROR(AskForDeviceMemory(discovery.devices));
   discovery.libfabric_version = absl::StrCat(FI_MAJOR(fi_version()), ".", FI_MINOR(fi_version()));
   discovery.rdma_device_present = rdma;
   return discovery;

@@ -25,6 +25,10 @@ struct DiscoveryOptions {
   bool prefer_ipv6 = false;
   // Replaces the detected speed of every device, unless 0.
   uint32_t link_mbps = 0;
+  // The PCI address of this process's GPU, such as "0000:3b:00.0"; or empty.
+  std::string gpu;
+  // Ask for FI_HMEM too, where the provider has it.
+  bool device_memory = false;
 };
 
 struct Device {
@@ -38,6 +42,9 @@ struct Device {
   // An FI_EP_RDM entry with FI_MSG and FI_RMA, for FI_THREAD_DOMAIN. Its mode and mr_mode are the
   // provider's answer to an offer of both context modes and all six registration modes.
   std::shared_ptr<const fi_info> info;
+  // Such as "10.0.1.0/24". Empty on a fabric that does not use IP addresses.
+  std::string subnet;
+  uint8_t distance = 0;  // From DiscoveryOptions::gpu, if that was found; less is nearer.
 };
 
 struct Discovery {
@@ -45,8 +52,9 @@ struct Discovery {
   std::string provider;               // Such as "tcp" or "verbs;ofi_rxm".
   std::string reason;                 // Why this provider.
   bool rdma_device_present = false;   // Whether or not libfabric can use it.
-  std::vector<Device> devices;        // Best first; never empty.
+  std::vector<Device> devices;        // Fastest first, then nearest; never empty.
   std::vector<std::string> left_out;  // One line per dropped candidate, with the filter's name.
+  std::vector<int> near_cpus;         // On the GPU's NUMA node; empty if that is unknown.
 };
 
 // Opens nothing. If no device is left, the error says what each filter removed and which variable

@@ -86,6 +86,7 @@ TEST_F(DiscoveryTest, SkipsWhatCannotReachPeers) {
   const Discovery discovery = Found();
   ASSERT_EQ(discovery.devices.size(), 1);
   EXPECT_EQ(discovery.devices[0].name, "eth0");
+  EXPECT_EQ(discovery.devices[0].subnet, "10.0.0.0/24");
   EXPECT_THAT(discovery.left_out, AllOf(Contains(HasSubstr("a0 fe80::1: IPv6 link-local")),
                                         Contains(HasSubstr("docker0 172.17.0.1: excluded")),
                                         Contains(HasSubstr("down0 10.0.1.1: down")),
@@ -98,6 +99,7 @@ TEST_F(DiscoveryTest, Ipv6OnlyWorksUnaided) {
   AddLink("eth0", "fd00::1/64");
   const Device device = Found().devices[0];
   EXPECT_EQ(device.address.ToString(), "fd00::1");
+  EXPECT_EQ(device.subnet, "fd00::/64");
   ASSERT_NE(device.info, nullptr);
   EXPECT_EQ(os::Address::From(static_cast<const sockaddr*>(device.info->src_addr)), device.address);
   EXPECT_EQ(Found({.interfaces = "lo", .prefer_ipv6 = true}).devices[0].address.ToString(), "::1");
@@ -116,6 +118,14 @@ TEST_F(DiscoveryTest, SpeedIsTheLinksOrItsShapers) {
   EXPECT_EQ(discovery.devices[1].mbps, 500);
   EXPECT_EQ(Found({.interfaces = "lo"}).devices[0].mbps, 40000);
   EXPECT_EQ(Found({.link_mbps = 25000}).devices[0].mbps, 25000);
+}
+
+TEST_F(DiscoveryTest, GoesOnWithoutTheGpuOrDeviceMemory) {
+  const Discovery discovery = Found({.gpu = "ffff:11:00.0", .device_memory = true});
+  EXPECT_THAT(discovery.left_out, Contains(HasSubstr("no PCI device at ffff:11:00.0")));
+  EXPECT_TRUE(discovery.near_cpus.empty());
+  ASSERT_NE(discovery.devices[0].info, nullptr);
+  EXPECT_EQ(discovery.devices[0].info->caps & FI_HMEM, 0);
 }
 
 TEST_F(DiscoveryTest, SaysWhyNothingIsLeft) {

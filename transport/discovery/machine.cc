@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <climits>
 #include <cstdlib>
 #include <cstring>
@@ -111,6 +112,15 @@ Interface Inspect(const std::string& name, unsigned flags,
   return interface;
 }
 
+std::string Subnet(os::Address address, const os::Address& mask) {
+  int bits = 0;
+  for (size_t i = 0; i < address.ip.size(); ++i) {
+    address.ip[i] &= mask.ip[i];
+    bits += std::popcount(mask.ip[i]);
+  }
+  return address.ToString() + "/" + std::to_string(bits);
+}
+
 bool AnyFileMatches(const std::string& pattern) {
   glob_t matches{};
   // NOLINTNEXTLINE(concurrency-mt-unsafe): only tilde expansion is unsafe.
@@ -136,6 +146,9 @@ absl::StatusOr<std::vector<Interface>> ListInterfaces() {
       known = interfaces.insert(known, Inspect(name, entry->ifa_flags, shapers));
     }
     known->addresses.push_back(*address);
+    if (const std::optional<os::Address> mask = os::Address::From(entry->ifa_netmask)) {
+      known->subnets[address->ToString()] = Subnet(*address, *mask);
+    }
   }
   return interfaces;
 }

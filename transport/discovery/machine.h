@@ -4,6 +4,7 @@
 #define WEFT_TRANSPORT_DISCOVERY_MACHINE_H_
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@ struct Interface {
   uint32_t mbps = 0;  // The link's speed, or its root tbf shaper's rate if lower. 0 if unknown.
   bool up = true;     // And with a carrier.
   std::string pci_path;
+  std::map<std::string, std::string> subnets;  // By address: "10.0.1.7" is on "10.0.1.0/24".
 };
 
 // Those that have an IP address. An alias such as eth0:1 counts as its interface.

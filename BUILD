@@ -32,5 +32,6 @@ package_group(
 
 exports_files([
     "LICENSE",
+    "docs/metrics.md",
     "docs/settings.md",
 ])

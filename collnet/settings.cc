@@ -155,6 +155,8 @@ constexpr auto kVariables = std::to_array<Variable>({
        return OneOf(value, {{"0", false}, {"1", true}, {"false", false}, {"true", true}},
                     settings.discovery.prefer_ipv6);
      }},
+    {"NCCL_NET_PLUGIN", "", "", "NCCL's own. `weftctl doctor` checks the library at this path",
+     AnyText<&Settings::nccl_plugin>},
     {"NCCL_NET_OPTIONAL_RECV_COMPLETION", "", "1",
      "NCCL's own. With another value NCCL does not mark LL receives, so the plugin stages all",
      [](Value value, Settings& settings) {

@@ -37,6 +37,7 @@ struct Settings {
   ReducerUse reducers = ReducerUse::kAuto;
   CollNetUse collnet = CollNetUse::kAuto;
   bool nccl_marks_polled_receives = true;
+  std::string nccl_plugin;
   metrics::LogLevel log_level = metrics::LogLevel::kInfo;
 };
 

@@ -38,6 +38,10 @@ std::string DurationText(Nanos duration) {
   return Quantity(nanos / kMicrosecond, "us");
 }
 
+std::string SecondsText(double seconds) {
+  return DurationText(seconds > 0 ? static_cast<Nanos>(std::min(seconds, 1e9) * kSecond) : 0);
+}
+
 std::string BytesText(double bytes) {
   constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
   size_t unit = 0;

@@ -14,6 +14,7 @@ std::string RanksText(std::vector<int> ranks);
 
 // "42 s", "1.5 s", "50 ms" or "12 us".
 std::string DurationText(Nanos duration);
+std::string SecondsText(double seconds);
 
 // "512 B", "1.5 MiB" and so on.
 std::string BytesText(double bytes);

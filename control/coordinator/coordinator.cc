@@ -1,24 +1,36 @@
 #include "control/coordinator/coordinator.h"
 
+#include "control/admin/board.h"
+#include "control/admin/services.h"
 #include "control/coordinator/reducer_registry.h"
 #include "control/coordinator/rendezvous_service.h"
 #include "transport/os/status.h"
 
 namespace weft::control {
 
-Coordinator::Coordinator()
+Coordinator::Coordinator(const CoordinatorOptions& options)
     : meetings_(EncodeRoster),
+      board_(std::make_shared<Board>(options.board, &meetings_)),
       ticker_(100 * kMillisecond, [this] { meetings_.Expire(os::Now()); }) {
   services_.push_back(NewRendezvousService(meetings_));
   services_.push_back(NewReducerRegistry());
+  services_.push_back(NewAdminService(*board_));
+  services_.push_back(NewSidecarsService(*board_));
 }
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(const CoordinatorOptions& options) {
-  std::unique_ptr<Coordinator> self(new Coordinator);
+  std::unique_ptr<Coordinator> self(new Coordinator(options));
   std::vector<grpc::Service*> services;
   services.reserve(self->services_.size());
   for (const auto& service : self->services_) services.push_back(service.get());
   WEFT_ASSIGN_OR_RETURN(self->server_, rpc::Server::Start(options.listen, services));
+  if (!options.metrics.empty()) {
+    WEFT_ASSIGN_OR_RETURN(
+        self->exporter_,
+        metrics::Exporter::Start(options.metrics, [board = self->board_](metrics::Report& report) {
+          board->Collect(report);
+        }));
+  }
   return self;
 }
 

@@ -6,14 +6,20 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "control/admin/board_options.h"
 #include "control/coordinator/meetings.h"
 #include "control/rpc/server.h"
 #include "control/ticker.h"
+#include "metrics/exporter.h"
 
 namespace weft::control {
 
+class Board;
+
 struct CoordinatorOptions {
-  std::string listen;  // HOST:PORT; port 0 takes a free one.
+  std::string listen;   // HOST:PORT; port 0 takes a free one.
+  std::string metrics;  // The same, or empty to serve none.
+  BoardOptions board;
 };
 
 // The coordinator's state and services, running until it is destroyed. All of the state is soft:
@@ -23,13 +29,17 @@ class Coordinator {
   static absl::StatusOr<std::unique_ptr<Coordinator>> Start(const CoordinatorOptions& options);
 
   const std::string& address() const { return server_->address(); }
+  // Only if the options asked for metrics.
+  const std::string& metrics_address() const { return exporter_->address(); }
 
  private:
-  Coordinator();
+  explicit Coordinator(const CoordinatorOptions& options);
 
   Meetings meetings_;
+  const std::shared_ptr<Board> board_;
   std::vector<std::shared_ptr<grpc::Service>> services_;
   std::unique_ptr<rpc::Server> server_;
+  std::unique_ptr<metrics::Exporter> exporter_;
   Ticker ticker_;
 };
 

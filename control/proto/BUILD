@@ -13,3 +13,16 @@ cc_grpc_library(
     imports = ["rendezvous.proto"],
     deps = [":rendezvous"],
 )
+
+cc_grpc_library(
+    name = "jobs",
+    srcs = ["jobs.proto"],
+    services = False,
+)
+
+cc_grpc_library(
+    name = "admin",
+    srcs = ["admin.proto"],
+    imports = ["jobs.proto"],
+    deps = [":jobs"],
+)

@@ -11,11 +11,8 @@
 namespace weft::rpc {
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> Dial(std::string_view address) {
-  std::string target = absl::StrCat("unix:", address);
-  if (!address.starts_with('/')) {
-    WEFT_ASSIGN_OR_RETURN(const HostPort parsed, ParseHostPort(address));
-    target = absl::StrCat("dns:///", parsed.ToString());
-  }
+  WEFT_ASSIGN_OR_RETURN(const HostPort parsed, ParseHostPort(address));
+  const std::string target = absl::StrCat("dns:///", parsed.ToString());
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   // A shared connection would bring its backoff along to the next Dial.

@@ -13,7 +13,7 @@
 
 namespace weft::rpc {
 
-// A channel to HOST:PORT, or to a socket's absolute path, with a connection of its own. It ignores
+// A channel to HOST:PORT, with a connection of its own. It ignores
 // proxy variables, and notices a silent server within 20 s. Does not block.
 //
 // After kUnavailable, dial again instead of waiting for the channel: once a name has failed to

@@ -14,8 +14,7 @@
 namespace weft::rpc {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const std::string& address,
-                                                      const std::vector<grpc::Service*>& services,
-                                                      const std::string& socket_path) {
+                                                      const std::vector<grpc::Service*>& services) {
   static std::once_flag once;
   std::call_once(once, [] {
     grpc::EnableDefaultHealthCheckService(true);
@@ -34,9 +33,6 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const std::string& address
   builder.SetMaxReceiveMessageSize(16 << 20);
   int port = 0;
   builder.AddListeningPort("dns:///" + bound.ToString(), grpc::InsecureServerCredentials(), &port);
-  if (!socket_path.empty()) {
-    builder.AddListeningPort("unix:" + socket_path, grpc::InsecureServerCredentials());
-  }
   for (grpc::Service* service : services) builder.RegisterService(service);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr) {

@@ -17,11 +17,9 @@ namespace weft::rpc {
 // A gRPC server with reflection and the standard health service.
 class Server {
  public:
-  // `address` is HOST:PORT, where port 0 takes a free one. The server also listens on `socket_path`
-  // unless that is empty. The services must outlive it.
+  // `address` is HOST:PORT, where port 0 takes a free one. The services must outlive it.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const std::string& address,
-                                                       const std::vector<grpc::Service*>& services,
-                                                       const std::string& socket_path = "");
+                                                       const std::vector<grpc::Service*>& services);
   // Cancels the calls in progress, and waits for their handlers.
   ~Server();
 

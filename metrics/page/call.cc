@@ -26,6 +26,8 @@ std::string_view Name(Route route) {
   return Pick(route, {"direct", "ranks", "reducers", "nccl", "collnet"});
 }
 
+std::string_view Name(Flow flow) { return Pick(flow, {"ranks", "reducers", "net"}); }
+
 std::string_view Name(ErrorKind kind) {
   return Pick(kind, {"mismatch", "peer_lost", "peer_timeout", "reducer_lost", "aborted", "local"});
 }

@@ -3,6 +3,7 @@
 #ifndef WEFT_METRICS_PAGE_CALL_H_
 #define WEFT_METRICS_PAGE_CALL_H_
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -30,6 +31,10 @@ inline constexpr int kOps = 10;
 // Starts as Path does. The last two are NCCL's choice: an algorithm of its own, or CollNet.
 enum class Route : uint8_t { kDirect, kRanks, kReducers, kNccl, kCollNet };
 inline constexpr int kRoutes = 5;
+
+// Whom bytes are exchanged with. The last is NCCL's own traffic.
+enum class Flow : uint8_t { kRanks, kReducers, kNet };
+inline constexpr std::array kFlows = {Flow::kRanks, Flow::kReducers, Flow::kNet};
 
 // How a group's calls are counted and compared.
 enum class Role : uint8_t {
@@ -63,6 +68,7 @@ struct Call {
 // Label values, or "unknown" for a value out of range.
 std::string_view Name(Op op);
 std::string_view Name(Route route);
+std::string_view Name(Flow flow);
 std::string_view Name(ErrorKind kind);
 std::string_view Name(FallbackReason reason);
 

@@ -37,8 +37,6 @@ constexpr size_t SizeClassOf(uint64_t bytes) {
 }
 
 enum class Direction : uint8_t { kSent, kReceived };
-// Whom bytes were exchanged with. kNet is NCCL's own traffic over Weft's net.
-enum class Flow : uint8_t { kRanks, kReducers, kNet };
 
 namespace counter {
 

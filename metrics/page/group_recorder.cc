@@ -1,6 +1,7 @@
 #include "metrics/page/group_recorder.h"
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cstring>
 #include <span>
@@ -34,6 +35,7 @@ GroupRecorder::GroupRecorder(GroupSlot* slot, uint64_t stamp, const GroupIdentit
         &state.beat, &state.pieces, &state.epoch, &state.reducers, &state.failed_at}) {
     word->Set(0);
   }
+  for (Word& word : state.digests) word.Set(0);
   // This also takes the page faults, which would otherwise fall on the data path.
   for (CallRecord& record : slot_.calls) record.stamp.Set(0);
   for (Word& word : slot_.counters) word.Add(0);
@@ -57,9 +59,23 @@ CallRecord* GroupRecorder::Find(uint64_t sequence) {
   return record.stamp.Get() == sequence + 1 ? &record : nullptr;
 }
 
+void GroupRecorder::Digest(uint64_t calls, uint64_t shape, uint64_t count) {
+  constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
+  digest_ = (std::rotl((digest_ ^ shape) * kOdd, 32) ^ count) * kOdd;
+  uint64_t stride = kDigestStride;
+  for (Word& word : slot_.state.digests) {
+    if ((calls & (stride - 1)) != 0) return;
+    word.Set(digest_ >> 32 << 32 | static_cast<uint32_t>(calls / kDigestStride));
+    stride *= kDigestStride;
+  }
+}
+
 void GroupRecorder::Entered(uint64_t sequence, const Call& call, int64_t now) {
   GroupState& state = slot_.state;
   if (role_ == Role::kProxy) slot_.counters[counter::kProxyPosted].Add(1);
+  const uint64_t shape =
+      static_cast<uint64_t>(std::min(call.op, Op::kOther)) | static_cast<uint64_t>(call.type) << 8 |
+      static_cast<uint64_t>(call.reduce) << 16 | uint64_t{static_cast<uint32_t>(call.root)} << 32;
   const uint64_t current = state.current.Get();
   if (failed_.load(std::memory_order_relaxed)) {
     // A program that ignores the error must not wipe out what led to it. The first call still
@@ -67,6 +83,7 @@ void GroupRecorder::Entered(uint64_t sequence, const Call& call, int64_t now) {
     if (sequence != current) return;
   } else {
     state.entered.Set(sequence + 1);
+    Digest(sequence + 1, shape, call.count);
   }
   if (sequence - current >= kRecentCalls) {
     slot_.counters[counter::kDroppedCalls].Add(1);
@@ -74,9 +91,7 @@ void GroupRecorder::Entered(uint64_t sequence, const Call& call, int64_t now) {
   }
   CallRecord& record = slot_.calls[sequence % kRecentCalls];
   record.stamp.Set(0);
-  record.shape.Set(
-      static_cast<uint64_t>(std::min(call.op, Op::kOther)) | static_cast<uint64_t>(call.type) << 8 |
-      static_cast<uint64_t>(call.reduce) << 16 | uint64_t{static_cast<uint32_t>(call.root)} << 32);
+  record.shape.Set(shape);
   record.count.Set(call.count);
   record.entered_at.Set(now);
   record.started_at.Set(role_ == Role::kHost || role_ == Role::kProxy ? now : 0);

@@ -58,6 +58,7 @@ class GroupRecorder final : public GroupObserver {
 
   // Null if the call was dropped.
   CallRecord* Find(uint64_t sequence);
+  void Digest(uint64_t calls, uint64_t shape, uint64_t count);
   void Count(const CallRecord& record, Route route, uint64_t now);
 
   const std::unique_ptr<GroupSlot> spare_;
@@ -65,6 +66,7 @@ class GroupRecorder final : public GroupObserver {
   const Role role_;
   const int peers_;
   std::atomic<bool> failed_{false};
+  uint64_t digest_ = 0;
   std::array<Traffic, 4> traffic_{};
 };
 

@@ -20,6 +20,7 @@ inline constexpr uint64_t kPageVersion = 1;
 
 inline constexpr size_t kMaxGroups = 256;
 inline constexpr size_t kRecentCalls = 1024;
+inline constexpr uint64_t kDigestStride = 16;
 // Waits and silences are kept for the peers below this rank.
 inline constexpr int kMaxPeers = 2048;
 
@@ -66,6 +67,10 @@ struct alignas(64) GroupState {
   Word pieces;
   Word epoch;
   Word reducers;
+  // A hash of all calls so far, taken at every 16th, 256th, 4096th and 65536th, so that ranks which
+  // are sampled at different moments can still be compared. The high half is the hash, and the low
+  // half the number of calls divided by kDigestStride.
+  std::array<Word, 4> digests;
 
   Word failed_at;  // Set after the rest of the failure.
   Word failure_kind;

@@ -96,6 +96,21 @@ TEST_F(PageTest, DeviceCallsStartLaterAndMayFinishOutOfOrder) {
   EXPECT_EQ(Read().groups[0].current, 2);
 }
 
+TEST_F(PageTest, DigestsRememberADifferenceThatLeftTheRing) {
+  for (const uint64_t odd_count : {8, 8, 9}) {
+    const auto group = Open();
+    for (uint64_t sequence = 0; sequence < 5000; ++sequence) {
+      group->Entered(sequence, Call{.count = sequence == 3 ? odd_count : 1}, 1);
+      group->Finished(sequence, Route::kNccl, true, 2);
+    }
+  }
+  const std::vector<GroupSnapshot> groups = Read().groups;
+  EXPECT_EQ(groups[0].digests, groups[1].digests);
+  for (const uint64_t calls : {4096, 4864, 4992}) {
+    EXPECT_NE(groups[0].digests.at(calls), groups[2].digests.at(calls));
+  }
+}
+
 TEST_F(PageTest, CountsBothKindsOfStep) {
   RunSums(*Open(Role::kProxy), 3);
   for (const int64_t now : {1, 2'000'001}) writer_.Step(now);

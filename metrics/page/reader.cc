@@ -55,6 +55,10 @@ void ReadProgress(const GroupSlot& slot, size_t calls, GroupSnapshot& group) {
   group.pieces = state.pieces.Get();
   group.epoch = static_cast<uint32_t>(state.epoch.Get());
   group.reducers = static_cast<uint32_t>(state.reducers.Get());
+  for (const Word& word : state.digests) {
+    const uint64_t digest = word.Get();
+    if (digest != 0) group.digests[static_cast<uint32_t>(digest) * kDigestStride] = digest >> 32;
+  }
   // One more than was entered: the call that came after a failure.
   const bool all = calls >= kRecentCalls;
   const uint64_t end =

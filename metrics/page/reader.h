@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -53,7 +54,8 @@ struct GroupSnapshot {
   uint32_t epoch = 0;
   uint32_t reducers = 0;
   std::optional<FailureSnapshot> failure;
-  std::vector<CallSnapshot> calls;  // In order.
+  std::map<uint64_t, uint32_t> digests;  // By the number of calls that each covers.
+  std::vector<CallSnapshot> calls;       // In order.
   std::vector<int64_t> waited_nanos;
   std::vector<int64_t> silence_nanos;
 };

@@ -23,5 +23,8 @@ cc_library(
     name = "daemon",
     srcs = ["daemon.cc"],
     hdrs = ["daemon.h"],
-    deps = ["//third_party:absl"],
+    deps = [
+        "//third_party:absl",
+        "//transport/os:clock",
+    ],
 )

@@ -27,6 +27,11 @@ void Daemon::WaitForStop() const {
   sigwait(&stop_, &number);
 }
 
+bool Daemon::StopsWithin(Nanos span) const {
+  const timespec timeout{.tv_sec = span / kSecond, .tv_nsec = span % kSecond};
+  return sigtimedwait(&stop_, nullptr, &timeout) > 0;
+}
+
 void RaiseDescriptorLimit() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;

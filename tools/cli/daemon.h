@@ -4,6 +4,8 @@
 #include <csignal>
 #include <string_view>
 
+#include "transport/os/clock.h"
+
 namespace weft::cli {
 
 // What a long-running service needs from its process. Create it before any thread: it blocks
@@ -17,6 +19,8 @@ class Daemon {
 
   // Returns on SIGTERM or SIGINT.
   void WaitForStop() const;
+  // The same for a while. Returns whether one came.
+  bool StopsWithin(Nanos span) const;
 
  private:
   sigset_t stop_{};

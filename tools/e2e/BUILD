@@ -1,3 +1,5 @@
+load("//tools/dev:python_test.bzl", "python_test")
+
 package(
     default_testonly = True,
     default_visibility = ["//:tools_and_above"],
@@ -109,3 +111,29 @@ cc_test(
         "//third_party:gtest_main",
     ],
 )
+
+filegroup(
+    name = "deployment",
+    srcs = [
+        "deployment.py",
+        "puppet.py",
+        "//control/client:libweft.so",
+        "//tools/lab:network",
+        "//tools/weftctl",
+        "//tools/weftd",
+    ],
+)
+
+[python_test(
+    name = name,
+    size = "medium",
+    data = [":deployment"] + data,
+) for name, data in {
+    "monitoring_test": [
+        "//:docs/metrics.md",
+        "//metrics/monitoring",
+    ],
+    "sidecar_test": [],
+    "verdicts_test": [],
+    "weftctl_test": ["//collnet/nccl:libnccl-net-weft.so"],
+}.items()]

@@ -161,7 +161,7 @@ def stop(process: subprocess.Popen[str]) -> None:
     """Kills a process that Host.start gave, with its group, and waits for it."""
     if process.poll() is None:
         os.killpg(process.pid, signal.SIGKILL)
-    with process:
+    with contextlib.suppress(BrokenPipeError), process:
         pass
 
 
@@ -205,6 +205,11 @@ class Network:
         bits = parse_rate(rate)
         host.configure("tc", _token_bucket(INTERFACE, bits))
         self.switch.configure("tc", _token_bucket(f"port{self.hosts.index(host)}", bits))
+
+    def cut(self, host: Host, cut: bool = True) -> None:
+        """Makes the switch drop a host's traffic without a word, or carry it again."""
+        master = "nomaster" if cut else f"master {INTERFACE}"
+        self.switch.configure("ip", f"link set port{self.hosts.index(host)} {master}")
 
     def close(self) -> None:
         for host in [self.switch, *self.hosts]:

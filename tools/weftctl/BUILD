@@ -18,28 +18,76 @@ cc_library(
 cc_binary(
     name = "weftctl",
     srcs = [
+        "doctor.cc",
+        "dump.cc",
+        "jobs.cc",
         "main.cc",
         "plan.cc",
+        "probe.cc",
         "reducers.cc",
         "run.cc",
+        "status.cc",
         "verbs.h",
     ],
+    linkopts = ["-ldl"],
     deps = [
+        ":admin",
+        ":globals",
         ":keeper",
+        ":table",
+        "//collnet:communicator",
         "//collnet:group_options",
         "//collnet:settings",
+        "//collnet/nccl:provider_rule",
         "//collnet/plan:forecast",
         "//control:text",
+        "//control/admin:client",
+        "//control/admin:json",
         "//control/coordinator",
+        "//control/diagnosis:diagnose",
         "//control/proto:reducers",
         "//control/reducer",
         "//control/rpc:caller",
+        "//control/sidecar",
         "//metrics:log",
+        "//metrics:version",
         "//third_party:absl",
         "//third_party:protobuf",
         "//tools/cli:command",
         "//tools/cli:daemon",
-        "//transport/os:clock",
+        "//transport:host",
+        "//transport/os:process",
         "//transport/os:status",
     ],
+)
+
+cc_library(
+    name = "admin",
+    srcs = ["admin.cc"],
+    hdrs = ["admin.h"],
+    deps = [
+        ":globals",
+        "//collnet:settings",
+        "//collnet/agent:messages",
+        "//control/admin:client",
+        "//control/proto:jobs",
+        "//metrics:log",
+        "//third_party:absl",
+        "//tools/cli:command",
+        "//transport/os:status",
+        "//transport/os:unix_socket",
+    ],
+)
+
+cc_library(
+    name = "globals",
+    hdrs = ["globals.h"],
+    deps = ["//transport/os:clock"],
+)
+
+cc_library(
+    name = "table",
+    srcs = ["table.cc"],
+    hdrs = ["table.h"],
+    deps = ["//metrics:log"],
 )

@@ -1,3 +1,4 @@
+#include "collnet/settings.h"
 #include "tools/cli/command.h"
 #include "tools/weftctl/verbs.h"
 
@@ -5,11 +6,22 @@ namespace weft::weftctl {
 namespace {
 
 void Declare(cli::Command weftctl, Globals& globals) {
-  globals.coordinator = "127.0.0.1:7470";
-  weftctl.Option("--coordinator", globals.coordinator, "The coordinator's HOST:PORT");
+  // A bad variable is for the verbs that use it to report.
+  const auto& settings = collnet::ProcessSettings();
+  globals.coordinator =
+      settings.ok() && !settings->coordinator.empty() ? settings->coordinator : kDefaultCoordinator;
+  weftctl.Option("--coordinator", globals.coordinator,
+                 "The coordinator's HOST:PORT; WEFT_COORDINATOR sets it too");
+  weftctl.Option("--sidecar", globals.sidecar,
+                 "Ask the sidecar at this socket or HOST:PORT instead");
   weftctl.Flag("--json", globals.json, "Print JSON");
   weftctl.Duration("--timeout", globals.timeout, "How long to wait for an answer");
   AddRun(weftctl);
+  AddJobVerbs(weftctl, globals);
+  AddStatus(weftctl, globals);
+  AddDump(weftctl, globals);
+  AddProbe(weftctl, globals);
+  AddDoctor(weftctl, globals);
   AddReducerVerbs(weftctl, globals);
   AddPlan(weftctl, globals);
 }
@@ -21,6 +33,6 @@ int main(int argc, char** argv) {
   weft::weftctl::Globals globals;
   return weft::cli::Command::Main(
       argc, argv, "weftctl", "Runs and examines Weft jobs.",
-      "weftctl run -n 4 -- weft-bench -b 1M -e 64M",
+      "weftctl run -n 4 -- weft-bench -b 1M -e 64M\nweftctl why llama",
       [&](weft::cli::Command weftctl) { weft::weftctl::Declare(weftctl, globals); });
 }

@@ -7,13 +7,13 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "control/admin/json.h"
 #include "control/proto/reducers.grpc.pb.h"
 #include "control/rpc/caller.h"
 #include "control/text.h"
-#include "google/protobuf/json/json.h"
 #include "metrics/log.h"
+#include "tools/weftctl/table.h"
 #include "tools/weftctl/verbs.h"
 
 namespace weft::weftctl {
@@ -31,33 +31,21 @@ absl::StatusOr<v1::ListReducersResponse> List(Caller& caller, const Globals& glo
   return caller.Call(&v1::Reducers::Stub::ListReducers, v1::ListReducersRequest(), globals.timeout);
 }
 
-cli::Outcome Print(const v1::ListReducersResponse& list, bool json) {
-  if (json) {
-    std::string text;
-    google::protobuf::json::PrintOptions options;
-    options.always_print_fields_with_no_presence = true;
-    options.preserve_proto_field_names = true;
-    WEFT_RETURN_IF_ERROR(google::protobuf::json::MessageToJsonString(list, &text, options));
-    std::cout << text << "\n";
-    return 0;
-  }
-  constexpr char kRow[] = "%-24s %-9s %12s %12s %7s %19s %6s  %s\n";
-  std::cout << absl::StrFormat(kRow, "NAME", "STATE", "CAPACITY", "LOAD", "THREADS", "MEMORY",
-                               "GROUPS", "JOBS");
+void Print(const v1::ListReducersResponse& list, bool json) {
+  Table table = {{"NAME", "STATE", "CAPACITY", "LOAD", "THREADS", "MEMORY", "GROUPS", "JOBS"}};
   for (const v1::ReducerStatus& reducer : list.reducers()) {
     std::set<std::string> jobs;
-    for (const v1::LeaseStatus& lease : reducer.leases())
-      jobs.insert(metrics::Printable(lease.job()));
+    for (const v1::LeaseStatus& lease : reducer.leases()) jobs.insert(lease.job());
     const char* drain = reducer.leases().empty() ? "drained" : "draining";
-    std::cout << absl::StrFormat(
-        kRow, metrics::Printable(reducer.name()), reducer.draining() ? drain : "serving",
-        control::SpeedText(std::min(reducer.link_mbps(), reducer.cpu_mbps())),
-        control::SpeedText(reducer.load_mbps()), absl::StrCat(reducer.threads()),
-        absl::StrCat(control::BytesText(static_cast<double>(reducer.memory_used_bytes())), " of ",
-                     control::BytesText(static_cast<double>(reducer.memory_budget_bytes()))),
-        absl::StrCat(reducer.leases_size()), absl::StrJoin(jobs, ", "));
+    table.push_back(
+        {reducer.name(), reducer.draining() ? drain : "serving",
+         control::SpeedText(std::min(reducer.link_mbps(), reducer.cpu_mbps())),
+         control::SpeedText(reducer.load_mbps()), absl::StrCat(reducer.threads()),
+         absl::StrCat(control::BytesText(static_cast<double>(reducer.memory_used_bytes())), " of ",
+                      control::BytesText(static_cast<double>(reducer.memory_budget_bytes()))),
+         absl::StrCat(reducer.leases_size()), absl::StrJoin(jobs, ", ")});
   }
-  return 0;
+  std::cout << (json ? control::ToJson(list) + "\n" : Render(table));
 }
 
 cli::Outcome Drain(const DrainOptions& options, const Globals& globals) {
@@ -77,7 +65,7 @@ cli::Outcome Drain(const DrainOptions& options, const Globals& globals) {
       done &= options.undo ? !reducer.draining() : reducer.draining() && reducer.leases().empty();
     }
     if (done || os::Now() >= deadline) {
-      WEFT_RETURN_IF_ERROR(Print(named, globals.json).status());
+      Print(named, globals.json);
       if (!done) std::cerr << "weftctl: --wait has passed; the reducer is still at it\n";
       return done ? 0 : 1;
     }
@@ -92,7 +80,8 @@ void AddReducerVerbs(cli::Command weftctl, const Globals& globals) {
       .Action([&globals]() -> cli::Outcome {
         Caller caller(globals.coordinator);
         WEFT_ASSIGN_OR_RETURN(const v1::ListReducersResponse list, List(caller, globals));
-        return Print(list, globals.json);
+        Print(list, globals.json);
+        return 0;
       });
 
   cli::Command drain =

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
+#include <iostream>
 #include <memory>
 #include <string>
 #include <thread>
@@ -11,9 +12,11 @@
 #include "collnet/settings.h"
 #include "control/coordinator/coordinator.h"
 #include "control/reducer/reducer.h"
+#include "control/sidecar/sidecar.h"
 #include "tools/cli/daemon.h"
 #include "tools/weftctl/keeper.h"
 #include "tools/weftctl/verbs.h"
+#include "transport/os/process.h"
 #include "transport/os/status.h"
 
 namespace weft::weftctl {
@@ -24,6 +27,8 @@ struct RunOptions {
   std::string job = "local";
   int reducers = 0;
   control::CoordinatorOptions coordinator{.listen = "127.0.0.1:0"};
+  std::string metrics = "127.0.0.1:0";
+  bool quiet = false;
 };
 
 constexpr int kMaxReducers = 64;
@@ -49,7 +54,19 @@ absl::StatusOr<Reducers> StartReducers(int count, const std::string& coordinator
   return reducers;
 }
 
-cli::Outcome Run(const RunOptions& options) {
+absl::StatusOr<std::unique_ptr<control::Sidecar>> StartSidecar(const RunOptions& options,
+                                                               const std::string& socket,
+                                                               const std::string& coordinator) {
+  return control::Sidecar::Start({.socket = socket,
+                                  .coordinator = coordinator,
+                                  .metrics = options.metrics,
+                                  .pod = "local",
+                                  .default_job = options.job,
+                                  .expected_ranks = options.keeper.ranks,
+                                  .discovery = {.interfaces = "lo"}});
+}
+
+cli::Outcome Run(RunOptions options) {
   if (options.keeper.ranks < 1 || options.keeper.ranks > collnet::kMaxRanks) {
     return absl::InvalidArgumentError(absl::StrCat("-n must be from 1 to ", collnet::kMaxRanks));
   }
@@ -64,12 +81,26 @@ cli::Outcome Run(const RunOptions& options) {
   if (options.reducers > 0) setenv("WEFT_LANES", "fabric", /*replace=*/0);
   WEFT_ASSIGN_OR_RETURN(const auto keeper, Keeper::Fork(options.keeper));
   cli::RaiseDescriptorLimit();
+  const auto say = [&](const std::string& text) {
+    if (!options.quiet) std::cerr << absl::StrCat("weftctl: ", text, "\n");
+  };
+  options.coordinator.board.on_event = [say](const control::BoardEvent& event) {
+    if (event.fault) say(absl::StrCat(event.verdict, ": ", event.summary));
+  };
   WEFT_ASSIGN_OR_RETURN(const auto coordinator, control::Coordinator::Start(options.coordinator));
   WEFT_ASSIGN_OR_RETURN(const Reducers reducers,
                         StartReducers(options.reducers, coordinator->address()));
-  return keeper->Run({{"WEFT_COORDINATOR", coordinator->address()},
-                      {"WEFT_JOB", options.job},
-                      {"WEFT_IFNAME", "lo"}});
+  // An abstract socket leaves no file behind.
+  const std::string socket = absl::StrCat("@weftctl-", absl::Hex(os::RandomWord()));
+  WEFT_ASSIGN_OR_RETURN(const auto sidecar, StartSidecar(options, socket, coordinator->address()));
+  say(absl::StrCat("see `weftctl --coordinator ", coordinator->address(), " top`, and http://",
+                   sidecar->metrics_address(), "/metrics"));
+  const cli::Outcome outcome = keeper->Run({{"WEFT_COORDINATOR", coordinator->address()},
+                                            {"WEFT_JOB", options.job},
+                                            {"WEFT_SIDECAR", socket},
+                                            {"WEFT_IFNAME", "lo"}});
+  if (sidecar->RanksFinished()) say(sidecar->Totals());
+  return outcome;
 }
 
 }  // namespace
@@ -84,6 +115,8 @@ void AddRun(cli::Command weftctl) {
   run.Option("--reducers", options->reducers, "How many reducers to embed");
   run.Option("--job", options->job, "The job's name");
   run.Option("--listen", options->coordinator.listen, "HOST:PORT of the embedded coordinator");
+  run.Option("--metrics", options->metrics, "HOST:PORT of the embedded sidecar's /metrics");
+  run.Flag("-q,--quiet", options->quiet, "Print no addresses, verdicts or totals");
   run.Duration("--grace", options->keeper.grace,
                "How long ranks get after one fails, before SIGTERM, and then before SIGKILL");
   run.Rest(options->keeper.command);

@@ -2,21 +2,19 @@
 #ifndef WEFT_TOOLS_WEFTCTL_VERBS_H_
 #define WEFT_TOOLS_WEFTCTL_VERBS_H_
 
-#include <string>
-
 #include "tools/cli/command.h"
-#include "transport/os/clock.h"
+#include "tools/weftctl/globals.h"
 
 namespace weft::weftctl {
 
-// The options that every verb takes. They are set by the time an action runs.
-struct Globals {
-  std::string coordinator;
-  bool json = false;
-  Nanos timeout = 5 * kSecond;  // For one call.
-};
-
 void AddRun(cli::Command weftctl);
+// `jobs`, `why`, `events`, `abort` and `version`.
+void AddJobVerbs(cli::Command weftctl, const Globals& globals);
+// `status` and `top`.
+void AddStatus(cli::Command weftctl, const Globals& globals);
+void AddDump(cli::Command weftctl, const Globals& globals);
+void AddProbe(cli::Command weftctl, const Globals& globals);
+void AddDoctor(cli::Command weftctl, const Globals& globals);
 // `reducers` and `drain`.
 void AddReducerVerbs(cli::Command weftctl, const Globals& globals);
 void AddPlan(cli::Command weftctl, const Globals& globals);

@@ -7,6 +7,7 @@ cc_binary(
         "main.cc",
         "reducer.cc",
         "roles.h",
+        "sidecar.cc",
     ],
     deps = [
         "//collnet:settings",
@@ -14,6 +15,7 @@ cc_binary(
         "//control:text",
         "//control/coordinator",
         "//control/reducer",
+        "//control/sidecar",
         "//metrics:exporter",
         "//metrics:log",
         "//third_party:absl",

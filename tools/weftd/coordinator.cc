@@ -1,5 +1,6 @@
 #include "control/coordinator/coordinator.h"
 
+#include <iostream>
 #include <memory>
 
 #include "tools/cli/daemon.h"
@@ -11,14 +12,22 @@ namespace weft::weftd {
 void AddCoordinator(cli::Command weftd) {
   cli::Command command =
       weftd.Subcommand("coordinator", "Let ranks meet, lease reducers and watch whole jobs",
-                       "weftd coordinator --listen 0.0.0.0:7470");
+                       "weftd coordinator --listen 0.0.0.0:7470 --metrics 0.0.0.0:9471");
   auto options = std::make_shared<control::CoordinatorOptions>();
   options->listen = "127.0.0.1:7470";
   command.Option("--listen", options->listen, "HOST:PORT for gRPC; port 0 takes a free one");
+  options->metrics = "127.0.0.1:0";
+  command.Option("--metrics", options->metrics, "HOST:PORT for /metrics, /healthz and /readyz");
+  command.Duration("--patience", options->board.patience,
+                   "How long ranks may wait for another before it is called late");
+  options->board.on_event = [](const control::BoardEvent& event) {
+    std::cerr << event.json + "\n";
+  };
   command.Action([options]() -> cli::Outcome {
     const cli::Daemon daemon;
     WEFT_ASSIGN_OR_RETURN(const auto coordinator, control::Coordinator::Start(*options));
     cli::Daemon::Announce("coordinator listening", coordinator->address());
+    if (!options->metrics.empty()) cli::Daemon::Announce("metrics", coordinator->metrics_address());
     daemon.WaitForStop();
     return 0;
   });

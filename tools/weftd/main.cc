@@ -7,5 +7,6 @@ int main(int argc, char** argv) {
                        "weftd coordinator --listen 0.0.0.0:7470", [](Command weftd) {
                          weft::weftd::AddCoordinator(weftd);
                          weft::weftd::AddReducer(weftd);
+                         weft::weftd::AddSidecar(weftd);
                        });
 }

@@ -1,0 +1,235 @@
+#include "control/diagnosis/diagnose.h"
+
+#include <array>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "control/diagnosis/attempts.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace weft::diagnosis {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::ElementsAreArray;
+using ::testing::HasSubstr;
+using ::testing::SizeIs;
+
+// Four ranks that have finished five calls in each of two communicators.
+struct Job {
+  explicit Job(v1::Group::Role role = v1::Group::HOST) {
+    for (int rank = 0; rank < 4; ++rank) {
+      v1::Process& process = ranks[rank];
+      process.set_rank(rank);
+      process.set_world_size(4);
+      process.set_started_ago(100);
+      process.set_pod(absl::StrCat("train-", rank));
+      process.set_gpu(absl::StrCat(rank));
+      for (const int id : {1, 2}) {
+        v1::Group& group = *process.add_groups();
+        group.set_id(id);
+        group.set_role(role);
+        group.set_rank(rank);
+        group.set_size(4);
+        group.set_entered(5);
+        group.set_current(5);
+      }
+    }
+  }
+
+  v1::Group& Group(int rank, int index = 0) { return *ranks[rank].mutable_groups(index); }
+
+  void Enter(const std::vector<int>& who, int index = 0, double seconds = 42,
+             const char* text = "allreduce(count=8)") {
+    for (const int rank : who) {
+      v1::Group& group = Group(rank, index);
+      v1::Call& call = *group.add_calls();
+      call.set_sequence(5);
+      call.set_call(text);
+      call.set_started_ago(seconds);
+      group.set_entered(6);
+      group.set_waiting(seconds);
+      group.set_stalled(seconds);
+    }
+  }
+  void Fail(int rank, int index, const char* kind, int culprit, double ago) {
+    v1::Group::Failure& failure = *Group(rank, index).mutable_failure();
+    failure.set_kind(kind);
+    failure.set_culprit(culprit);
+    failure.set_ago(ago);
+  }
+  void End(int rank, v1::Process::State state, double ago) {
+    ranks[rank].set_state(state);
+    ranks[rank].set_ended_ago(ago);
+  }
+  void Cut(int from, int to) {
+    v1::Group::Peer& peer = *Group(from).add_silent();
+    peer.set_rank(to);
+    peer.set_seconds(4);
+  }
+  void Busy(const std::vector<float>& shares) {
+    for (const float share : shares) {
+      for (int rank = 0; rank < 4; ++rank) {
+        v1::Group::Interval& interval = *Group(rank).add_seconds();
+        interval.set_busy(rank == 1 ? share : 0.9F);
+        interval.set_calls(20);
+      }
+    }
+  }
+  Evidence evidence() const { return {{ranks.data(), &ranks[1], &ranks[2], &ranks[3]}}; }
+
+  std::array<v1::Process, 4> ranks;
+};
+
+struct Case {
+  const char* name;
+  std::function<void(Job&)> arrange;
+  const char* verdict;
+  std::vector<int> ranks;
+  const char* phrase = "";
+};
+
+std::vector<Case> Cases() {
+  return {
+      {"idle", [](Job&) {}, kHealthy, {}},
+      {"a short wait", [](Job& job) { job.Enter({0, 1, 3}, 0, 0.5); }, kHealthy, {}},
+      {"a long call that moves data",
+       [](Job& job) {
+         job.Enter({0, 1, 2, 3});
+         job.Group(2).set_stalled(0);
+       },
+       kHealthy,
+       {}},
+      {"one has not entered",
+       [](Job& job) { job.Enter({0, 1, 3}); },
+       kLate,
+       {2},
+       "rank 2 (pod train-2, GPU 2) is alive but has not entered allreduce 5 of communicator 1; 3 "
+       "ranks have waited 42 s"},
+      {"the absent one waits elsewhere",
+       [](Job& job) {
+         job.Enter({0, 1});
+         job.Enter({2}, 1);
+       },
+       kLate,
+       {3}},
+      {"opposite orders",
+       [](Job& job) {
+         job.Enter({0, 1, 3});
+         job.Enter({2}, 1);
+       },
+       kDeadlock,
+       {2}},
+      {"stopped",
+       [](Job& job) {
+         job.Enter({0, 2, 3});
+         job.ranks[1].set_beat_age(42);
+       },
+       kFrozen,
+       {1}},
+      {"another count",
+       [](Job& job) {
+         job.Enter({0, 1, 2});
+         job.Enter({3}, 0, 42, "allreduce(count=9)");
+       },
+       kMismatch,
+       {3},
+       "count=9"},
+      {"one host is cut off",
+       [](Job& job) {
+         for (const int rank : {0, 1, 3}) job.Cut(rank, 2);
+       },
+       kLinkDown,
+       {2}},
+      {"one pair is cut off", [](Job& job) { job.Cut(0, 3); }, kLinkDown, {0, 3}},
+      {"a progress thread has stopped",
+       [](Job& job) {
+         job.Cut(0, 3);
+         job.Group(3).set_beat_age(4);
+       },
+       kStuck,
+       {3}},
+      {"a GPU has not started",
+       [](Job& job) {
+         job = Job(v1::Group::DEVICE);
+         job.Enter({0, 1, 2, 3});
+         job.Group(1).mutable_calls(0)->clear_started_ago();
+       },
+       kStuck,
+       {1},
+       "GPU has not started"},
+      {"a steady straggler", [](Job& job) { job.Busy({0.1F, 0.1F, 0.1F}); }, kSlow, {1}},
+      {"one slow second", [](Job& job) { job.Busy({0.1F, 0.9F, 0.9F}); }, kHealthy, {}},
+      {"a kill, and those who fell after it",
+       [](Job& job) {
+         job.End(3, v1::Process::KILLED, 10);
+         job.Fail(2, 0, "peer_lost", 3, 9.9);
+         job.End(2, v1::Process::EXITED, 9);
+         job.Fail(0, 1, "peer_lost", 2, 8);
+         job.End(1, v1::Process::KILLED, 2);
+       },
+       kDead,
+       {3}},
+      {"an exit before the last call",
+       [](Job& job) {
+         job.Enter({0, 2, 3});
+         job.End(1, v1::Process::EXITED, 1);
+       },
+       kDead,
+       {1}},
+      {"all finished",
+       [](Job& job) {
+         for (int rank = 0; rank < 4; ++rank) job.End(rank, v1::Process::EXITED, rank);
+       },
+       kHealthy,
+       {}},
+      {"a sidecar is silent",
+       [](Job& job) {
+         job.Enter({0, 1, 2});
+         job.ranks[3].set_report_age(60);
+       },
+       kUnknown,
+       {3},
+       "no sidecar reports"},
+  };
+}
+
+TEST(DiagnoseTest, Table) {
+  for (const Case& entry : Cases()) {
+    SCOPED_TRACE(entry.name);
+    Job job;
+    entry.arrange(job);
+    const v1::Verdict verdict = Diagnose(job.evidence());
+    EXPECT_EQ(verdict.verdict(), entry.verdict) << verdict.summary();
+    EXPECT_THAT(verdict.ranks(), ElementsAreArray(entry.ranks));
+    EXPECT_THAT(verdict.summary(), HasSubstr(entry.phrase));
+  }
+}
+
+TEST(DiagnoseTest, AHangIsStillTheCauseAfterAWatchdogKillsAWaiter) {
+  Job job;
+  std::optional<v1::Verdict> standing;
+  job.Enter({0, 1, 3});
+  Diagnose(job.evidence(), standing);
+  job.End(0, v1::Process::KILLED, 1);
+  const v1::Verdict verdict = Diagnose(job.evidence(), standing);
+  EXPECT_EQ(verdict.verdict(), kLate);
+  EXPECT_THAT(verdict.ranks(), ElementsAre(2));
+  EXPECT_TRUE(verdict.ended());
+}
+
+TEST(AttemptsTest, ARankThatAppearsAgainStartsAnAttempt) {
+  const Job first;
+  const Job second;
+  std::vector<const v1::Process*> processes = first.evidence().processes;
+  EXPECT_THAT(SplitAttempts(processes), ElementsAre(SizeIs(4)));
+  for (const v1::Process& process : second.ranks) processes.push_back(&process);
+  EXPECT_THAT(SplitAttempts(processes),
+              ElementsAre(first.evidence().processes, second.evidence().processes));
+}
+
+}  // namespace
+}  // namespace weft::diagnosis

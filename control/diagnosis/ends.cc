@@ -1,0 +1,167 @@
+// Processes that have ended and communicators that have failed. One cause brings many of both, so
+// this follows each error to the rank that it names until it reaches one that blames nobody else.
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
+#include "control/diagnosis/scene.h"
+
+namespace weft::diagnosis {
+namespace {
+
+// Ages from different pods are only as good as the time that their reports took to arrive.
+constexpr double kTogether = 0.05;
+constexpr double kSlack = 1;
+
+double EndedAgo(const v1::Process& process) { return process.ended_ago() + process.report_age(); }
+double FailedAgo(const Seat& seat) {
+  return seat.group->failure().ago() + seat.process->report_age();
+}
+
+std::optional<Seat> FirstFailure(const v1::Process& process) {
+  std::optional<Seat> first;
+  for (const v1::Group& group : process.groups()) {
+    const Seat seat{&process, &group};
+    if (group.has_failure() && (!first || FailedAgo(seat) > FailedAgo(*first))) first = seat;
+  }
+  return first;
+}
+
+int Culprit(const Scene& scene, const Seat& seat) {
+  return scene.RankOf(seat, seat.group->failure().culprit());
+}
+
+std::optional<Seat> FirstCause(const Scene& scene) {
+  std::optional<Seat> cause;
+  for (const auto& [rank, process] : scene.processes()) {
+    const std::optional<Seat> own = FirstFailure(*process);
+    if (own && (!cause || FailedAgo(*own) > FailedAgo(*cause))) cause = own;
+  }
+  for (Ranks visited; cause && cause->group->failure().kind() != "peer_timeout";) {
+    visited.insert(cause->rank());
+    const v1::Process* named = scene.Find(Culprit(scene, *cause));
+    const std::optional<Seat> next = named == nullptr ? std::nullopt : FirstFailure(*named);
+    if (!next || visited.contains(next->rank())) break;
+    cause = next;
+  }
+  return cause;
+}
+
+// Ranks that ended with no error to excuse them: by force, or while they were still needed.
+Ranks Deserters(const Scene& scene, int named) {
+  Ranks needed = {named};
+  for (const auto& [key, communicator] : scene.communicators()) {
+    uint64_t most = 0;
+    for (const auto& [member, seat] : communicator) {
+      most = std::max(most, seat.group->entered());
+      const v1::Call* call = seat.FindCall(seat.group->current());
+      if (call != nullptr && call->has_peer() && seat.group->stalled() >= scene.patience()) {
+        needed.insert(scene.RankOf(seat, call->peer()));
+      }
+    }
+    if (key.second != v1::Group::HOST && key.second != v1::Group::DEVICE) continue;
+    for (const auto& [member, seat] : communicator) {
+      if (seat.group->entered() < most) needed.insert(seat.rank());
+    }
+  }
+  Ranks deserters;
+  for (const auto& [rank, process] : scene.processes()) {
+    if (Running(*process) || FirstFailure(*process)) continue;
+    if (process->state() == v1::Process::KILLED || needed.contains(rank)) deserters.insert(rank);
+  }
+  return deserters;
+}
+
+v1::Verdict Died(const Scene& scene, const Ranks& deserters, const v1::Process& first) {
+  Ranks dead;
+  for (const int rank : deserters) {
+    if (std::abs(EndedAgo(*scene.Find(rank)) - EndedAgo(first)) <= kTogether) dead.insert(rank);
+  }
+  dead.insert(first.rank());
+  std::string text = absl::StrCat(
+      scene.Who(dead), first.state() == v1::Process::KILLED
+                           ? Plural(dead, " was killed or crashed", " were killed or crashed")
+                           : " exited while other ranks went on");
+  for (const v1::Group& group : first.groups()) {
+    if (dead.size() > 1 || group.role() == v1::Group::PROXY) break;
+    if (group.current() == group.entered()) continue;
+    absl::StrAppend(&text, " in ", scene.CallName({&first, &group}, group.current()));
+    break;
+  }
+  return scene.Verdict(kDead, dead, std::move(text));
+}
+
+// A peer stopped answering or its connection was lost, and it is not known to have ended first.
+v1::Verdict Lost(const Scene& scene, const Seat& cause, int culprit) {
+  const v1::Group::Failure& failure = cause.group->failure();
+  const bool silent = failure.kind() == "peer_timeout";
+  const auto verdict = [&](const char* kind, const Ranks& ranks, std::string_view what) {
+    return scene.Verdict(kind, ranks,
+                         absl::StrCat(scene.Who(ranks), what, ": ", failure.message()));
+  };
+  if (culprit < 0) return verdict(kUnknown, {cause.rank()}, " lost a peer that no sidecar names");
+  const v1::Process* process = scene.Find(culprit);
+  if (process == nullptr || (Running(*process) && !Current(*process))) {
+    return silent ? verdict(process == nullptr ? kUnknown : kLinkDown, {culprit},
+                            " went silent, and its sidecar does not report")
+                  : verdict(kDead, {culprit}, " is gone, and its sidecar does not report");
+  }
+  if (silent && process->has_frozen_ago() &&
+      process->frozen_ago() + process->report_age() <= FailedAgo(cause) + kSlack) {
+    return verdict(kFrozen, {culprit}, " was frozen until the others gave up");
+  }
+  const Seat* seat = scene.FindSeat(cause.group->id(), cause.group->role(), failure.culprit());
+  if (seat != nullptr && seat->group->closed() && !seat->group->has_failure()) {
+    return verdict(kLate, {culprit}, " closed a communicator that the others still use");
+  }
+  if (silent && seat != nullptr && seat->group->beat_age() >= kSlack && !seat->group->closed()) {
+    return verdict(kStuck, {culprit}, " is alive but its progress thread does not run");
+  }
+  if (Running(*process) && FailedAgo(cause) < process->report_age() + kSlack / 2) {
+    return verdict(kUnknown, {culprit}, " was lost a moment ago, and has yet to be reported on");
+  }
+  Ranks ends = BlameLinks(scene, kSlack, /*failed=*/true);
+  if (ends.empty()) ends = {cause.rank(), culprit};
+  return verdict(kLinkDown, ends, " lost a link while alive");
+}
+
+v1::Verdict Explain(const Scene& scene, const Seat& cause) {
+  const v1::Group::Failure& failure = cause.group->failure();
+  const int culprit = Culprit(scene, cause);
+  if (failure.kind() == "peer_lost" || failure.kind() == "peer_timeout") {
+    return Lost(scene, cause, culprit);
+  }
+  const Ranks ranks = {culprit < 0 ? cause.rank() : culprit};
+  return scene.Verdict(failure.kind() == "reducer_lost" ? kLinkDown : kDead, ranks,
+                       absl::StrCat(scene.Who(ranks), " failed first: ", failure.message()));
+}
+
+Finding Find(const Scene& scene) {
+  const std::optional<Seat> cause = FirstCause(scene);
+  const bool lost = cause && cause->group->failure().kind() == "peer_lost";
+  const int named = lost ? Culprit(scene, *cause) : -1;
+  const Ranks deserters = Deserters(scene, named);
+  if (deserters.empty()) return cause ? Finding(Explain(scene, *cause)) : std::nullopt;
+
+  const v1::Process* first = scene.Find(
+      std::ranges::max(deserters, {}, [&](int rank) { return EndedAgo(*scene.Find(rank)); }));
+  // Where the ages are close, what a peer saw is the better evidence.
+  if (deserters.contains(named) && EndedAgo(*first) < EndedAgo(*scene.Find(named)) + kSlack) {
+    first = scene.Find(named);
+  }
+  // A process closes its links a little before its sidecar sees it end.
+  if (cause && FailedAgo(*cause) > EndedAgo(*first) + (lost ? 5 * kSlack : kTogether)) {
+    return Explain(scene, *cause);
+  }
+  return Died(scene, deserters, *first);
+}
+
+}  // namespace
+
+Finding FindEnd(const Scene& scene) {
+  Finding found = Find(scene);
+  if (found) found->set_ended(true);
+  return found;
+}
+
+}  // namespace weft::diagnosis

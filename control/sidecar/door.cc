@@ -1,0 +1,162 @@
+#include "control/sidecar/door.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "control/sidecar/pod.h"
+#include "transport/os/process.h"
+#include "transport/os/status.h"
+#include "transport/os/unix_socket.h"
+
+namespace weft::control {
+namespace {
+
+constexpr size_t kMaxClients = 4096;
+constexpr int kPacketsPerTurn = 16;
+
+absl::StatusOr<os::Fd> Listen(const std::string& path) {
+  if (path.starts_with('@')) return os::ListenUnix(path);
+  const absl::Status other = os::ConnectUnix(path).status();
+  if (other.ok()) {
+    return absl::AlreadyExistsError(
+        absl::StrCat("another sidecar listens on ", path, "; stop it, or choose another --socket"));
+  }
+  std::error_code ignored;  // Listening fails, and says why.
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
+  if (absl::IsNotFound(other) && std::filesystem::is_socket(path, ignored)) unlink(path.c_str());
+  WEFT_ASSIGN_OR_RETURN(os::Fd listener, os::ListenUnix(path));
+  // Ranks may run as any user. Who can reach the socket is up to its directory.
+  if (chmod(path.c_str(), 0666) != 0) return os::ErrnoError(absl::StrCat("opening up ", path));
+  return listener;
+}
+
+void Send(const os::Fd& socket, const agent::ToRank& message) {
+  os::SendPacket(socket, agent::Encode(message)).IgnoreError();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Door>> Door::Open(Options options, Pod& pod) {
+  os::Fd stop(eventfd(0, EFD_CLOEXEC));
+  if (!stop.valid()) return os::ErrnoError("creating an event");
+  WEFT_ASSIGN_OR_RETURN(os::Fd listener, Listen(options.path));
+  std::unique_ptr<Door> self(
+      new Door(std::move(options), pod, std::move(listener), std::move(stop)));
+  WEFT_ASSIGN_OR_RETURN(self->thread_,
+                        os::StartThread("weft-door", [door = self.get()] { door->Run(); }));
+  return self;
+}
+
+Door::Door(Options options, Pod& pod, os::Fd listener, os::Fd stop)
+    : options_(std::move(options)),
+      pod_(pod),
+      listener_(std::move(listener)),
+      stop_(std::move(stop)),
+      leases_(options_.coordinator, [this](uint64_t incarnation, agent::LeaseNews news) {
+        Tell(incarnation, std::move(news));
+      }) {}
+
+Door::~Door() {
+  eventfd_write(stop_.get(), 1);
+  if (thread_.joinable()) thread_.join();
+  if (!options_.path.starts_with('@')) unlink(options_.path.c_str());
+}
+
+void Door::Tell(uint64_t incarnation, const agent::ToRank& message) {
+  const std::scoped_lock lock(mutex_);
+  const auto client = std::ranges::find(clients_, incarnation, &Client::incarnation);
+  if (client != clients_.end()) Send(client->socket, message);
+}
+
+void Door::Run() {
+  for (bool stopping = false; !stopping;) {
+    std::vector<pollfd> fds = {{stop_.get(), POLLIN}, {listener_.get(), POLLIN}};
+    for (const Client& client : clients_) fds.push_back({client.socket.get(), POLLIN});
+    if (poll(fds.data(), fds.size(), -1) < 0) continue;
+    stopping = fds[0].revents != 0;
+    if (fds[1].revents != 0) Accept();
+    size_t index = 2;
+    for (auto client = clients_.begin(); client != clients_.end(); ++index) {
+      if ((index < fds.size() && fds[index].revents == 0) || Serve(*client)) {
+        ++client;
+        continue;
+      }
+      if (client->incarnation) {
+        pod_.End(*client->incarnation);
+        leases_.EndAll(*client->incarnation);
+        options_.on_change();
+      }
+      const std::scoped_lock lock(mutex_);
+      client = clients_.erase(client);
+    }
+  }
+}
+
+void Door::Accept() {
+  int accepted = 0;
+  for (os::Fd socket = os::Accept(listener_); socket.valid(); socket = os::Accept(listener_)) {
+    const std::scoped_lock lock(mutex_);
+    if (clients_.size() < kMaxClients) clients_.push_back({std::move(socket)});
+    if (++accepted == kMaxClients) return;
+  }
+  // Out of descriptors, the listener stays readable.
+  if (accepted == 0) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+}
+
+bool Door::Serve(Client& client) {
+  for (int i = 0; i < kPacketsPerTurn; ++i) {
+    const absl::StatusOr<std::optional<os::Packet>> packet = os::ReceivePacket(client.socket);
+    if (!packet.ok()) return false;
+    if (!packet->has_value()) break;
+    if (std::optional<agent::ToSidecar> message = agent::DecodeToSidecar((*packet)->bytes)) {
+      std::visit([&](auto& chosen) { Handle(client, chosen, (*packet)->fd); }, *message);
+    }
+  }
+  return true;
+}
+
+void Door::Handle(Client& client, agent::Announce& announce, const os::Fd& fd) {
+  if (std::exchange(client.announced, true)) return;
+  const uint64_t incarnation = announce.incarnation;
+  const absl::StatusOr<std::string> job = pod_.Attach(std::move(announce), fd);
+  // The connection stays open, or the process would try again at every beat.
+  if (!job.ok()) return Send(client.socket, agent::Refusal{std::string(job.status().message())});
+  {
+    const std::scoped_lock lock(mutex_);
+    client.incarnation = incarnation;
+    client.job = *job;
+  }
+  options_.on_change();
+}
+
+void Door::Handle(Client& client, agent::Reidentify& message, const os::Fd& /*fd*/) {
+  if (client.incarnation) pod_.Reidentify(*client.incarnation, std::move(message.identity));
+}
+
+void Door::Handle(Client& client, const agent::FindAdmin& /*message*/, const os::Fd& /*fd*/) {
+  Send(client.socket, agent::AdminAddress{options_.admin_address});
+}
+
+void Door::Handle(Client& client, const agent::LeaseRequest& request, const os::Fd& /*fd*/) {
+  const absl::Status status =
+      client.incarnation ? leases_.Begin(*client.incarnation, client.job, request)
+                         : absl::FailedPreconditionError("the sidecar has refused this process");
+  if (status.ok()) return;
+  Send(client.socket,
+       agent::LeaseNews{
+           request.group_id,
+           {.refusals = {{metrics::FallbackReason::kAbsent, std::string(status.message())}}}});
+}
+
+void Door::Handle(Client& client, const agent::Release& release, const os::Fd& /*fd*/) {
+  if (client.incarnation) leases_.End(*client.incarnation, release.group_id);
+}
+
+}  // namespace weft::control

@@ -1,0 +1,75 @@
+"""Weft against NCCL's own sockets on shaped links. The jobs start together and take turns."""
+
+import statistics
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from tools.gpu.cluster import NET_ONLY, SOCKETS, Cluster, Setup
+
+_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    size: int
+    env: Mapping[str, str] = field(default_factory=dict)
+    reducers: int = 0
+    least: float = 0  # The speed-up that it has to show.
+
+
+# Each size's first entry is its baseline.
+_CONTENDERS = (
+    Contender("4 NCCL sockets", 4, SOCKETS),
+    Contender("4 net only", 4, NET_ONLY, least=0.97),
+    Contender("4 + 0 CollNet", 4, least=0.97),
+    Contender("4 + 4 CollNet", 4, reducers=4, least=1.35),
+    Contender("8 NCCL sockets", 8, SOCKETS),
+    Contender("8 + 8 CollNet", 8, reducers=8, least=1.5),
+)
+
+
+def _medians(clusters: list[Cluster], order: str, warm_ups: int, rounds: int) -> list[float]:
+    samples = [[cluster.seconds(order) for cluster in clusters] for _ in range(warm_ups + rounds)]
+    return [statistics.median(column) for column in zip(*samples[warm_ups:], strict=True)]
+
+
+def speed(setup: Setup, rate: str) -> Iterator[tuple[str, bool, str]]:
+    """Yields each contender's name, whether it was fast enough, and its figures."""
+    with ExitStack() as stack:
+        clusters = [stack.enter_context(Cluster(setup, entry.name)) for entry in _CONTENDERS]
+        for cluster, entry in zip(clusters, _CONTENDERS, strict=True):
+            cluster.launch("obey", entry.size, entry.env, entry.reducers, rate)
+        # Connects, and loads kernels. DDP also rebuilds its buckets in its second step.
+        for order in ("allreduce", "step", "step"):
+            for cluster in clusters:
+                cluster.order(order)
+            for cluster in clusters:
+                cluster.reports()
+        sums = _medians(clusters, "allreduce", 0, _ROUNDS)
+        steps = _medians(clusters, "step", 0, _ROUNDS)
+    for i, entry in enumerate(_CONTENDERS):
+        base = next(j for j, other in enumerate(_CONTENDERS) if other.size == entry.size)
+        gain = sums[base] / sums[i]
+        yield (
+            f"speed {entry.name}",
+            gain >= entry.least,
+            f"64 MiB at {rate}bit/s: {sums[i] * 1e3:.0f} ms, {gain:.2f}x; "
+            f"DDP step: {steps[i] * 1e3:.0f} ms, {steps[base] / steps[i]:.2f}x",
+        )
+
+
+def profiler_cost(setup: Setup) -> Iterator[tuple[str, bool, str]]:
+    """What the profiler's events cost the thread that calls NCCL, and a whole training step."""
+    with Cluster(setup, "profiler on") as on, Cluster(setup, "profiler off") as off:
+        on.launch("obey", 2, NET_ONLY)
+        off.launch("obey", 2, {**NET_ONLY, "NCCL_PROFILER_PLUGIN": "none"})
+        calls = _medians([on, off], "enqueue", 1, 7)
+        steps = _medians([on, off], "step", 2, 7)
+    yield (
+        "profiler",
+        True,
+        f"enqueueing an allreduce: {calls[0] * 1e6:.1f} us, {calls[1] * 1e6:.1f} us without; "
+        f"DDP step: {steps[0] * 1e3:.1f} ms, {steps[1] * 1e3:.1f} ms without",
+    )

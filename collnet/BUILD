@@ -41,6 +41,7 @@ cc_library(
     hdrs = ["units.h"],
     deps = [
         "//third_party:absl",
+        "//transport/os:address",
         "//transport/os:clock",
     ],
 )
@@ -55,6 +56,7 @@ cc_library(
         "//metrics:log",
         "//third_party:absl",
         "//transport:host",
+        "//transport/discovery:mapped_gpu",
         "//transport/os:clock",
     ],
 )

@@ -118,6 +118,11 @@ bool Communicator::WantsReducers() const {
   return group_->WantsReducers();
 }
 
+std::vector<std::string> Communicator::Lanes() const {
+  const std::scoped_lock lock(worker_->loop());
+  return group_->Lanes();
+}
+
 void Communicator::Abort(std::string_view reason) {
   const std::scoped_lock lock(worker_->loop());
   group_->Abort(reason);

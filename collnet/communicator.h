@@ -22,7 +22,7 @@ struct CommunicatorOptions {
   int size = 0;
   bool mapped_lanes = true;
   Nanos peer_timeout = 30 * kSecond;
-  size_t device = 0;  // An index into Discovery::devices.
+  size_t device = transport::PortOptions::kEveryDevice;  // An index into Discovery::devices.
 };
 
 // One rank's end of a group, on a progress loop: what libweft and the NCCL plugin call.
@@ -66,6 +66,9 @@ class Communicator {
   void OfferReducers(ReducerNews news);
   // After Connect: whether this is rank 0 of a group that would take them.
   bool WantsReducers() const;
+
+  // After Connect, for people: the lanes to each peer, and why other candidates were left out.
+  std::vector<std::string> Lanes() const;
 
   // Fails the group on every rank. On return every request is done, and nothing touches a buffer
   // that did not come from Allocate. Does not wait for peers.

@@ -17,6 +17,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "collnet/units.h"
+#include "transport/discovery/mapped_gpu.h"
 
 namespace weft::collnet {
 namespace {
@@ -59,6 +60,17 @@ absl::Status AnyText(Value value, Settings& settings) {
 template <Nanos Settings::* kField>
 absl::Status Duration(Value value, Settings& settings) {
   return Assign(ParseDuration(value.text), settings.*kField);
+}
+
+template <std::optional<int> Settings::* kField, int kLeast, int kMost>
+absl::Status Count(Value value, Settings& settings) {
+  int number = 0;
+  if (!absl::SimpleAtoi(value.text, &number) || number < kLeast || number > kMost) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("expected a number from ", kLeast, " to ", kMost));
+  }
+  settings.*kField = number;
+  return absl::OkStatus();
 }
 
 struct Variable {
@@ -138,6 +150,25 @@ constexpr auto kVariables = std::to_array<Variable>({
      [](Value value, Settings& settings) {
        return Assign(ParseMbps(value.text), settings.discovery.link_mbps);
      }},
+    {"WEFT_STREAMS", "", "",
+     "Lanes to a peer on each device; if unset, on tcp one for each 10 Gbit/s",
+     Count<&Settings::streams, 1, 16>},
+    {"WEFT_LANE_THREADS", "", "",
+     "Threads that poll lanes beside a group's own; if unset, what tcp needs, up to a quarter of "
+     "the CPUs",
+     Count<&Settings::lane_threads, 0, 15>},
+    {"WEFT_GPU", "", "",
+     "The PCI address of the GPU to keep NICs and threads near; if unset, the one that the process "
+     "has open",
+     [](Value value, Settings& settings) {
+       settings.discovery.gpu = value.text;
+       return absl::OkStatus();
+     }},
+    {"WEFT_PORTS", "", "",
+     "The ports that the data plane may listen on, such as `20000-20999`; if unset, any",
+     [](Value value, Settings& settings) {
+       return Assign(ParsePorts(value.text), settings.ports);
+     }},
     {"FI_PROVIDER", "", "", "The libfabric provider to use",
      [](Value value, Settings& settings) {
        settings.discovery.provider = value.text;
@@ -154,6 +185,12 @@ constexpr auto kVariables = std::to_array<Variable>({
      [](Value value, Settings& settings) {
        return OneOf(value, {{"0", false}, {"1", true}, {"false", false}, {"true", true}},
                     settings.discovery.prefer_ipv6);
+     }},
+    {"NCCL_COLLNET_ENABLE", "", "0",
+     "NCCL's own. With `1` the plugin offers CollNet; otherwise GPUDirect, where the provider has "
+     "it",
+     [](Value value, Settings& settings) {
+       return Assign<bool>(value.text == "1", settings.nccl_collnet);
      }},
     {"NCCL_NET_PLUGIN", "", "", "NCCL's own. `weftctl doctor` checks the library at this path",
      AnyText<&Settings::nccl_plugin>},
@@ -244,7 +281,13 @@ const absl::StatusOr<Settings>& ProcessSettings() {
 }
 
 transport::HostOptions ToHostOptions(const Settings& settings) {
-  return {.discovery = settings.discovery};
+  transport::HostOptions options{.discovery = settings.discovery,
+                                 .streams = settings.streams,
+                                 .lane_threads = settings.lane_threads,
+                                 .ports = settings.ports};
+  if (options.discovery.gpu.empty())
+    options.discovery.gpu = transport::PciAddressOf(transport::MappedGpu());
+  return options;
 }
 
 CommunicatorOptions ToCommunicatorOptions(const Settings& settings, int size) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,12 +32,16 @@ struct Settings {
   absl::StatusOr<int> world_size;
 
   transport::DiscoveryOptions discovery;
+  std::optional<int> streams;
+  std::optional<int> lane_threads;
+  os::PortRange ports;
   bool mapped_lanes = true;
   Nanos peer_timeout = 0;
   Nanos join_timeout = 0;
   ReducerUse reducers = ReducerUse::kAuto;
   CollNetUse collnet = CollNetUse::kAuto;
   bool nccl_marks_polled_receives = true;
+  bool nccl_collnet = false;
   std::string nccl_plugin;
   metrics::LogLevel log_level = metrics::LogLevel::kInfo;
 };

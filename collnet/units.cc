@@ -61,6 +61,18 @@ absl::StatusOr<uint64_t> ParseBytes(std::string_view text) {
   return static_cast<uint64_t>(*bytes);
 }
 
+absl::StatusOr<os::PortRange> ParsePorts(std::string_view text) {
+  const size_t dash = text.find('-');
+  int first = 0;
+  int last = 0;
+  if (dash == std::string_view::npos || !absl::SimpleAtoi(text.substr(0, dash), &first) ||
+      !absl::SimpleAtoi(text.substr(dash + 1), &last) || first < 1 || last < first ||
+      last > UINT16_MAX) {
+    return absl::InvalidArgumentError("expected FIRST-LAST, from 1 to 65535");
+  }
+  return os::PortRange{static_cast<uint16_t>(first), static_cast<uint16_t>(last)};
+}
+
 absl::Status CheckHostPort(std::string_view text) {
   const size_t colon = std::min(text.rfind(':'), text.size());
   std::string_view host = text.substr(0, colon);

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "transport/os/address.h"
 #include "transport/os/clock.h"
 
 namespace weft::collnet {
@@ -19,6 +20,9 @@ absl::StatusOr<uint32_t> ParseMbps(std::string_view text);
 
 // "4096", "64K", "1.5GiB". Prefixes are binary however they are spelt, as in nccl-tests.
 absl::StatusOr<uint64_t> ParseBytes(std::string_view text);
+
+// "20000-20999".
+absl::StatusOr<os::PortRange> ParsePorts(std::string_view text);
 
 // Accepts "HOST:PORT" and "[IPV6]:PORT" as an address to dial. Resolves nothing.
 absl::Status CheckHostPort(std::string_view text);

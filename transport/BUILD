@@ -10,6 +10,7 @@ cc_library(
     srcs = ["host.cc"],
     hdrs = ["host.h"],
     deps = [
+        ":rail_plan",
         ":worker",
         "//metrics:log",
         "//third_party:absl",
@@ -32,38 +33,18 @@ cc_library(
 
 cc_library(
     name = "fabric_channel",
-    srcs = ["fabric_channel.cc"],
+    srcs = [
+        "fabric_channel.cc",
+        "fabric_receipts.cc",
+        "fabric_recovery.cc",
+    ],
     hdrs = ["fabric_channel.h"],
     deps = [
         ":channel",
         ":lane",
+        ":lane_set",
         ":queue",
-    ],
-)
-
-cc_library(
-    name = "host_port",
-    srcs = [
-        "host_connection.cc",
-        "host_port.cc",
-    ],
-    hdrs = [
-        "host_connection.h",
-        "host_port.h",
-    ],
-    deps = [
-        ":fabric_channel",
-        ":loop",
-        ":mapped_channel",
-        ":network",
         ":task",
-        "//third_party:absl",
-        "//transport/fabric:endpoint",
-        "//transport/link:control_link",
-        "//transport/link:listener",
-        "//transport/os:codec",
-        "//transport/os:memory",
-        "//transport/os:status",
     ],
 )
 
@@ -140,16 +121,107 @@ cc_library(
 
 cc_library(
     name = "worker",
-    srcs = ["worker.cc"],
+    srcs = [
+        "host_connection.cc",
+        "host_connection.h",
+        "host_port.cc",
+        "host_port.h",
+        "rail.cc",
+        "rail.h",
+        "worker.cc",
+    ],
     hdrs = ["worker.h"],
     deps = [
-        ":host_port",
+        ":fabric_channel",
         ":loop",
+        ":mapped_channel",
         ":network",
+        ":rail_plan",
+        ":relay",
+        ":task",
+        "//metrics:log",
         "//third_party:absl",
         "//transport/discovery",
         "//transport/fabric:domain",
+        "//transport/fabric:endpoint",
+        "//transport/link:control_link",
         "//transport/link:listener",
+        "//transport/os:codec",
+        "//transport/os:memory",
         "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "lane_set",
+    srcs = ["lane_set.cc"],
+    hdrs = ["lane_set.h"],
+    deps = [
+        ":lane",
+        ":task",
+        "//transport/os:clock",
+    ],
+)
+
+cc_library(
+    name = "mailbox",
+    hdrs = ["mailbox.h"],
+    deps = [
+        ":task",
+        "//transport/os:fd",
+    ],
+)
+
+cc_library(
+    name = "rail_plan",
+    srcs = ["rail_plan.cc"],
+    hdrs = ["rail_plan.h"],
+    deps = [
+        ":lane",
+        ":network",
+        "//third_party:absl",
+        "//transport/discovery",
+        "//transport/os:status",
+        "//transport/planner",
+        "//transport/planner:offer",
+    ],
+)
+
+cc_library(
+    name = "relay",
+    srcs = ["relay.cc"],
+    hdrs = ["relay.h"],
+    deps = [
+        ":lane",
+        ":loop",
+        ":mailbox",
+        "//transport/fabric:endpoint",
+    ],
+)
+
+cc_library(
+    name = "strangers",
+    hdrs = ["strangers.h"],
+)
+
+cc_test(
+    name = "port_test",
+    srcs = ["port_test.cc"],
+    deps = [
+        ":host",
+        ":strangers",
+        "//third_party:gtest_main",
+        "//transport/link:listen_handle",
+        "//transport/os:codec",
+        "//transport/os:memory",
+    ],
+)
+
+cc_test(
+    name = "rail_plan_test",
+    srcs = ["rail_plan_test.cc"],
+    deps = [
+        ":rail_plan",
+        "//third_party:gtest_main",
     ],
 )

@@ -6,29 +6,32 @@
 #include "metrics/log.h"
 #include "transport/os/process.h"
 #include "transport/os/status.h"
-#include "transport/worker.h"
+#include "transport/rail_plan.h"
 
 namespace weft::transport {
 
 absl::StatusOr<std::unique_ptr<Host>> Host::Create(const HostOptions& options) {
-  WEFT_ASSIGN_OR_RETURN(Discovery discovery, Discover(options.discovery));
+  Wiring wiring{.ports = options.ports};
+  WEFT_ASSIGN_OR_RETURN(wiring.discovery, Discover(options.discovery));
+  const Discovery& discovery = wiring.discovery;
   metrics::LogInfo(Describe(discovery));
   // Most of a trainer's cores belong to its data loaders.
-  const int share = std::clamp(static_cast<int>(os::UsableCpus() / 4), 1, 4);
-  return std::unique_ptr<Host>(
-      new Host(std::move(discovery), options.threads > 0 ? options.threads : share));
-}
-
-absl::StatusOr<std::shared_ptr<Worker>> Host::AcquireWorker() {
-  const std::scoped_lock lock(mutex_);
-  std::weak_ptr<Worker>& least =
-      *std::ranges::min_element(workers_, {}, &std::weak_ptr<Worker>::use_count);
-  std::shared_ptr<Worker> worker = least.lock();
-  if (worker == nullptr) {
-    WEFT_ASSIGN_OR_RETURN(worker, Worker::Start(discovery_.devices));
-    least = worker;
+  const int share = static_cast<int>(os::UsableCpus() / 4);
+  // What one core moves over TCP, and about where clouds cap a flow.
+  constexpr uint32_t kMbpsPerStream = 10000;
+  const auto needed = [&](uint32_t mbps) {
+    return discovery.provider.starts_with("tcp")
+               ? static_cast<int>((std::max(mbps, 1U) - 1) / kMbpsPerStream + 1)
+               : 1;
+  };
+  wiring.streams = options.streams.value_or(std::min(needed(discovery.devices[0].mbps), 8));
+  const uint32_t mbps = TotalMbps(OfferLanes(discovery, {}, 1));
+  if (const int helpers = options.lane_threads.value_or(std::min(needed(mbps) - 1, share));
+      helpers > 0) {
+    wiring.helpers = std::make_shared<WorkerPool>(wiring, helpers);
   }
-  return worker;
+  return std::unique_ptr<Host>(
+      new Host(std::move(wiring), options.threads > 0 ? options.threads : std::clamp(share, 1, 4)));
 }
 
 }  // namespace weft::transport

@@ -2,20 +2,23 @@
 #define WEFT_TRANSPORT_HOST_H_
 
 #include <memory>
-#include <mutex>
-#include <vector>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "transport/discovery/discovery.h"
+#include "transport/worker.h"
 
 namespace weft::transport {
-
-class Worker;
 
 struct HostOptions {
   DiscoveryOptions discovery;
   // The most progress threads to start. 0 means a small share of the usable CPUs.
   int threads = 0;
+  // Rails on each device, and threads that poll a port's rails after the first. Unless given, there
+  // are as many as tcp needs to fill the links.
+  std::optional<int> streams;
+  std::optional<int> lane_threads;
+  os::PortRange ports;
 };
 
 // A process's devices and progress threads. Thread-safe.
@@ -24,19 +27,17 @@ class Host {
   // Runs discovery and logs its choice. Opens no device and starts no thread.
   static absl::StatusOr<std::unique_ptr<Host>> Create(const HostOptions& options);
 
-  const Discovery& discovery() const { return discovery_; }
-  int threads() const { return static_cast<int>(workers_.size()); }
+  const Wiring& wiring() const { return workers_.wiring(); }
+  const Discovery& discovery() const { return wiring().discovery; }
+  int threads() const { return workers_.size(); }
 
-  // The worker with the fewest users, started if need be. It stops when its last user lets go, and
-  // may outlive the host.
-  absl::StatusOr<std::shared_ptr<Worker>> AcquireWorker();
+  // It stops when its last user lets go, and may outlive the host.
+  absl::StatusOr<std::shared_ptr<Worker>> AcquireWorker() { return workers_.Acquire(); }
 
  private:
-  Host(Discovery discovery, int threads) : discovery_(std::move(discovery)), workers_(threads) {}
+  Host(Wiring wiring, int threads) : workers_(std::move(wiring), threads) {}
 
-  const Discovery discovery_;
-  std::mutex mutex_;
-  std::vector<std::weak_ptr<Worker>> workers_;
+  WorkerPool workers_;
 };
 
 }  // namespace weft::transport

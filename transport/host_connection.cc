@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "metrics/log.h"
 #include "transport/os/codec.h"
 #include "transport/os/status.h"
 
@@ -28,6 +29,13 @@ std::string Tagged(Tag tag, std::string_view content = {}) {
   return static_cast<char>(tag) + std::string(content);
 }
 
+struct Ready {
+  uint64_t generation = 0;
+  uint64_t plan = 0;
+};
+
+// TCP backs off for minutes, and a firewall that has forgotten a flow never lets it through again.
+constexpr int kSilenceBeforeRenewal = Ticks(5 * kSecond);
 // Acknowledgements are lazy, so a lane is briefly quiet even when all is well.
 constexpr int kUsualLaneSilence = Ticks(kSecond);
 
@@ -49,7 +57,7 @@ void HostConnection::Dial(std::string_view handle, int seat_there) {
     if (!status.ok()) return Fail(status);
   }
   SendOffer();
-  link_.Dial(*peer, seat_there);
+  link_.Dial(*peer, seat_there, port_.listener().handle().addresses);
 }
 
 void HostConnection::Accept() {
@@ -73,7 +81,6 @@ void HostConnection::OnLinkChanged() {
 
 absl::Status HostConnection::Handle(std::string_view bytes) {
   const std::string_view content = bytes.substr(std::min<size_t>(1, bytes.size()));
-  const bool has_channel = mapped_ != nullptr || fabric_ != nullptr;
   switch (static_cast<Tag>(bytes.empty() ? 0 : bytes[0])) {
     case Tag::kUser:
       inbox_.emplace_back(content);
@@ -84,12 +91,11 @@ absl::Status HostConnection::Handle(std::string_view bytes) {
       break;
     case Tag::kKeys:
       keys_ = content;
-      return has_channel ? absl::OkStatus() : OpenFabric();
+      if (seat_there_ && mapped_ == nullptr) return HandleKeys();
+      break;
     case Tag::kReady:
-      if (!has_channel) break;
-      if (fabric_ != nullptr) fabric_->Start();
-      if (mapped_ != nullptr) channel_ = mapped_.get();
-      return absl::OkStatus();
+      if (mapped_ != nullptr || fabric_ != nullptr) return HandleReady(content);
+      break;
   }
   return absl::DataLossError("it sent a handshake message out of turn");
 }
@@ -107,8 +113,10 @@ absl::Status HostConnection::HandleOffer(const Offer& offer) {
     link_.Send(Tagged(Tag::kReady));
     return absl::OkStatus();
   }
-  if (offer.wants_keys) link_.Send(Tagged(Tag::kKeys, port_.contact().keys));
-  return keys_.empty() ? absl::OkStatus() : OpenFabric();
+  WEFT_ASSIGN_OR_RETURN(fabric_, port_.OpenChannel(seat_));
+  if (offer.wants_keys || port_.generation() > 0)
+    link_.Send(Tagged(Tag::kKeys, port_.contact().keys));
+  return HandleKeys();
 }
 
 absl::Status HostConnection::OpenMapped(Listener::MappedOffer offer, bool dialled) {
@@ -117,11 +125,70 @@ absl::Status HostConnection::OpenMapped(Listener::MappedOffer offer, bool dialle
   return absl::OkStatus();
 }
 
-absl::Status HostConnection::OpenFabric() {
-  if (!seat_there_.has_value()) return absl::DataLossError("it sent keys before its offer");
-  WEFT_ASSIGN_OR_RETURN(fabric_, port_.OpenChannel(seat_, keys_, static_cast<int>(*seat_there_)));
-  link_.Send(Tagged(Tag::kReady));
+absl::Status HostConnection::HandleKeys() {
+  if (keys_.empty()) return absl::OkStatus();
+  const std::optional<PortKeys> peer = os::Decode<PortKeys>(keys_);
+  if (!peer.has_value()) return absl::DataLossError("its memory keys are malformed");
+  if (peer->generation > port_.generation()) {
+    if (!port_.renewable())
+      return absl::UnavailableError("its link went down, and this end cannot reconnect");
+    port_.Renew(peer->generation);  // Which comes back here.
+    return status_;
+  }
+  if (peer->generation < port_.generation() || plan_.has_value()) return absl::OkStatus();
+  WEFT_ASSIGN_OR_RETURN(plan_, port_.Bind(*fabric_, seat_, *peer, static_cast<int>(*seat_there_)));
+  link_.Send(Tagged(Tag::kReady, os::Encode(Ready{port_.generation(), plan_->fingerprint})));
   return absl::OkStatus();
+}
+
+absl::Status HostConnection::HandleReady(std::string_view content) {
+  if (mapped_ != nullptr) {
+    channel_ = mapped_.get();
+    return absl::OkStatus();
+  }
+  const std::optional<Ready> ready = os::Decode<Ready>(content);
+  if (!ready || ready->generation != port_.generation() || !plan_) return absl::OkStatus();
+  if (ready->plan != plan_->fingerprint) {
+    return absl::UnimplementedError(
+        "it chose other lanes than this end; run the same Weft release on both");
+  }
+  fabric_->Start();
+  return absl::OkStatus();
+}
+
+bool HostConnection::wedged() const {
+  return channel_ != nullptr && plan_.has_value() && link_.lively() &&
+         (fabric_->wedged() || fabric_->silent_ticks() >= kSilenceBeforeRenewal);
+}
+
+void HostConnection::Unbind() {
+  if (fabric_ != nullptr) fabric_->Unbind();
+  plan_.reset();
+}
+
+void HostConnection::OnRenewed() {
+  if (fabric_ == nullptr || !status().ok()) return;
+  link_.Send(Tagged(Tag::kKeys, port_.contact().keys));
+  if (absl::Status status = HandleKeys(); !status.ok()) Fail(std::move(status));
+}
+
+std::vector<std::string> HostConnection::Lanes() const {
+  if (mapped_ != nullptr) return {"shared memory"};
+  return plan_.has_value() ? plan_->description : std::vector<std::string>();
+}
+
+void HostConnection::LogLaneChanges() {
+  const LaneSet& lanes = fabric_->lanes();
+  for (int index = 0; index < lanes.size(); ++index) {
+    const uint32_t bit = 1U << index;
+    const bool was_down = (lanes_down_ & bit) != 0;
+    if (was_down ? !lanes[index].up : !lanes[index].down()) continue;
+    lanes_down_ ^= bit;
+    metrics::Log(
+        was_down ? metrics::LogLevel::kInfo : metrics::LogLevel::kWarning,
+        absl::StrCat("a lane to member ", seat_, was_down ? " works again: " : " does not answer: ",
+                     plan_->description[index]));
+  }
 }
 
 void HostConnection::Send(std::string_view message) { link_.Send(Tagged(Tag::kUser, message)); }
@@ -140,7 +207,7 @@ absl::Status HostConnection::status() const {
 
 std::string HostConnection::Pending() const {
   if (!link_.ever_up()) return link_.Pending();
-  if (fabric_ == nullptr) return "it has not finished the handshake";
+  if (!plan_.has_value()) return "it has not finished the handshake";
   return "its control link is up, but nothing crosses the fabric; check that the provider's ports "
          "are open";
 }
@@ -167,6 +234,7 @@ bool HostConnection::Poll() {
 void HostConnection::Tick() {
   link_.Tick();
   if (fabric_ != nullptr) fabric_->Tick();
+  if (plan_.has_value()) LogLaneChanges();
   if (mapped_ != nullptr) mapped_->Tick();
   if (!status().ok()) port_.CountEvent();  // A channel's failure has no event of its own.
 }

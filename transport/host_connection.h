@@ -21,7 +21,7 @@ namespace weft::transport {
 // Each end sends an Offer. If the dialling end could reach the other's Unix socket the channel is
 // mapped, and exists once both say Ready. Otherwise each inserts the other's fabric address, asking
 // for its keys if it was not given them, and says Ready. Only then may a write be posted, and a
-// first query proves that the lane works.
+// first query proves that a lane works. Keys and Ready are repeated for each new generation.
 class HostConnection final : public Connection {
  public:
   // `keys` are the peer's, or empty.
@@ -38,12 +38,17 @@ class HostConnection final : public Connection {
   absl::Status status() const override;
   std::string Pending() const override;
   int silent_ticks() const override;
+  std::vector<std::string> Lanes() const override;
   void HangUp() override;
 
   // For the port. Poll returns whether the channel has just become usable.
   bool Poll();
   void Tick();
   void PrepareSleep(SleepPlan& plan);
+  // Whether only a renewal will get its data through. Then these two run before and after it.
+  bool wedged() const;
+  void Unbind();
+  void OnRenewed();
 
  private:
   struct Offer;
@@ -53,7 +58,9 @@ class HostConnection final : public Connection {
   absl::Status Handle(std::string_view bytes);
   absl::Status HandleOffer(const Offer& offer);
   absl::Status OpenMapped(Listener::MappedOffer offer, bool dialled);
-  absl::Status OpenFabric();
+  absl::Status HandleKeys();
+  absl::Status HandleReady(std::string_view content);
+  void LogLaneChanges();
   void Fail(absl::Status status);
 
   HostPort& port_;
@@ -63,6 +70,8 @@ class HostConnection final : public Connection {
   std::optional<uint32_t> seat_there_;  // From the peer's offer.
   std::unique_ptr<MappedChannel> mapped_;
   std::unique_ptr<FabricChannel> fabric_;
+  std::optional<RailPlan> plan_;  // While the fabric channel is bound.
+  uint32_t lanes_down_ = 0;       // As last logged.
   std::deque<std::string> inbox_;
   absl::Status status_;
 };

@@ -1,11 +1,11 @@
 #include "transport/host_port.h"
 
+#include <algorithm>
 #include <bit>
-#include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "transport/fabric/endpoint.h"
+#include "metrics/log.h"
 #include "transport/host_connection.h"
 #include "transport/os/codec.h"
 #include "transport/os/status.h"
@@ -13,14 +13,8 @@
 namespace weft::transport {
 namespace {
 
-// Contact::keys.
-struct Keys {
-  std::string protocol;
-  std::string address;
-  RemoteBuffer rings;  // The receive areas, in seat order.
-
-  void Fields(auto& visit) { visit(protocol, address, rings); }
-};
+// Every peer reconnects after a renewal, and needs time for that.
+constexpr int kTicksBetweenRenewals = Ticks(3 * kSecond);
 
 bool Valid(const Geometry& geometry) {
   for (const auto& sizes : {geometry.send, geometry.receive}) {
@@ -33,34 +27,93 @@ bool Valid(const Geometry& geometry) {
 
 }  // namespace
 
-HostPort::HostPort(Loop& loop, Domain& domain, std::unique_ptr<Listener> listener)
-    : loop_(loop),
-      domain_(domain),
-      listener_(std::move(listener)),
-      contact_{os::Encode(listener_->handle())} {
-  loop_.Add(this);
+absl::StatusOr<std::unique_ptr<Port>> HostPort::Open(Worker& worker, const PortOptions& options) {
+  const Wiring& wiring = worker.wiring();
+  const std::vector<Device>& devices = wiring.discovery.devices;
+  const bool every = options.device == PortOptions::kEveryDevice;
+  if (!every && options.device >= devices.size()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("there is no device ", options.device, ": this host has ", devices.size()));
+  }
+  LaneOffer offer = OfferLanes(wiring.discovery, options, wiring.streams);
+  std::vector<os::Address> addresses;
+  for (size_t i = 0; i < offer.devices.size() && addresses.size() < ListenHandle::kMaxAddresses;
+       ++i) {
+    const os::Address& address = devices[every ? i : options.device].address;
+    if (std::ranges::count(addresses, address) == 0) addresses.push_back(address);
+  }
+  WEFT_ASSIGN_OR_RETURN(
+      auto listener, Listener::Open(worker.loop(), addresses, wiring.ports, options.mapped_lanes));
+  return std::unique_ptr<Port>(
+      new HostPort(worker, options, std::move(offer), std::move(listener)));
 }
 
-HostPort::~HostPort() { loop_.Remove(this); }
+HostPort::HostPort(Worker& worker, const PortOptions& options, LaneOffer offer,
+                   std::unique_ptr<Listener> listener)
+    : worker_(worker),
+      options_(options),
+      listener_(std::move(listener)),
+      contact_{os::Encode(listener_->handle())},
+      keys_{.offer = std::move(offer)},
+      ticks_since_renewal_(kTicksBetweenRenewals) {
+  loop().Add(this);
+}
+
+HostPort::~HostPort() { loop().Remove(this); }
 
 absl::Status HostPort::Provision(int seats, const Geometry& geometry) {
   if (seats_ != 0 || seats < 1 || seats > kMaxSeats || !Valid(geometry)) {
     return absl::InternalError("a port was provisioned twice, or beyond its limits");
   }
+  seats_ = seats;
   geometry_ = geometry;
   WEFT_ASSIGN_OR_RETURN(send_rings_, os::Mapping::Anonymous(seats * geometry.send_bytes()));
   WEFT_ASSIGN_OR_RETURN(receive_rings_, os::Mapping::Anonymous(seats * geometry.receive_bytes()));
-  WEFT_ASSIGN_OR_RETURN(endpoint_,
-                        Endpoint::Open(domain_, seats, seats * FabricChannel::kMaxCompletions));
-  WEFT_ASSIGN_OR_RETURN(send_region_,
-                        endpoint_->Register({send_rings_.data(), send_rings_.size()}, FI_WRITE));
-  WEFT_ASSIGN_OR_RETURN(
-      receive_region_,
-      endpoint_->Register({receive_rings_.data(), receive_rings_.size()}, FI_REMOTE_WRITE));
-  contact_.keys = os::Encode(Keys{endpoint_->Protocol(), endpoint_->address(),
-                                  receive_region_->Remote(receive_rings_.data())});
-  seats_ = seats;
+  const size_t count = RailCount(keys_.offer);
+  keys_.rails.resize(count);
+  send_regions_.resize(count);
+  receive_regions_.resize(count);
+  for (size_t index = 0; index < count; ++index) {
+    std::shared_ptr<Worker> helper;
+    if (index > 0 && !options_.one_stream && worker_.wiring().helpers != nullptr) {
+      WEFT_ASSIGN_OR_RETURN(helper, worker_.wiring().helpers->Acquire());
+    }
+    const bool every = options_.device == PortOptions::kEveryDevice;
+    rails_.emplace_back(worker_, std::move(helper),
+                        every ? index % keys_.offer.devices.size() : options_.device);
+    WEFT_RETURN_IF_ERROR(OpenRail(index));
+  }
+  keys_.protocol = rails_[0].Protocol();
+  contact_.keys = os::Encode(keys_);
   return absl::OkStatus();
+}
+
+absl::Status HostPort::OpenRail(size_t index) {
+  Rail& rail = rails_[index];
+  keys_.rails[index] = {};
+  WEFT_RETURN_IF_ERROR(rail.Open(seats_, worker_.wiring().ports));
+  WEFT_ASSIGN_OR_RETURN(send_regions_[index],
+                        rail.Register({{send_rings_.data(), send_rings_.size()}}, FI_WRITE));
+  WEFT_ASSIGN_OR_RETURN(
+      receive_regions_[index],
+      rail.Register({{receive_rings_.data(), receive_rings_.size()}}, FI_REMOTE_WRITE));
+  keys_.rails[index] = {rail.name(), receive_regions_[index]->Remote(receive_rings_.data())};
+  return absl::OkStatus();
+}
+
+void HostPort::Renew(uint32_t generation) {
+  for (HostConnection* connection : connections_) connection->Unbind();
+  for (Rail& rail : rails_) rail.Close();
+  for (size_t index = 0; index < rails_.size(); ++index) {
+    if (const absl::Status status = OpenRail(index); !status.ok()) {
+      metrics::LogWarning(absl::StrCat("going on without a rail: ", status.message()));
+      rails_[index].Close();
+    }
+  }
+  keys_.generation = generation;
+  contact_.keys = os::Encode(keys_);
+  ticks_since_renewal_ = 0;
+  for (HostConnection* connection : connections_) connection->OnRenewed();
 }
 
 std::unique_ptr<Connection> HostPort::Dial(int seat, const Contact& peer, int seat_there) {
@@ -77,35 +130,60 @@ std::unique_ptr<Connection> HostPort::Accept(int seat, std::string_view keys) {
   return connection;
 }
 
-absl::StatusOr<std::unique_ptr<Region>> HostPort::Register(std::span<std::byte> memory) {
-  if (seats_ == 0)
-    return absl::InternalError("memory was registered before its port was provisioned");
-  return endpoint_->Register(memory, FI_WRITE | FI_REMOTE_WRITE);
+absl::StatusOr<Regions> HostPort::Register(const Memory& memory) {
+  Regions regions;
+  for (Rail& rail : rails_) {
+    if (!rail.open()) return absl::UnavailableError("a network device has gone");
+    WEFT_ASSIGN_OR_RETURN(
+        regions.emplace_back(),
+        rail.Register(memory, FI_WRITE | FI_REMOTE_WRITE | FI_READ | FI_REMOTE_READ));
+    // Peers hold these keys, and a copy has nobody to send it again.
+    renewable_ &= !rail.binds_regions() && !memory.device;
+  }
+  return regions;
 }
 
-absl::StatusOr<std::unique_ptr<FabricChannel>> HostPort::OpenChannel(int seat,
-                                                                     std::string_view keys,
-                                                                     int seat_there) {
+bool HostPort::Copy(size_t rail, const Regions& from, std::span<const std::byte> source,
+                    const Regions& to, std::byte* target, std::atomic<CopyState>& outcome) {
+  return rails_[rail].open() && rails_[rail].Copy(*from[rail], source, *to[rail], target, outcome);
+}
+
+absl::StatusOr<std::unique_ptr<FabricChannel>> HostPort::OpenChannel(int seat) {
   if (seat < 0 || seat >= seats_) return absl::InternalError("its seat does not exist");
-  std::optional<Keys> peer = os::Decode<Keys>(keys);
-  if (!peer.has_value()) return absl::DataLossError("its memory keys are malformed");
-  if (peer->protocol != endpoint_->Protocol()) {
-    return absl::UnimplementedError(
-        absl::StrCat("it uses the provider ", peer->protocol, " and this end uses ",
-                     endpoint_->Protocol(), "; set FI_PROVIDER and WEFT_IFNAME alike on both"));
-  }
-  WEFT_ASSIGN_OR_RETURN(Lane * lane, endpoint_->AddLane(seat, peer->address, seat_there));
   uses_fabric_ = true;
-  peer->rings.address += seat_there * geometry_.send_bytes();
   return std::make_unique<FabricChannel>(
-      *lane, geometry_,
-      FabricChannel::Memory{send_region_.get(), send_rings_.data() + seat * geometry_.send_bytes(),
-                            receive_rings_.data() + seat * geometry_.receive_bytes(), peer->rings});
+      geometry_, send_rings_.data() + seat * geometry_.send_bytes(),
+      receive_rings_.data() + seat * geometry_.receive_bytes(), os::Now);
+}
+
+absl::StatusOr<RailPlan> HostPort::Bind(FabricChannel& channel, int seat, const PortKeys& peer,
+                                        int seat_there) {
+  if (peer.protocol != keys_.protocol) {
+    return absl::UnimplementedError(
+        absl::StrCat("it uses the provider ", peer.protocol, " and this end uses ", keys_.protocol,
+                     "; set FI_PROVIDER and WEFT_IFNAME alike on both"));
+  }
+  WEFT_ASSIGN_OR_RETURN(RailPlan plan, PlanRails(keys_.offer, peer.offer));
+  if (peer.rails.size() != RailCount(peer.offer))
+    return absl::DataLossError("its memory keys are malformed");
+  for (Route& route : plan.routes) {
+    const Endpoint::Name& name = peer.rails[route.rail_there].name;
+    if (!rails_[route.rail].open() || name.address.empty()) continue;
+    WEFT_ASSIGN_OR_RETURN(route.lane, rails_[route.rail].AddLane(seat, name, seat_there));
+  }
+  std::vector<RemoteBuffer> areas;
+  areas.reserve(peer.rails.size());
+  for (const PortKeys::RailKeys& rail : peer.rails) {
+    areas.push_back({rail.rings.address + seat_there * geometry_.send_bytes(), rail.rings.key});
+  }
+  channel.Bind(plan.routes, send_regions_, std::move(areas));
+  return plan;
 }
 
 bool HostPort::Poll() {
   if (!uses_fabric_) return false;
-  bool active = endpoint_->Poll();
+  bool active = false;
+  for (Rail& rail : rails_) active |= rail.Poll();
   for (HostConnection* connection : connections_) active |= connection->Poll();
   return active;
 }
@@ -113,10 +191,16 @@ bool HostPort::Poll() {
 void HostPort::Tick() {
   listener_->Tick();
   for (HostConnection* connection : connections_) connection->Tick();
+  if (ticks_since_renewal_ < kTicksBetweenRenewals) {
+    ++ticks_since_renewal_;
+  } else if (renewable_ && std::ranges::any_of(connections_, &HostConnection::wedged)) {
+    metrics::LogWarning("a lane has gone quiet with data in it; reconnecting over those that work");
+    Renew(generation() + 1);
+  }
 }
 
 void HostPort::PrepareSleep(SleepPlan& plan) {
-  if (uses_fabric_) endpoint_->PrepareSleep(plan);
+  for (Rail& rail : rails_) rail.PrepareSleep(plan);
   for (HostConnection* connection : connections_) connection->PrepareSleep(plan);
 }
 

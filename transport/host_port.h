@@ -1,62 +1,102 @@
 #ifndef WEFT_TRANSPORT_HOST_PORT_H_
 #define WEFT_TRANSPORT_HOST_PORT_H_
 
+#include <cstdint>
+#include <deque>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "transport/link/listener.h"
-#include "transport/loop.h"
 #include "transport/network.h"
 #include "transport/os/memory.h"
+#include "transport/rail.h"
+#include "transport/rail_plan.h"
 #include "transport/task.h"
+#include "transport/worker.h"
 
 namespace weft::transport {
 
-class Domain;
-class Endpoint;
 class HostConnection;
 
-// A real port: listening sockets, a libfabric endpoint, and the registered rings of every seat.
+// Contact::keys.
+struct PortKeys {
+  struct RailKeys {
+    Endpoint::Name name;  // With no address if the rail is not open.
+    RemoteBuffer rings;   // The receive areas, in seat order.
+
+    void Fields(auto& visit) { visit(name, rings); }
+  };
+
+  std::string protocol;
+  uint32_t generation = 0;
+  LaneOffer offer;
+  std::vector<RailKeys> rails;
+
+  void Fields(auto& visit) { visit(protocol, generation, offer, rails); }
+};
+
+// A real port: listening sockets, rails, and the registered rings of every seat.
+//
+// When a channel is wedged the port *renews* itself: it closes its rails, which is the only way to
+// shut out late writes, and opens new ones under the next *generation*. What it had posted to its
+// other peers is then in doubt too, so each of them renews on hearing of that generation.
 class HostPort final : public Port, private Task {
  public:
-  // `loop` and `domain` must outlive the port.
-  HostPort(Loop& loop, Domain& domain, std::unique_ptr<Listener> listener);
+  // `worker` must outlive the port.
+  static absl::StatusOr<std::unique_ptr<Port>> Open(Worker& worker, const PortOptions& options);
   ~HostPort() override;
 
   const Contact& contact() const override { return contact_; }
+  const PortOptions& options() const override { return options_; }
+  uint32_t mbps() const override { return TotalMbps(keys_.offer); }
   absl::Status Provision(int seats, const Geometry& geometry) override;
   std::unique_ptr<Connection> Dial(int seat, const Contact& peer, int seat_there) override;
   std::unique_ptr<Connection> Accept(int seat, std::string_view keys) override;
-  absl::StatusOr<std::unique_ptr<Region>> Register(std::span<std::byte> memory) override;
+  absl::StatusOr<Regions> Register(const Memory& memory) override;
+  bool Copy(size_t rail, const Regions& from, std::span<const std::byte> source, const Regions& to,
+            std::byte* target, std::atomic<CopyState>& outcome) override;
 
   // For its connections.
-  Loop& loop() { return loop_; }
+  Loop& loop() { return worker_.loop(); }
   Listener& listener() { return *listener_; }
   const Geometry& geometry() const { return geometry_; }
-  absl::StatusOr<std::unique_ptr<FabricChannel>> OpenChannel(int seat, std::string_view keys,
-                                                             int seat_there);
+  uint32_t generation() const { return keys_.generation; }
+  bool renewable() const { return renewable_; }
+  absl::StatusOr<std::unique_ptr<FabricChannel>> OpenChannel(int seat);
+  // `peer` is of this port's generation.
+  absl::StatusOr<RailPlan> Bind(FabricChannel& channel, int seat, const PortKeys& peer,
+                                int seat_there);
+  void Renew(uint32_t generation);
   void CountEvent() { ++events_; }
   void Remove(HostConnection* connection) { std::erase(connections_, connection); }
 
  private:
+  HostPort(Worker& worker, const PortOptions& options, LaneOffer offer,
+           std::unique_ptr<Listener> listener);
+
+  absl::Status OpenRail(size_t index);
   bool Poll() override;
   void Tick() override;
   void PrepareSleep(SleepPlan& plan) override;
 
-  Loop& loop_;
-  Domain& domain_;
+  Worker& worker_;
+  const PortOptions options_;
   const std::unique_ptr<Listener> listener_;
   Contact contact_;
+  PortKeys keys_;
   int seats_ = 0;
   Geometry geometry_;
   os::Mapping send_rings_;
   os::Mapping receive_rings_;
-  std::unique_ptr<Region> send_region_;
-  std::unique_ptr<Region> receive_region_;
-  std::unique_ptr<Endpoint> endpoint_;  // After the memory, so that it closes first.
-  bool uses_fabric_ = false;            // Polling an endpoint can cost a system call.
+  Regions send_regions_;
+  Regions receive_regions_;
+  std::deque<Rail> rails_;  // After the memory, so that they close first.
+  bool uses_fabric_ = false;
+  bool renewable_ = true;
+  int ticks_since_renewal_ = 0;
   std::vector<HostConnection*> connections_;
 };
 

@@ -5,7 +5,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
+#include <vector>
 
 namespace weft::transport {
 
@@ -22,6 +24,21 @@ class Region {
   // How a peer addresses `pointer`, which lies in the region.
   virtual RemoteBuffer Remote(const void* pointer) const = 0;
 };
+
+// A *rail* is one of a port's endpoints: a device, or one of several streams on a device. Keys and
+// descriptors belong to one rail, so memory is registered with each.
+inline constexpr size_t kMaxRails = 16;
+using Regions = std::vector<std::shared_ptr<Region>>;
+
+// Memory to register. The CPU may not touch a device's.
+struct Memory {
+  std::span<std::byte> bytes;
+  bool device = false;
+  int dmabuf = -1;  // A descriptor for device memory, and where `bytes` start in it.
+  uint64_t dmabuf_offset = 0;
+};
+
+enum class CopyState : uint8_t { kPending, kDone, kFailed };
 
 // One way to one peer. It keeps no order, and may lose anything without a word. But a write that
 // has been done for a whole tick is not overtaken by a later message: it has landed, or never will.
@@ -54,11 +71,18 @@ class Lane {
 
   virtual ~Lane() = default;
 
-  // Null drops later events.
+  // The lanes to one peer share a listener. Null drops later events.
   virtual void SetListener(Listener* listener) = 0;
   // Both return false to mean "try later". Send copies the message.
   virtual bool Send(std::span<const std::byte> message) = 0;
   virtual bool Write(const WriteArgs& write) = 0;
+};
+
+// A lane and the rails at its ends. The lane is null if a rail could not be opened.
+struct Route {
+  Lane* lane = nullptr;
+  uint8_t rail = 0;
+  uint8_t rail_there = 0;
 };
 
 }  // namespace weft::transport

@@ -41,7 +41,7 @@ bool AwaitBell(const os::Fd& bell, int milliseconds) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Loop>> Loop::Start() {
+absl::StatusOr<std::unique_ptr<Loop>> Loop::Start(std::span<const int> cpus) {
   std::unique_ptr<Loop> loop(new Loop);
   loop->epoll_ = os::Fd(epoll_create1(EPOLL_CLOEXEC));
   loop->caller_bell_ = os::Fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
@@ -50,7 +50,8 @@ absl::StatusOr<std::unique_ptr<Loop>> Loop::Start() {
     return os::ErrnoError("creating a progress loop");
   }
   WEFT_ASSIGN_OR_RETURN(
-      loop->thread_, os::StartThread("weft-progress", [self = loop.get()] { self->ThreadMain(); }));
+      loop->thread_,
+      os::StartThread("weft-progress", [self = loop.get()] { self->ThreadMain(); }, cpus));
   return loop;
 }
 

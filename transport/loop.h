@@ -7,6 +7,7 @@
 #include <limits>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -36,7 +37,8 @@ class Loop {
   static constexpr Nanos kNever = std::numeric_limits<Nanos>::max();
 
   // Creating and destroying are done without the lock.
-  static absl::StatusOr<std::unique_ptr<Loop>> Start();
+  // The thread keeps to `cpus`, as far as the process has any of them.
+  static absl::StatusOr<std::unique_ptr<Loop>> Start(std::span<const int> cpus = {});
   ~Loop();
 
   void lock();                        // NOLINT(readability-identifier-naming)

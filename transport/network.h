@@ -3,6 +3,7 @@
 #ifndef WEFT_TRANSPORT_NETWORK_H_
 #define WEFT_TRANSPORT_NETWORK_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -10,6 +11,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "transport/channel.h"
@@ -47,6 +49,8 @@ class Connection {
   virtual std::string Pending() const = 0;
   // For how long the peer has sent no heartbeat, or has not answered on the lane.
   virtual int silent_ticks() const = 0;
+  // For people, once there is a channel: each lane, and why each other candidate was left out.
+  virtual std::vector<std::string> Lanes() const { return {}; }
   // The peer has finished: stop talking to it. What has arrived stays readable.
   virtual void HangUp() = 0;
 
@@ -54,7 +58,16 @@ class Connection {
   Channel* channel_ = nullptr;
 };
 
-// A listener and a fabric endpoint, for one group, lease or NCCL connection. Each peer has a *seat*
+struct PortOptions {
+  static constexpr size_t kEveryDevice = SIZE_MAX;
+
+  bool mapped_lanes = false;
+  size_t device = kEveryDevice;  // An index into Discovery::devices.
+  // For users that open many ports, which are spread over flows and threads already.
+  bool one_stream = false;
+};
+
+// A listener and fabric endpoints, for one group, lease or NCCL connection. Each peer has a *seat*
 // with staging rings of its own; a seat is used once. Destroying the port is the only way to make
 // the provider let go of memory with writes in flight.
 class Port {
@@ -65,7 +78,10 @@ class Port {
 
   // It has keys once provisioned.
   virtual const Contact& contact() const = 0;
-  // Opens the endpoint and registers the rings. Once, before the rest.
+  virtual const PortOptions& options() const = 0;
+  // The speed of its devices together, or a guess.
+  virtual uint32_t mbps() const = 0;
+  // Opens the endpoints and registers the rings. Once, before the rest.
   virtual absl::Status Provision(int seats, const Geometry& geometry) = 0;
 
   // One end dials and the other accepts, in either order. `seat` is the peer's seat here, and
@@ -73,9 +89,14 @@ class Port {
   virtual std::unique_ptr<Connection> Dial(int seat, const Contact& peer, int seat_there) = 0;
   virtual std::unique_ptr<Connection> Accept(int seat, std::string_view keys) = 0;
 
-  // Registers memory as a source and a target of direct writes. Destroy a region either when no
-  // write uses it, or straight after the port and with the loop's lock still held.
-  virtual absl::StatusOr<std::unique_ptr<Region>> Register(std::span<std::byte> memory) = 0;
+  // Registers memory as a source and a target of direct writes. Destroy regions either when no
+  // write uses them, or straight after the port and with the loop's lock still held.
+  virtual absl::StatusOr<Regions> Register(const Memory& memory) = 0;
+  // Copies within this process through one rail's device, which can reach a GPU's memory. Reading
+  // from there flushes what the rail has written there before. All must stay until `outcome` is
+  // set. Returns false to mean "try later".
+  virtual bool Copy(size_t rail, const Regions& from, std::span<const std::byte> source,
+                    const Regions& to, std::byte* target, std::atomic<CopyState>& outcome) = 0;
 
   // Changes whenever one of its connections gets a control message, a channel or an error.
   uint64_t events() const { return events_; }
@@ -84,18 +105,11 @@ class Port {
   uint64_t events_ = 0;
 };
 
-struct PortOptions {
-  bool mapped_lanes = false;
-  size_t device = 0;  // An index into Discovery::devices.
-};
-
 class Network {
  public:
   virtual ~Network() = default;
 
   virtual Nanos Now() const = 0;
-  // The speed of the first device, or a guess.
-  virtual uint32_t link_mbps() const = 0;
   // The port is polled from then on, and must not outlive the network.
   virtual absl::StatusOr<std::unique_ptr<Port>> OpenPort(const PortOptions& options) = 0;
 };

@@ -2,6 +2,7 @@
 #define WEFT_TRANSPORT_WORKER_H_
 
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -12,31 +13,54 @@
 namespace weft::transport {
 
 class Domain;
+class WorkerPool;
+
+// What the workers of a process share.
+struct Wiring {
+  Discovery discovery;
+  int streams = 1;  // Rails on each device.
+  os::PortRange ports;
+  // Loops that poll a port's rails after the first; or null, to leave all to the port's own.
+  std::shared_ptr<WorkerPool> helpers;
+};
 
 // The real network as one progress loop sees it: the loop, and the devices that it has opened.
 // Hold the loop's lock to open a port and to touch or destroy one, and not to destroy the worker.
 class Worker final : public Network {
  public:
-  // Assumed for a link that does not report its speed.
-  static constexpr uint32_t kAssumedMbps = 10000;
-
-  static absl::StatusOr<std::shared_ptr<Worker>> Start(std::vector<Device> devices);
+  static absl::StatusOr<std::shared_ptr<Worker>> Start(Wiring wiring);
   ~Worker() override;
 
   Loop& loop() { return *loop_; }
+  const Wiring& wiring() const { return wiring_; }
+  // Opened on first use, and kept as long as the worker.
+  absl::StatusOr<Domain*> OpenDomain(size_t device);
 
   Nanos Now() const override { return os::Now(); }
-  uint32_t link_mbps() const override {
-    return devices_[0].mbps != 0 ? devices_[0].mbps : kAssumedMbps;
-  }
   absl::StatusOr<std::unique_ptr<Port>> OpenPort(const PortOptions& options) override;
 
  private:
-  Worker(std::vector<Device> devices, std::unique_ptr<Loop> loop);
+  Worker(Wiring wiring, std::unique_ptr<Loop> loop);
 
-  const std::vector<Device> devices_;
-  std::vector<std::unique_ptr<Domain>> domains_;  // Null until first used.
+  const Wiring wiring_;
+  std::vector<std::unique_ptr<Domain>> domains_;
   const std::unique_ptr<Loop> loop_;
+};
+
+// Up to so many workers, each running only while it is used. Thread-safe.
+class WorkerPool {
+ public:
+  WorkerPool(Wiring wiring, int size) : wiring_(std::move(wiring)), workers_(size) {}
+
+  const Wiring& wiring() const { return wiring_; }
+  int size() const { return static_cast<int>(workers_.size()); }
+  // The one with the fewest users. It may outlive the pool.
+  absl::StatusOr<std::shared_ptr<Worker>> Acquire();
+
+ private:
+  const Wiring wiring_;
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Worker>> workers_;
 };
 
 }  // namespace weft::transport

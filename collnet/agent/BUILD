@@ -21,6 +21,7 @@ cc_library(
         "//metrics:version",
         "//metrics/page:writer",
         "//third_party:absl",
+        "//transport:strangers",
         "//transport/os:clock",
         "//transport/os:fd",
         "//transport/os:memory",
@@ -39,6 +40,7 @@ cc_library(
         "//collnet:settings",
         "//third_party:absl",
         "//transport/discovery",
+        "//transport/discovery:mapped_gpu",
     ],
 )
 

@@ -15,6 +15,7 @@
 #include "transport/os/process.h"
 #include "transport/os/status.h"
 #include "transport/os/unix_socket.h"
+#include "transport/strangers.h"
 
 namespace weft::agent {
 namespace {
@@ -131,6 +132,7 @@ void Agent::Run() {
     poll(fds.data(), fds.size(), kBeatMilliseconds);
     if (fds[0].revents != 0) return;
     page_.Beat(os::Now());
+    page_.SetStrangers(transport::strangers.load(std::memory_order_relaxed));
     if (fds[1].revents != 0) {
       Receive();
     } else {

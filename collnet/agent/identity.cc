@@ -1,6 +1,7 @@
 #include "collnet/agent/identity.h"
 
 #include "absl/strings/str_cat.h"
+#include "transport/discovery/mapped_gpu.h"
 
 namespace weft::agent {
 
@@ -9,6 +10,7 @@ Identity MakeIdentity(const collnet::Settings& settings, const transport::Discov
                     .attempt = settings.attempt,
                     .pod = settings.pod,
                     .node = settings.node,
+                    .gpu = transport::MappedGpu(),
                     .provider = discovery.provider};
   if (settings.rank.ok() && settings.world_size.ok() && *settings.rank < *settings.world_size) {
     identity.rank = *settings.rank;

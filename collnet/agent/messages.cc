@@ -5,9 +5,17 @@
 
 #include "collnet/agent/messages.h"
 
+#include <algorithm>
+
 #include "transport/os/codec.h"
 
 namespace weft::agent {
+
+void Identity::AddLanes(const std::vector<std::string>& lines) {
+  for (const std::string& line : lines) {
+    if (lanes.size() < kMaxLaneLines && std::ranges::count(lanes, line) == 0) lanes.push_back(line);
+  }
+}
 
 std::string Encode(ToSidecar message) { return os::Encode(std::move(message)); }
 std::string Encode(ToRank message) { return os::Encode(std::move(message)); }

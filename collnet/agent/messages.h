@@ -21,6 +21,7 @@ inline constexpr uint16_t kProtocolVersion = 1;
 // The sidecar cuts longer text, and drops further notes.
 inline constexpr size_t kMaxTextBytes = 256;
 inline constexpr size_t kMaxNotes = 8;
+inline constexpr size_t kMaxLaneLines = 48;
 
 // Who a process is, for labels and verdicts.
 struct Identity {
@@ -36,9 +37,14 @@ struct Identity {
   std::string interfaces;
   std::string nccl_abi;
   std::vector<std::string> notes;  // Shown by `weftctl status`.
+  std::vector<std::string> lanes;  // Shown by `weftctl lanes`.
+
+  // Those that are new, and fit.
+  void AddLanes(const std::vector<std::string>& lines);
 
   void Fields(auto& visit) {
-    visit(job, attempt, rank, world_size, pod, node, gpu, provider, interfaces, nccl_abi, notes);
+    visit(job, attempt, rank, world_size, pod, node, gpu, provider, interfaces, nccl_abi, notes,
+          lanes);
   }
 };
 

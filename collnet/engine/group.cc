@@ -50,7 +50,8 @@ absl::Status Group::Open(GroupOptions& options, Staging staging) {
   requires_reducers_ = options.require_reducers;
   connect_ticks_left_ = transport::Ticks(options.connect_timeout);
   backlog_.emplace(size, *observer_);
-  reducers_.emplace(network_, rank_, staging);
+  link_mbps_ = port_->mbps();
+  reducers_.emplace(network_, port_->options().device, rank_, staging);
   WEFT_ASSIGN_OR_RETURN(mesh_, Mesh::Connect(std::move(port_), rank_, options.members));
   salvage_.emplace(rank_, size,
                    [this](int rank, const Message& message) { mesh_->Send(rank, message); });
@@ -206,7 +207,7 @@ void Group::AnswerProposal() {
   if (!owes_reached_ || !pipeline_.has_value()) return;
   if (auto failures = reducers_->Unreachable()) {
     owes_reached_ = false;
-    TellLeader(Reached{*std::move(failures), network_.link_mbps(), one_host_, requires_reducers_});
+    TellLeader(Reached{*std::move(failures), link_mbps_, one_host_, requires_reducers_});
   }
 }
 

@@ -47,6 +47,9 @@ class Group final : public transport::Task {
   absl::Status Free(void* pointer);
   void OfferReducers(ReducerNews news);
   bool WantsReducers() const { return leader_.has_value() && leader_->wants_reducers(); }
+  std::vector<std::string> Lanes() const {
+    return mesh_ != nullptr ? mesh_->Lanes() : std::vector<std::string>();
+  }
   void Abort(std::string_view reason);
 
   // To leave cleanly, poll until Drain returns true or patience ends, then Close.
@@ -79,6 +82,7 @@ class Group final : public transport::Task {
   const int timeout_ticks_;
   std::unique_ptr<transport::Port> port_;  // Until the mesh takes it.
   int rank_ = 0;
+  uint32_t link_mbps_ = 0;
   Staging staging_;
   bool requires_reducers_ = false;
   int connect_ticks_left_ = 0;

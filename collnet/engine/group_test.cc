@@ -86,6 +86,28 @@ TEST(GroupTest, LostWritesAreSentAgain) {
   });
 }
 
+TEST(GroupTest, LanesThatStallAndDeliverLateChangeNoBit) {
+  ForSeeds(60, [](uint64_t seed) {
+    const int lanes = static_cast<int>(seed % 3 + 2);
+    SimulatedJob job(seed, static_cast<int>(seed % 4 + 2),
+                     {.loss = seed % 2 == 0 ? 0.01 : 0, .lanes = lanes});
+    job.AddReducer();
+    ASSERT_TRUE(job.Connect());
+    transport::Simulation& simulation = job.simulation();
+    for (int round = 0; round < 3; ++round) {
+      StartRandom(job, 3);
+      Pass(job, static_cast<Nanos>(simulation.Random(kMillisecond)));
+      // Some end before the lane is given up on, some just after, and some never.
+      const Nanos span =
+          round == 2 ? 1000 * kSecond : static_cast<Nanos>(simulation.Random(3 * kSecond));
+      simulation.Stall(*job.rank(static_cast<int>(simulation.Random(job.size()))).node,
+                       static_cast<int>(seed / 3 % lanes), span);
+      StartRandom(job, 3);
+      ASSERT_TRUE(job.AllExact());
+    }
+  });
+}
+
 TEST(GroupTest, ASeedReplays) {
   const auto trace = [](uint64_t seed) {
     SimulatedJob job(seed, 5, {.loss = 0.01});

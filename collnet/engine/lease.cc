@@ -23,7 +23,7 @@ absl::StatusOr<std::unique_ptr<Lease>> Lease::Open(transport::Network& network, 
                                                    Staging staging) {
   std::unique_ptr<Lease> lease(new Lease);
   lease->max_chunk_ = staging.max_chunk();
-  WEFT_ASSIGN_OR_RETURN(lease->port_, network.OpenPort({}));
+  WEFT_ASSIGN_OR_RETURN(lease->port_, network.OpenPort({.one_stream = true}));
   WEFT_RETURN_IF_ERROR(lease->port_->Provision(ranks, staging.ToReducer().Mirrored()));
   for (int rank = 0; rank < ranks; ++rank)
     lease->ranks_.push_back({lease->port_->Accept(rank, "")});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -162,6 +163,20 @@ void Mesh::Forget(uint64_t allocation) {
     if (peer.present() && peer.connection->channel() != nullptr)
       peer.connection->channel()->Forget(allocation);
   }
+}
+
+std::vector<std::string> Mesh::Lanes() const {
+  std::vector<std::string> lines;
+  std::map<std::string, int> peers;
+  for (const Peer& peer : peers_) {
+    if (peer.connection == nullptr) continue;
+    for (const std::string& line : peer.connection->Lanes()) {
+      if (peers[line]++ == 0) lines.push_back(line);
+    }
+  }
+  for (std::string& line : lines)
+    absl::StrAppend(&line, " (", peers[line], " of ", size() - 1, " peers)");
+  return lines;
 }
 
 void Mesh::Report(metrics::GroupObserver& observer) const {

@@ -48,6 +48,8 @@ class Mesh {
   // Whether every peer has all that this rank sent.
   bool Drain();
   void Forget(uint64_t allocation);
+  // Each distinct line of the connections' Lanes, and how many peers it holds for.
+  std::vector<std::string> Lanes() const;
   void Report(metrics::GroupObserver& observer) const;
 
  private:

@@ -38,7 +38,7 @@ void ReducerLinks::Dial(const std::vector<Candidate>& candidates) {
 }
 
 absl::Status ReducerLinks::Open(Link& link, const transport::Contact& contact) {
-  WEFT_ASSIGN_OR_RETURN(link.port, network_.OpenPort({}));
+  WEFT_ASSIGN_OR_RETURN(link.port, network_.OpenPort({.device = device_, .one_stream = true}));
   WEFT_RETURN_IF_ERROR(link.port->Provision(1, staging_.ToReducer()));
   link.connection = link.port->Dial(0, contact, rank_);
   return absl::OkStatus();

@@ -22,9 +22,9 @@ namespace weft::collnet {
 // slots go only when its endpoint has closed, and no other peer is disturbed.
 class ReducerLinks {
  public:
-  // `network` must outlive this.
-  ReducerLinks(transport::Network& network, int rank, Staging staging)
-      : network_(network), rank_(rank), staging_(staging) {}
+  // `network` must outlive this. `device` is as in PortOptions.
+  ReducerLinks(transport::Network& network, size_t device, int rank, Staging staging)
+      : network_(network), device_(device), rank_(rank), staging_(staging) {}
   // Says goodbye to all of them.
   ~ReducerLinks();
 
@@ -60,6 +60,7 @@ class ReducerLinks {
   std::string Loss(const Link& link, int timeout_ticks) const;
 
   transport::Network& network_;
+  const size_t device_;
   const int rank_;
   const Staging staging_;
   std::map<uint32_t, Link> links_;

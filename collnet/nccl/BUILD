@@ -136,11 +136,12 @@ cc_library(
     srcs = ["runtime.cc"],
     hdrs = ["runtime.h"],
     deps = [
-        ":mapped_gpu",
+        ":devices",
         ":provider_rule",
         "//collnet:settings",
         "//collnet/agent",
         "//collnet/agent:identity",
+        "//metrics:log",
         "//third_party:absl",
         "//transport:host",
         "//transport/os:status",
@@ -152,12 +153,15 @@ cc_library(
     srcs = ["stream.cc"],
     hdrs = ["stream.h"],
     deps = [
+        ":landing",
         ":ordered_copy",
         ":place",
+        ":transfer",
         "//third_party:absl",
         "//transport:network",
         "//transport:task",
         "//transport/os:codec",
+        "//transport/os:status",
     ],
 )
 
@@ -199,7 +203,6 @@ cc_test(
     size = "small",
     srcs = [
         "abi_test.cc",
-        "mapped_gpu_test.cc",
         "ordered_copy_test.cc",
         "provider_rule_test.cc",
         "tuner_test.cc",
@@ -207,7 +210,6 @@ cc_test(
     ],
     deps = [
         ":abi",
-        ":mapped_gpu",
         ":ordered_copy",
         ":provider_rule",
         ":tuner",
@@ -222,10 +224,13 @@ cc_test(
     size = "medium",
     srcs = [
         "collnet_test.cc",
+        "device_test.cc",
         "manners_test.cc",
         "net_test.cc",
         "profiler_test.cc",
     ],
+    data = ["//transport/testing/strict:libstrict-fi.so"],
+    visibility = ["//:tools_and_above"],
     deps = [
         "//collnet/agent:messages",
         "//collnet/nccl/testing:host",
@@ -235,6 +240,7 @@ cc_test(
         "//third_party:gtest_main",
         "//transport/os:memory",
         "//transport/os:unix_socket",
+        "//transport/testing/strict:fake_gpu",
     ],
 )
 
@@ -244,7 +250,33 @@ cc_library(
 )
 
 cc_library(
-    name = "mapped_gpu",
-    srcs = ["mapped_gpu.cc"],
-    hdrs = ["mapped_gpu.h"],
+    name = "devices",
+    srcs = ["devices.cc"],
+    hdrs = ["devices.h"],
+    deps = [
+        ":abi",
+        "//third_party:absl",
+        "//transport:rail_plan",
+        "//transport/discovery",
+    ],
+)
+
+cc_library(
+    name = "landing",
+    srcs = ["landing.cc"],
+    hdrs = ["landing.h"],
+    deps = [
+        ":ordered_copy",
+        ":transfer",
+        "//third_party:absl",
+        "//transport:network",
+        "//transport/os:memory",
+        "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "transfer",
+    hdrs = ["transfer.h"],
+    deps = ["//transport:lane"],
 )

@@ -34,6 +34,8 @@ using Logger = void (*)(int level, unsigned long subsystems, const char* file, i
 
 inline constexpr size_t kHandleBytes = 128;
 inline constexpr int kHostPointer = 1;
+inline constexpr int kCudaPointer = 2;
+inline constexpr int kDmaBufPointer = 4;
 // What `*request` holds on entry to irecv when the GPU polls flags in the buffer (LL and LL128).
 inline constexpr uintptr_t kPolledReceive = 1;
 
@@ -77,7 +79,8 @@ struct NetTable {
   Result (*connect)(void* context, int device, void* handle, void** sender, void** offload);
   Result (*accept)(void* listener, void** receiver, void** offload);
   Result (*reg_mr)(void* comm, void* data, size_t bytes, int pointer_kind, void** region);
-  UnusedSlot reg_mr_dma_buf;
+  Result (*reg_mr_dma_buf)(void* comm, void* data, size_t bytes, int pointer_kind, uint64_t offset,
+                           int fd, void** region);
   Result (*dereg_mr)(void* comm, void* region);
   Result (*isend)(void* sender, void* data, size_t bytes, int tag, void* region, void* event,
                   void** request);

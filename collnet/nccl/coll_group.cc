@@ -33,7 +33,7 @@ CollGroup::CollGroup(Runtime& runtime, std::shared_ptr<Monitor> monitor, int dev
   // If listening fails the handle stays blank, which fails the other nodes too.
   std::memset(handle, 0, kHandleBytes);
   collnet::CommunicatorOptions options = collnet::ToCommunicatorOptions(runtime_.settings());
-  options.device = device;
+  options.device = runtime_.devices()[device].index;
   auto communicator = collnet::Communicator::Listen(runtime_.host(), options);
   status_ = communicator.status();
   if (!status_.ok()) return;
@@ -85,7 +85,7 @@ collnet::ReducerNews CollGroup::LeaseReducers(uint64_t id) {
   if (settings.reducers == collnet::ReducerUse::kOff || !collnet::GainsFromReducers(size_))
     return {};
   lease_ = runtime_.agent().LeaseReducers(
-      {.group_id = id, .ranks = size_, .mbps = runtime_.host().discovery().devices[device_].mbps});
+      {.group_id = id, .ranks = size_, .mbps = runtime_.devices()[device_].mbps});
   // The other nodes' time is running. Reducers that come later are taken up then.
   return lease_->Await(std::min(kLeaseWait, settings.peer_timeout / 2));
 }

@@ -45,11 +45,14 @@ absl::StatusOr<std::pair<Link*, int>> Net::AddLink(int device, bool sends) {
   if (port == nullptr || shelf.free_seats == 0) {
     const int seats = shelf.opened < kSoloPorts ? 1 : kSharedSeats;
     WEFT_ASSIGN_OR_RETURN(auto worker, runtime_.host().AcquireWorker());
-    WEFT_ASSIGN_OR_RETURN(port, NetPort::Open(std::move(worker), monitor_,
-                                              {.device = static_cast<size_t>(device),
-                                               .seats = seats,
-                                               .sends = sends,
-                                               .peer_timeout = runtime_.settings().peer_timeout}));
+    WEFT_ASSIGN_OR_RETURN(
+        port,
+        NetPort::Open(std::move(worker), monitor_,
+                      {.device = runtime_.devices()[device].index,
+                       .device_memory = runtime_.devices()[device].pointer_kinds != kHostPointer,
+                       .seats = seats,
+                       .sends = sends,
+                       .peer_timeout = runtime_.settings().peer_timeout}));
     if (port->handle().size() > kSeatByte) return absl::InternalError("a handle is too long");
     shelf = {port, shelf.opened + 1, seats};
   }
@@ -96,6 +99,7 @@ absl::StatusOr<Link*> Net::Connect(int device, const void* handle) {
   }
   if (!*connected) return nullptr;
   link->dialled.clear();
+  runtime_.NoteLanes(link->port->Lanes(*link->stream));
   return link;
 }
 
@@ -128,6 +132,14 @@ absl::StatusOr<Transfer*> Net::Post(Link& link, std::span<std::byte> buffer,
   if (transfer.ok() && *transfer != nullptr) (*transfer)->link = &link;
   if (transfer.ok() || absl::IsInvalidArgument(transfer.status())) return transfer;
   return Spread(transfer.status());
+}
+
+absl::StatusOr<Transfer*> Net::Flush(Link& link, std::span<std::byte> buffer,
+                                     const Registration* registration) {
+  absl::StatusOr<Transfer*> transfer = link.port->Flush(buffer, registration);
+  if (!transfer.ok()) return Spread(transfer.status());
+  if (*transfer != nullptr) (*transfer)->link = &link;
+  return transfer;
 }
 
 absl::StatusOr<bool> Net::Test(Transfer& transfer, int* bytes) {

@@ -49,6 +49,9 @@ class Net {
   // Null means try again.
   absl::StatusOr<Transfer*> Post(Link& link, std::span<std::byte> buffer,
                                  const Registration* registration, bool polled);
+  // Null means that there is nothing to wait for.
+  absl::StatusOr<Transfer*> Flush(Link& link, std::span<std::byte> buffer,
+                                  const Registration* registration);
   // Whether the transfer is done; if so, its life has ended. Takes no lock unless it has failed.
   static absl::StatusOr<bool> Test(Transfer& transfer, int* bytes);
 

@@ -28,10 +28,11 @@ absl::StatusOr<std::shared_ptr<NetPort>> NetPort::Open(std::shared_ptr<transport
   std::shared_ptr<NetPort> self(new NetPort(std::move(worker), std::move(monitor), options));
   const std::scoped_lock lock(self->worker_->loop());
   WEFT_ASSIGN_OR_RETURN(std::unique_ptr<transport::Port> port,
-                        self->worker_->OpenPort({.device = options.device}));
+                        self->worker_->OpenPort({.device = options.device, .one_stream = true}));
   WEFT_RETURN_IF_ERROR(port->Provision(
       options.seats, options.sends ? Stream::kGeometry : Stream::kGeometry.Mirrored()));
   self->handle_ = port->contact().handle;
+  self->landing_.emplace(*port);
   self->port_ = std::move(port);
   self->worker_->loop().Add(self.get());
   return self;
@@ -41,6 +42,7 @@ NetPort::~NetPort() {
   const std::scoped_lock lock(worker_->loop());
   worker_->loop().Remove(this);
   port_.reset();
+  landing_.reset();
   registrations_.clear();
 }
 
@@ -64,7 +66,7 @@ absl::Status NetPort::Accept(Stream& stream, int seat) {
 
 void NetPort::Seat(Stream& stream, std::unique_ptr<transport::Connection> connection) {
   streams_.push_back(&stream);
-  stream.Open(std::move(connection), monitor_->place());
+  stream.Open(std::move(connection), monitor_->place(), options_.device_memory, *landing_);
   worker_->loop().Kick();
 }
 
@@ -90,14 +92,17 @@ bool NetPort::Close(Stream& stream, Nanos deadline) {
   return drained;
 }
 
-absl::StatusOr<Registration*> NetPort::Register(std::span<std::byte> memory) {
+absl::StatusOr<Registration*> NetPort::Register(const transport::Memory& memory) {
+  if (memory.device && !options_.device_memory)
+    return absl::InvalidArgumentError("only host memory can be registered");
   const std::scoped_lock lock(worker_->loop());
   WEFT_RETURN_IF_ERROR(status_);
-  auto found = std::ranges::find_if(
-      registrations_, [&](const Registration& known) { return Contains(known.memory, memory); });
+  auto found = std::ranges::find_if(registrations_, [&](const Registration& known) {
+    return Contains(known.memory.bytes, memory.bytes);
+  });
   if (found == registrations_.end()) {
-    WEFT_ASSIGN_OR_RETURN(std::unique_ptr<transport::Region> region, port_->Register(memory));
-    found = registrations_.insert(found, {memory, std::move(region)});
+    WEFT_ASSIGN_OR_RETURN(transport::Regions regions, port_->Register(memory));
+    found = registrations_.insert(found, {memory, std::move(regions)});
   }
   ++found->users;
   return &*found;
@@ -105,9 +110,9 @@ absl::StatusOr<Registration*> NetPort::Register(std::span<std::byte> memory) {
 
 void NetPort::Deregister(const Stream& stream, Registration& registration) {
   const std::scoped_lock lock(worker_->loop());
-  const auto uses = [&](const Stream* user) { return user->Uses(registration.region.get()); };
+  const auto uses = [&](const Stream* user) { return user->Uses(registration); };
   const bool last = --registration.users == 0;
-  if (last ? std::ranges::any_of(streams_, uses) : uses(&stream)) {
+  if (last ? std::ranges::any_of(streams_, uses) || landing_->Uses(registration) : uses(&stream)) {
     FailLocked(monitor_->Abandoned());
   }
   if (last) registrations_.remove_if([](const Registration& known) { return known.users == 0; });
@@ -119,19 +124,35 @@ absl::StatusOr<Transfer*> NetPort::Post(Stream& stream, std::span<std::byte> buf
     return absl::InvalidArgumentError(
         absl::StrCat("a message of ", buffer.size(), " bytes is more than NCCL's test can report"));
   }
-  if (!buffer.empty() && (registration == nullptr || !Contains(registration->memory, buffer))) {
+  if (!buffer.empty() &&
+      (registration == nullptr || !Contains(registration->memory.bytes, buffer))) {
     return absl::InvalidArgumentError("a buffer lies outside the memory registered for it");
   }
   const std::scoped_lock lock(worker_->loop());
   WEFT_RETURN_IF_ERROR(status_);
-  Transfer* transfer =
-      stream.Post(buffer, buffer.empty() ? nullptr : registration->region.get(), polled);
+  WEFT_ASSIGN_OR_RETURN(
+      Transfer* const transfer,
+      stream.Post(buffer, buffer.empty() ? nullptr : registration, polled && !options_.sends));
   if (transfer == nullptr) return nullptr;
   // What can go at once goes from this thread, without waiting for another to wake.
   stream.Poll();
   Check(stream);
   worker_->loop().Kick();
   return transfer;
+}
+
+absl::StatusOr<Transfer*> NetPort::Flush(std::span<std::byte> buffer,
+                                         const Registration* registration) {
+  if (buffer.empty() || registration == nullptr || !registration->memory.device) return nullptr;
+  const std::scoped_lock lock(worker_->loop());
+  WEFT_RETURN_IF_ERROR(status_);
+  worker_->loop().Kick();
+  return landing_->Flush(buffer, *registration);
+}
+
+std::vector<std::string> NetPort::Lanes(const Stream& stream) {
+  const std::scoped_lock lock(worker_->loop());
+  return stream.connected() ? stream.Lanes() : std::vector<std::string>();
 }
 
 bool NetPort::Poll() {
@@ -144,6 +165,8 @@ bool NetPort::Poll() {
     if (news || moved) Check(*stream);
     active |= moved;
   }
+  if (port_ != nullptr) active |= landing_->Poll();
+  if (!landing_->status().ok()) FailLocked(landing_->status());
   return active;
 }
 
@@ -178,7 +201,8 @@ void NetPort::FailLocked(const absl::Status& cause) {
     stream->Disconnect(cause);
   }
   port_.reset();
-  for (Registration& registration : registrations_) registration.region.reset();
+  for (Registration& registration : registrations_) registration.regions.clear();
+  landing_->Fail();
   for (Stream* stream : streams_) stream->FailTransfers();
 }
 

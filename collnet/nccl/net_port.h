@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -17,13 +18,6 @@
 
 namespace weft::nccl {
 
-// What regMr hands to NCCL.
-struct Registration {
-  std::span<std::byte> memory;
-  std::unique_ptr<transport::Region> region;  // Null once the port has failed.
-  int users = 0;
-};
-
 // A port whose seats carry streams of one direction, for one NCCL communicator, and the memory that
 // is registered with it. Thread-safe: every method takes the loop's lock.
 //
@@ -35,7 +29,8 @@ class NetPort final : private transport::Task {
   static constexpr size_t kMaxMessageBytes = INT_MAX;
 
   struct Options {
-    size_t device = 0;
+    size_t device = 0;  // As in PortOptions.
+    bool device_memory = false;
     int seats = 1;
     bool sends = false;
     Nanos peer_timeout = 0;
@@ -59,13 +54,18 @@ class NetPort final : private transport::Task {
   bool Close(Stream& stream, Nanos deadline);
 
   // Memory that is registered already is shared: NCCL gives one buffer to many streams.
-  absl::StatusOr<Registration*> Register(std::span<std::byte> memory);
+  absl::StatusOr<Registration*> Register(const transport::Memory& memory);
   // On return nothing touches the memory for `stream`. Fails the port if that is what it takes.
   void Deregister(const Stream& stream, Registration& registration);
 
   // Null means try again. `registration` may be null for an empty buffer.
   absl::StatusOr<Transfer*> Post(Stream& stream, std::span<std::byte> buffer,
                                  const Registration* registration, bool polled);
+
+  // Done once what has been received into `buffer` is visible to the GPU. Null if it is already.
+  absl::StatusOr<Transfer*> Flush(std::span<std::byte> buffer, const Registration* registration);
+  // As on Connection, for one of its streams.
+  std::vector<std::string> Lanes(const Stream& stream);
 
   // Tells the peers why, closes the endpoint and fails every transfer. Only the first call counts.
   void Fail(const absl::Status& cause);
@@ -85,6 +85,7 @@ class NetPort final : private transport::Task {
   const Options options_;
   std::string handle_;
   std::list<Registration> registrations_;
+  std::optional<Landing> landing_;
   std::unique_ptr<transport::Port> port_;  // Null once `status_` is not OK.
   absl::Status status_;
   std::vector<Stream*> streams_;

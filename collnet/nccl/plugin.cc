@@ -32,10 +32,13 @@ Result Produce(void** out, auto body) noexcept {
 }
 
 // Only called by tables whose init has succeeded.
+template <bool kCollNet>
 Result Devices(int* count) {
   return Guard([&]() -> absl::Status {
     WEFT_ASSIGN_OR_RETURN(const Runtime* runtime, Runtime::WithNetwork());
-    *count = runtime->devices();
+    *count = kCollNet && !runtime->settings().nccl_collnet
+                 ? 0
+                 : static_cast<int>(runtime->devices().size());
     return absl::OkStatus();
   });
 }
@@ -45,24 +48,23 @@ Result GetProperties(int device, Properties* properties) {
   return Guard([&]() -> absl::Status {
     WEFT_ASSIGN_OR_RETURN(const Runtime* runtime, Runtime::WithNetwork());
     WEFT_RETURN_IF_ERROR(runtime->CheckDevice(device));
-    const transport::Device& found = runtime->host().discovery().devices[device];
-    *properties = {
-        .name = found.name.c_str(),
-        .pci_path = found.pci_path.empty() ? nullptr : found.pci_path.c_str(),
-        .guid = static_cast<uint64_t>(device),
-        .pointer_kinds = kHostPointer,
-        .mbps = static_cast<int>(found.mbps != 0 ? found.mbps : transport::Worker::kAssumedMbps),
-        .port = 1,
-        .max_comms = 65536,
-        // Grouped receives would make NCCL share one connection among several ranks.
-        .max_grouped_receives = 1,
-        .fused_count = 1,
-        .fused = {device},
-        .max_p2p_bytes = NetPort::kMaxMessageBytes,
-        .max_collective_bytes = size_t{1} << 30,
-        .max_multi_request = 1,
-        .rail = -1,
-        .plane = -1};
+    const NetDevice& found = runtime->devices()[device];
+    *properties = {.name = found.name.c_str(),
+                   .pci_path = found.pci_path.empty() ? nullptr : found.pci_path.c_str(),
+                   .guid = static_cast<uint64_t>(device),
+                   .pointer_kinds = found.pointer_kinds,
+                   .mbps = static_cast<int>(found.mbps),
+                   .port = 1,
+                   .max_comms = 65536,
+                   // Grouped receives would make NCCL share one connection among several ranks.
+                   .max_grouped_receives = 1,
+                   .fused_count = 1,
+                   .fused = {device},
+                   .max_p2p_bytes = NetPort::kMaxMessageBytes,
+                   .max_collective_bytes = size_t{1} << 30,
+                   .max_multi_request = 1,
+                   .rail = -1,
+                   .plane = -1};
     return absl::OkStatus();
   });
 }
@@ -84,12 +86,6 @@ Result Test(absl::StatusOr<bool> (*test)(Request&, int*), void* request, int* do
   });
 }
 
-// Host memory needs no flush, which a null request says.
-Result NoFlush(void** request) {
-  *request = nullptr;
-  return Result::kSuccess;
-}
-
 Link& AsLink(void* link) { return *static_cast<Link*>(link); }
 
 Result CloseLink(void* link) {
@@ -100,6 +96,14 @@ Result Post(void* link, void* data, size_t bytes, void* region, bool polled, voi
   return Produce(request, [&] {
     return AsLink(link).net.Post(AsLink(link), {static_cast<std::byte*>(data), bytes},
                                  static_cast<Registration*>(region), polled);
+  });
+}
+
+Result Register(void* link, void* data, size_t bytes, int pointer_kind, uint64_t offset, int fd,
+                void** region) {
+  return Produce(region, [&] {
+    return AsLink(link).port->Register(
+        {{static_cast<std::byte*>(data), bytes}, pointer_kind != kHostPointer, fd, offset});
   });
 }
 
@@ -115,7 +119,7 @@ constexpr NetTable<Properties> kNet = {
             return new Net(*runtime, Monitor::Begin(*runtime, comm_id));
           });
         },
-    .devices = Devices,
+    .devices = Devices<false>,
     .get_properties = GetProperties<Properties>,
     .listen =
         [](void* net, int device, void* handle, void** listener) {
@@ -131,11 +135,9 @@ constexpr NetTable<Properties> kNet = {
         },
     .reg_mr =
         [](void* link, void* data, size_t bytes, int pointer_kind, void** region) {
-          return Produce(region, [&]() -> absl::StatusOr<Registration*> {
-            WEFT_ASSIGN_OR_RETURN(const auto memory, HostMemory(data, bytes, pointer_kind));
-            return AsLink(link).port->Register(memory);
-          });
+          return Register(link, data, bytes, pointer_kind, 0, -1, region);
         },
+    .reg_mr_dma_buf = Register,
     .dereg_mr =
         [](void* link, void* region) {
           return Release<Registration>(region, [&](Registration* registration) {
@@ -151,7 +153,14 @@ constexpr NetTable<Properties> kNet = {
           const bool hinted = reinterpret_cast<uintptr_t>(*request) == kPolledReceive;
           return Post(receiver, *data, *bytes, *regions, hinted, request);
         },
-    .iflush = [](void*, int, void**, int*, void**, void** request) { return NoFlush(request); },
+    .iflush =
+        [](void* receiver, int, void** data, int* bytes, void** regions, void** request) {
+          return Produce(request, [&] {
+            return AsLink(receiver).net.Flush(
+                AsLink(receiver), {static_cast<std::byte*>(*data), static_cast<size_t>(*bytes)},
+                static_cast<Registration*>(*regions));
+          });
+        },
     .test = [](void* request, int* done,
                int* bytes) { return Test(Net::Test, request, done, bytes); },
     .close_send = CloseLink,
@@ -203,7 +212,7 @@ constexpr CollNetTable<Properties> kCollNet = {
           });
         },
     // NCCL merges each CollNet device with the net device of the same name and index.
-    .devices = Devices,
+    .devices = Devices<true>,
     .get_properties = GetProperties<Properties>,
     .listen =
         [](void* context, int device, void* handle, void** listener) {
@@ -259,7 +268,12 @@ constexpr CollNetTable<Properties> kCollNet = {
           return RunWindow(group, Kind::kReduceScatter, type, op, {slice, offset, bytes},
                            part_count, in, out, request);
         },
-    .iflush = [](void*, void*, int, void*, void** request) { return NoFlush(request); },
+    // Host memory needs no flush, which a null request says.
+    .iflush =
+        [](void*, void*, int, void*, void** request) {
+          *request = nullptr;
+          return Result::kSuccess;
+        },
     .test = [](void* request, int* done,
                int* bytes) { return Test(CollGroup::Test, request, done, bytes); },
     .close_coll = Delete<SharedGroup>,

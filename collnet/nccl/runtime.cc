@@ -1,13 +1,13 @@
 #include "collnet/nccl/runtime.h"
 
-#include <fstream>
+#include <algorithm>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "collnet/agent/identity.h"
-#include "collnet/nccl/mapped_gpu.h"
 #include "collnet/nccl/provider_rule.h"
+#include "metrics/log.h"
 #include "transport/os/status.h"
 
 namespace weft::nccl {
@@ -33,8 +33,6 @@ absl::StatusOr<Runtime*> Runtime::Get() {
     const absl::StatusOr<collnet::Settings>& settings = collnet::ProcessSettings();
     WEFT_RETURN_IF_ERROR(settings.status());
     agent::Identity identity = agent::MakeIdentity(*settings, {});
-    std::ifstream maps("/proc/self/maps");
-    identity.gpu = MappedGpu(maps);
     identity.notes = {kNoTuner, kNoProfiler};
     WEFT_ASSIGN_OR_RETURN(auto agent, agent::Agent::Start(settings->sidecar, identity));
     instance.store(new Runtime(*settings, std::move(agent), identity.rank));
@@ -47,13 +45,26 @@ absl::StatusOr<Runtime*> Runtime::WithNetwork() {
   const std::scoped_lock lock(runtime->mutex_);
   if (runtime->host_ == nullptr) {
     const collnet::Settings& settings = runtime->settings_;
-    WEFT_ASSIGN_OR_RETURN(auto host, transport::Host::Create(collnet::ToHostOptions(settings)));
+    transport::HostOptions options = collnet::ToHostOptions(settings);
+    options.discovery.device_memory = true;
+    if (settings.nccl_collnet) {
+      // NCCL has one GPUDirect flag for a device's net and CollNet sides, and CPUs sum host memory.
+      const absl::StatusOr<transport::Discovery> able = transport::Discover(options.discovery);
+      if (able.ok() && std::ranges::any_of(able->devices, &transport::Device::device_memory)) {
+        metrics::LogWarning(
+            "NCCL_COLLNET_ENABLE=1 gives up GPUDirect RDMA, which this host has; unset it unless "
+            "reducers gain more");
+      }
+      options.discovery.device_memory = false;
+    }
+    WEFT_ASSIGN_OR_RETURN(auto host, transport::Host::Create(options));
     WEFT_RETURN_IF_ERROR(CheckProvider(host->discovery(), settings.discovery.provider));
     const agent::Identity found = agent::MakeIdentity(settings, host->discovery());
     runtime->agent_->Update([&](agent::Identity& identity) {
       identity.provider = found.provider;
       identity.interfaces = found.interfaces;
     });
+    runtime->devices_ = ListDevices(host->discovery());
     runtime->host_ = std::move(host);
   }
   return runtime;
@@ -64,9 +75,9 @@ void Runtime::MarkStep() {
 }
 
 absl::Status Runtime::CheckDevice(int device) const {
-  if (device >= 0 && device < devices()) return absl::OkStatus();
+  if (device >= 0 && device < std::ssize(devices_)) return absl::OkStatus();
   return absl::InvalidArgumentError(
-      absl::StrCat("there is no device ", device, ": this host has ", devices()));
+      absl::StrCat("there is no device ", device, ": this host has ", devices_.size()));
 }
 
 void Runtime::NoteNetVersion(int version) {
@@ -76,6 +87,10 @@ void Runtime::NoteNetVersion(int version) {
 
 void Runtime::NoteTuner() {
   agent_->Update([](agent::Identity& identity) { std::erase(identity.notes, kNoTuner); });
+}
+
+void Runtime::NoteLanes(const std::vector<std::string>& lanes) {
+  agent_->Update([&](agent::Identity& identity) { identity.AddLanes(lanes); });
 }
 
 void Runtime::NoteProfiler(int rank, int size) {

@@ -4,9 +4,11 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "collnet/agent/agent.h"
+#include "collnet/nccl/devices.h"
 #include "collnet/settings.h"
 #include "transport/host.h"
 
@@ -32,12 +34,13 @@ class Runtime {
 
   // Only with a network.
   transport::Host& host() const { return *host_; }
-  int devices() const { return static_cast<int>(host_->discovery().devices.size()); }
+  const std::vector<NetDevice>& devices() const { return devices_; }
   absl::Status CheckDevice(int device) const;
 
   // These tell the sidecar which tables NCCL uses: a user's own tuner or profiler displaces Weft's.
   void NoteNetVersion(int version);
   void NoteTuner();
+  void NoteLanes(const std::vector<std::string>& lanes);
   // Also takes the job's ranks from the first communicator that is as large as any so far, and as
   // the launcher's WORLD_SIZE.
   void NoteProfiler(int rank, int size);
@@ -51,6 +54,7 @@ class Runtime {
 
   std::mutex mutex_;
   std::unique_ptr<transport::Host> host_;
+  std::vector<NetDevice> devices_;
   int largest_communicator_ = 0;
 };
 

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "collnet/nccl/ordered_copy.h"
 #include "transport/os/codec.h"
+#include "transport/os/status.h"
 #include "transport/task.h"
 
 namespace weft::nccl {
@@ -20,6 +21,9 @@ constexpr int kGraceTicks = transport::Ticks(2 * kSecond);
 
 struct Hello {
   Place sender;
+  bool device_memory = false;
+
+  void Fields(auto& visit) { visit(sender, device_memory); }
 };
 struct Goodbye {
   uint64_t finished;  // Messages sent, or received, in full.
@@ -52,18 +56,26 @@ absl::Status Malformed() { return absl::DataLossError("it sent a malformed messa
 
 }  // namespace
 
-void Stream::Open(std::unique_ptr<transport::Connection> connection, Place self) {
+void Stream::Open(std::unique_ptr<transport::Connection> connection, Place self, bool device_memory,
+                  Landing& landing) {
+  direct_only_ = device_memory;
+  landing_ = &landing;
   connection_ = std::move(connection);
-  connection_->Send(os::Encode(Message{Hello{self}}));
+  connection_->Send(os::Encode(Message{Hello{self, device_memory}}));
 }
 
 std::string Stream::Pending() const { return connection_->Pending(); }
 
-Transfer* Stream::Post(std::span<std::byte> buffer, const transport::Region* region, bool polled) {
+absl::StatusOr<Transfer*> Stream::Post(std::span<std::byte> buffer,
+                                       const Registration* registration, bool polled) {
   Transfer& transfer = Numbered(posted_);
   if (transfer.state.load(std::memory_order_acquire) != Transfer::State::kFree) return nullptr;
   transfer.buffer = buffer;
-  transfer.region = region;
+  transfer.registration = registration;
+  transfer.bounce = nullptr;
+  if (polled && direct_only_ && !buffer.empty()) {
+    WEFT_ASSIGN_OR_RETURN(transfer.bounce, landing_->Take(buffer.size()));
+  }
   transfer.polled = polled;
   transfer.state.store(Transfer::State::kActive, std::memory_order_relaxed);
   ++posted_;
@@ -83,6 +95,7 @@ bool Stream::Poll() {
   // A goodbye stands in for an acknowledgement that the peer's closing may have cut off.
   while (finished_ < started_ && (Numbered(finished_).writes <= WritesFinished(channel) ||
                                   finished_ < peer_finished_.value_or(0))) {
+    if (Numbered(finished_).bounce != nullptr && !landing_->Advance(Numbered(finished_))) break;
     Numbered(finished_++).state.store(Transfer::State::kDone, std::memory_order_release);
     moved_ = true;
   }
@@ -98,6 +111,8 @@ void Stream::ReadControl() {
       fault_.Update(Malformed());
     } else if (const auto* hello = std::get_if<Hello>(&*message)) {
       peer_ = hello->sender;
+      direct_only_ |= hello->device_memory;
+      greeted_ = true;
     } else if (const auto* goodbye = std::get_if<Goodbye>(&*message)) {
       peer_finished_ = goodbye->finished;
     } else {
@@ -138,9 +153,9 @@ std::string Stream::PeerName() const {
   return peer_.in_job < 0 ? "a peer" : absl::StrCat("rank ", peer_.in_job);
 }
 
-bool Stream::Uses(const transport::Region* region) const {
+bool Stream::Uses(const Registration& registration) const {
   for (uint64_t number = finished_; number < posted_; ++number) {
-    if (transfers_[number % kDepth].region == region) return true;
+    if (transfers_[number % kDepth].registration == &registration) return true;
   }
   return false;
 }
@@ -180,11 +195,10 @@ bool Sender::Start(FabricChannel& channel, Transfer& transfer) {
   static_assert(sizeof(Header) + kPieceBytes <= FabricChannel::MaxRecord(kGeometry.send[0]));
   static_assert(kPieceBytes % kLineBytes == 0);
   const size_t bytes = transfer.bytes = transfer.buffer.size();
-  const bool eager = bytes <= kPieceBytes;
+  const bool eager = direct_only_ ? bytes == 0 : bytes <= kPieceBytes;
   if (!eager && !offer_) return false;
 
-  // A message that does not fit is staged too, and the receiver refuses it on seeing its size.
-  if (eager || offer_->staged != 0 || bytes > offer_->capacity) {
+  if (eager || (offer_->staged != 0 && !direct_only_)) {
     do {
       const size_t piece = std::min(kPieceBytes, bytes - staged_bytes_);
       const Header header{.bytes = static_cast<uint32_t>(bytes), .direct = 0};
@@ -196,10 +210,15 @@ bool Sender::Start(FabricChannel& channel, Transfer& transfer) {
   }
 
   if (!Write(channel, Header{.bytes = static_cast<uint32_t>(bytes), .direct = 1})) return false;
-  for (size_t offset = 0; offset < bytes; offset += kWriteBytes, ++writes_) {
-    channel.Write(*transfer.region,
-                  transfer.buffer.subspan(offset, std::min(kWriteBytes, bytes - offset)),
-                  {offer_->target.address + offset, offer_->target.key});
+  // The receiver refuses a message that does not fit, on seeing its size.
+  if (bytes > offer_->capacity) writes_ += 1;
+  transfer.targets = targets_;
+  const size_t stripe = channel.stripe_bytes();
+  for (size_t offset = 0; offset < bytes && bytes <= offer_->capacity;
+       offset += stripe, ++writes_) {
+    channel.Write(transfer.registration->regions,
+                  transfer.buffer.subspan(offset, std::min(stripe, bytes - offset)),
+                  transfer.targets.data(), offset);
   }
   return moved_ = true;
 }
@@ -210,6 +229,8 @@ void Sender::TendOffers(FabricChannel& channel) {
     const std::span<const std::byte> record = channel.Peek(0);
     if (record.empty()) return;
     if (!Read(record, offer_.emplace())) return fault_.Update(Malformed());
+    std::memcpy(targets_.data(), record.data() + sizeof(Offer),
+                std::min(record.size() - sizeof(Offer), sizeof(targets_)));
     channel.Release(0, channel.Skip(0));
   }
 }
@@ -227,7 +248,8 @@ bool Receiver::Start(FabricChannel& channel, Transfer& transfer) {
                        "; check that all ranks pass the same sizes and NCCL settings"));
       return false;
     }
-    if (!whole || staged_bytes_ + record.size() - sizeof(header) > bytes) {
+    if (!whole || (direct_only_ && record.size() > sizeof(header)) ||
+        staged_bytes_ + record.size() - sizeof(header) > bytes) {
       fault_ = Malformed();
       return false;
     }
@@ -242,7 +264,7 @@ bool Receiver::Start(FabricChannel& channel, Transfer& transfer) {
     channel.Release(0, channel.Skip(0));
     moved_ = true;
     if (header.direct != 0) {
-      writes_ += (bytes + kWriteBytes - 1) / kWriteBytes;
+      writes_ += (bytes + channel.stripe_bytes() - 1) / channel.stripe_bytes();
       channel.CountInPlace(0, bytes);
       return true;
     }
@@ -253,12 +275,20 @@ bool Receiver::Start(FabricChannel& channel, Transfer& transfer) {
 void Receiver::TendOffers(FabricChannel& channel) {
   for (offered_ = std::max(offered_, started_); offered_ < posted_; ++offered_) {
     const Transfer& transfer = Numbered(offered_);
-    const bool staged = transfer.polled || transfer.buffer.empty();
-    Offer offer{.number = offered_,
-                .capacity = static_cast<uint32_t>(transfer.buffer.size()),
-                .staged = static_cast<uint32_t>(staged)};
-    if (!staged) offer.target = transfer.region->Remote(transfer.buffer.data());
-    if (!Write(channel, offer)) return;
+    const Bounce* bounce = transfer.bounce;
+    const bool staged = (transfer.polled && bounce == nullptr) || transfer.buffer.empty();
+    const Offer offer{offered_, static_cast<uint32_t>(transfer.buffer.size()),
+                      static_cast<uint32_t>(staged)};
+    decltype(Transfer::targets) targets;
+    size_t rails = 0;
+    if (!staged) {
+      for (const auto& region :
+           bounce != nullptr ? bounce->regions : transfer.registration->regions) {
+        targets[rails++] =
+            region->Remote(bounce != nullptr ? bounce->memory.data() : transfer.buffer.data());
+      }
+    }
+    if (!Write(channel, offer, std::as_bytes(std::span(targets).first(rails)))) return;
   }
 }
 

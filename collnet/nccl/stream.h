@@ -8,6 +8,9 @@
 //            it does not wait for its offer. A receive that a GPU polls (LL, LL128) asks for
 //            staging at any size, because only OrderedCopy may fill it.
 //   direct   Written from the sender's buffer into the offered one, with no copy.
+//
+// If either end may have GPU buffers, which its CPU cannot copy, every message is direct, and a
+// polled receive offers a bounce buffer instead.
 #ifndef WEFT_COLLNET_NCCL_STREAM_H_
 #define WEFT_COLLNET_NCCL_STREAM_H_
 
@@ -21,26 +24,12 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "collnet/nccl/landing.h"
 #include "collnet/nccl/place.h"
+#include "collnet/nccl/transfer.h"
 #include "transport/network.h"
 
 namespace weft::nccl {
-
-struct Link;
-
-// What isend and irecv hand to NCCL.
-struct Transfer {
-  enum class State : uint8_t { kFree, kActive, kDone, kFailed };
-
-  // Readable without the loop's lock. Whoever sees kDone sets kFree.
-  std::atomic<State> state{State::kFree};
-  Link* link = nullptr;  // For whoever tests it.
-  std::span<std::byte> buffer;
-  const transport::Region* region = nullptr;
-  bool polled = false;
-  size_t bytes = 0;     // The message's true size.
-  uint64_t writes = 0;  // Done once this many of the channel's direct writes are.
-};
 
 // Belongs to the progress loop of its connection.
 class Stream {
@@ -53,18 +42,23 @@ class Stream {
   Stream(const Stream&) = delete;
   virtual ~Stream() = default;
 
-  // The peer uses `self` to name this end.
-  void Open(std::unique_ptr<transport::Connection> connection, Place self);
-  bool connected() const { return connection_ != nullptr && connection_->channel() != nullptr; }
+  // The peer uses `self` to name this end. `landing` must outlive the connection.
+  void Open(std::unique_ptr<transport::Connection> connection, Place self, bool device_memory,
+            Landing& landing);
+  bool connected() const {
+    return connection_ != nullptr && connection_->channel() != nullptr && greeted_;
+  }
   std::string Pending() const;
   // These two are ranks in the communicator, or -1. The culprit is whom status() blames.
   int peer() const { return peer_.in_communicator; }
   int culprit() const { return peer_failure_.ok() ? peer() : -1; }
+  std::vector<std::string> Lanes() const { return connection_->Lanes(); }
   // For how long a peer that has not left has not been heard from.
   int silent_ticks() const;
 
-  // Null if kDepth transfers are out. `buffer` lies in `region`. Only once connected.
-  Transfer* Post(std::span<std::byte> buffer, const transport::Region* region, bool polled);
+  // Null if kDepth transfers are out. Only once connected.
+  absl::StatusOr<Transfer*> Post(std::span<std::byte> buffer, const Registration* registration,
+                                 bool polled);
   // Returns whether anything happened.
   bool Poll();
   void ReadControl();
@@ -72,7 +66,7 @@ class Stream {
 
   // Not OK once the stream cannot do what it was asked. A peer's leaving is no error by itself.
   absl::Status status() const;
-  bool Uses(const transport::Region* region) const;
+  bool Uses(const Registration& registration) const;
   bool idle() const { return finished_ == posted_; }
   // Whether closing now would lose nothing.
   bool Drained();
@@ -87,12 +81,10 @@ class Stream {
 
  protected:
   static constexpr size_t kPieceBytes = 64 << 10;
-  // Direct writes are cut, so that acknowledgements keep coming during a huge message.
-  static constexpr size_t kWriteBytes = 4 << 20;
 
+  // Followed by the buffer's place on each rail, unless it is staged.
   struct Offer {
     uint64_t number;
-    transport::RemoteBuffer target;
     uint32_t capacity;
     uint32_t staged;
   };
@@ -118,6 +110,7 @@ class Stream {
   uint64_t finished_ = 0;
   size_t staged_bytes_ = 0;  // Of transfer `started_`.
   uint64_t writes_ = 0;
+  bool direct_only_ = false;
   bool moved_ = false;
   absl::Status fault_;
 
@@ -127,6 +120,8 @@ class Stream {
 
   std::array<Transfer, kDepth> transfers_;
   std::unique_ptr<transport::Connection> connection_;
+  Landing* landing_ = nullptr;
+  bool greeted_ = false;
   Place peer_;
   std::optional<uint64_t> peer_finished_;  // From its goodbye.
   int ticks_after_goodbye_ = 0;
@@ -143,6 +138,7 @@ class Sender : public Stream {
   }
 
   std::optional<Offer> offer_;  // The oldest one that may still be needed.
+  decltype(Transfer::targets) targets_;
 };
 
 class Receiver : public Stream {

@@ -63,7 +63,6 @@ cc_library(
         ":arguments",
         ":errors",
         ":rendezvous",
-        ":weft_h",
         "//collnet:communicator",
         "//collnet:group_options",
         "//collnet:settings",

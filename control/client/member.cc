@@ -40,6 +40,8 @@ absl::Status Member::Join(const weft_config* config) {
     group.reducers = leases_->Lease();
   }
   WEFT_RETURN_IF_ERROR(communicator_->Connect(std::move(group)));
+  agent_->Update(
+      [lanes = communicator_->Lanes()](agent::Identity& identity) { identity.AddLanes(lanes); });
   if (!communicator_->WantsReducers()) leases_.reset();
   if (leases_ == nullptr) return absl::OkStatus();
   return leases_->Watch(

@@ -9,7 +9,7 @@
 #include "metrics/log.h"
 #include "transport/os/clock.h"
 #include "transport/os/process.h"
-#include "transport/worker.h"
+#include "transport/rail_plan.h"
 
 namespace weft::control {
 namespace {
@@ -43,9 +43,8 @@ Capacity MeasureCapacity(const transport::Host& host, uint64_t memory_bytes) {
     per_core = std::min<double>(per_core, collnet::kTcpMbpsPerCore);
   }
   const double cores = std::min<double>(host.threads(), os::UsableCpus());
-  uint32_t link_mbps = discovery.devices[0].mbps;
-  if (link_mbps == 0) {
-    link_mbps = transport::Worker::kAssumedMbps;
+  const uint32_t link_mbps = transport::TotalMbps(transport::OfferLanes(discovery, {}, 1));
+  if (discovery.devices[0].mbps == 0) {
     metrics::LogWarning(discovery.devices[0].name +
                         " does not report its speed, so 10 Gbit/s is assumed; pass --link-speed");
   }

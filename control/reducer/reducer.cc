@@ -14,6 +14,7 @@
 #include "metrics/log.h"
 #include "metrics/version.h"
 #include "transport/os/process.h"
+#include "transport/strangers.h"
 #include "transport/task.h"
 
 namespace weft::control {
@@ -176,6 +177,8 @@ void Reducer::Collect(metrics::Report& report) const {
   gauge("weft_reducer_draining", "Whether groups have been asked to leave.", now.draining);
   counter("weft_reducer_leases_granted_total", "Leases granted.", now.opened);
   counter("weft_reducer_leases_refused_total", "Leases refused.", registration_->refusals());
+  counter("weft_strangers_total", "Callers and messages turned away by the data plane.",
+          transport::strangers.load());
   const char* const help = "Bytes exchanged with ranks.";
   counter("weft_reducer_bytes_total", help, now.traffic.received_bytes, {{"dir", "received"}});
   counter("weft_reducer_bytes_total", help, now.traffic.sent_bytes, {{"dir", "sent"}});

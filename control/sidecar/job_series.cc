@@ -81,6 +81,8 @@ void CollectTrouble(const Totals& totals, const Labels& job, Report& report) {
                    totals[counter::kFallbacks + reason],
                    With(job, "reason", Name(static_cast<metrics::FallbackReason>(reason))));
   }
+  report.Counter("weft_strangers_total", "Callers and messages turned away by the data plane.",
+                 totals[counter::kStrangers], job);
   report.Counter(kDroppedName, kDroppedHelp, totals[counter::kDroppedGroups],
                  With(job, "what", "group"));
   report.Counter(kDroppedName, kDroppedHelp, totals[counter::kDroppedCalls],

@@ -29,6 +29,8 @@ void Clean(std::string& text) { text = metrics::Printable(text.substr(0, agent::
 void Clean(agent::Identity& identity) {
   identity.notes.resize(std::min(identity.notes.size(), agent::kMaxNotes));
   for (std::string& note : identity.notes) Clean(note);
+  identity.lanes.resize(std::min(identity.lanes.size(), agent::kMaxLaneLines));
+  for (std::string& line : identity.lanes) Clean(line);
   for (std::string* text :
        {&identity.job, &identity.attempt, &identity.pod, &identity.node, &identity.gpu,
         &identity.provider, &identity.interfaces, &identity.nccl_abi}) {
@@ -162,7 +164,9 @@ v1::Process Watched::Records() const {
     const size_t kept = std::min(group.calls.size(), kMaxRecordedCalls / page->groups.size());
     group.calls.erase(group.calls.begin(), group.calls.end() - kept);
   }
-  return Describe(*page);
+  v1::Process records = Describe(*page);
+  records.mutable_lanes()->Assign(identity().lanes.begin(), identity().lanes.end());
+  return records;
 }
 
 v1::Process Watched::Describe(const metrics::PageSnapshot& page) const {

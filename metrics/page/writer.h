@@ -36,6 +36,8 @@ class PageWriter {
     page_.counters[counter::kErrors + static_cast<size_t>(kind)].AddShared(1);
   }
 
+  void SetStrangers(uint64_t total) { page_.counters[counter::kStrangers].Set(total); }
+
   // Shows that the process is being scheduled. Several times a second.
   void Beat(int64_t now) { page_.beat.Set(now); }
   // Tells an exit from a crash.

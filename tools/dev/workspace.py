@@ -20,7 +20,9 @@ def env_prefix(name: str) -> Path:
 
 
 def bazel(verb: str, *arguments: str) -> str:
-    return _output("./dev", "bazel", verb, "--ui_event_filters=-info", *arguments)
+    return _output(
+        "./dev", "bazel", verb, "--ui_event_filters=-info", "--noshow_progress", *arguments
+    )
 
 
 @cache

@@ -129,6 +129,13 @@ filegroup(
     size = "medium",
     data = [":deployment"] + data,
 ) for name, data in {
+    "conformance_test": [
+        "//collnet/nccl:plugin_test",
+        "//tools/bench:weft-bench",
+        "//transport:port_test",
+        "//transport/testing/strict:libstrict-fi.so",
+    ],
+    "links_test": [],
     "monitoring_test": [
         "//:docs/metrics.md",
         "//metrics/monitoring",

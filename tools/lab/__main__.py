@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from tools.compare import console
-from tools.lab import network, reducer_core, sharing, speedup
+from tools.lab import network, reducer_core, sharing, speedup, striping
 
 # To add a suite, write a console.Suite and name it here.
 SUITES: dict[str, console.Suite] = {
@@ -17,6 +17,7 @@ SUITES: dict[str, console.Suite] = {
     "slow-reducer": sharing.slow_reducer,
     "many-reducers": sharing.many_reducers,
     "frozen": sharing.frozen,
+    "striping": striping.striping,
     "reducer-core": reducer_core.reducer_core,
 }
 

@@ -1,6 +1,6 @@
 """Hosts on shaped links, all on one machine.
 
-Each host is a network namespace with one interface, joined to a bridge in a namespace of its own.
+Each host is a network namespace whose interfaces join bridges in a namespace of their own.
 A token bucket at each end of a link sets its rate. Nothing outside can be reached from inside.
 
     with Network() as network:
@@ -63,6 +63,7 @@ class Host:
 
     def __init__(self, address: str, unshare: Sequence[str]) -> None:
         self.address = address
+        self.links = 0
         self._processes: list[subprocess.Popen[str]] = []
         # The shell holds the namespace until its input closes.
         self._holder = subprocess.Popen(
@@ -129,11 +130,11 @@ class Host:
         """Runs commands of `ip` or `tc` on this host."""
         self.run([_tool(tool, "iproute2"), "-batch", "-"], stdin="\n".join([*commands, ""]))
 
-    def link_bytes(self) -> tuple[int, int]:
-        """The bytes that this host has sent and received on its link."""
+    def link_bytes(self, link: int = 0) -> tuple[int, int]:
+        """The bytes that this host has sent and received on a link."""
         for line in Path(f"/proc/{self.pid}/net/dev").read_text().splitlines():
             name, _, counters = line.partition(":")
-            if name.strip() == INTERFACE:
+            if name.strip() == f"lab{link}":
                 return int(counters.split()[8]), int(counters.split()[0])
         raise LabError(f"{self.address} has no link")
 
@@ -173,10 +174,10 @@ class Network:
         user = [] if os.geteuid() == 0 else ["--user", "--map-root-user"]
         # The switch is a host too, on no shaped link: the place for coordinators and launchers.
         self.switch = Host("10.77.0.1", [_tool("unshare", "util-linux"), *user, "--net"])
+        self._subnets: set[int] = set()
+        self._bridges: dict[str, str] = {}  # By port.
         try:
-            self.switch.configure(
-                "ip", f"link add {INTERFACE} mtu {MTU} type bridge", *self._bring_up(self.switch)
-            )
+            self._add_bridge(0)
         except BaseException:
             self.close()
             raise
@@ -189,27 +190,38 @@ class Network:
             [*self.switch.enter(), _tool("unshare", "util-linux"), "--net"],
         )
         self.hosts.append(host)
-        self.switch.configure(
-            "ip",
-            f"link add port{index} mtu {MTU} type veth "
-            f"peer name {INTERFACE} mtu {MTU} netns {host.pid}",
-            f"link set port{index} master {INTERFACE} up",
-        )
-        host.configure("ip", *self._bring_up(host))
-        if rate is not None:
-            self.set_rate(host, rate)
+        self.add_link(host, rate)
         return host
 
-    def set_rate(self, host: Host, rate: str | int) -> None:
+    def add_link(
+        self, host: Host, rate: str | int | None = None, subnet: int | None = None
+    ) -> None:
+        """Gives a host one more interface. Unless told otherwise, its Nth is on the Nth subnet."""
+        link, subnet = host.links, host.links if subnet is None else subnet
+        host.links += 1
+        self._add_bridge(subnet)
+        port = self._port(host, link)
+        self._bridges[port] = f"lab{subnet}"
+        self.switch.configure(
+            "ip",
+            f"link add {port} mtu {MTU} type veth peer name lab{link} mtu {MTU} netns {host.pid}",
+            f"link set {port} master lab{subnet} up",
+        )
+        host.configure("ip", *self._bring_up(host, link, subnet))
+        if rate is not None:
+            self.set_rate(host, rate, link)
+
+    def set_rate(self, host: Host, rate: str | int, link: int = 0) -> None:
         """Shapes a host's link in both directions, even while it carries traffic."""
         bits = parse_rate(rate)
-        host.configure("tc", _token_bucket(INTERFACE, bits))
-        self.switch.configure("tc", _token_bucket(f"port{self.hosts.index(host)}", bits))
+        host.configure("tc", _token_bucket(f"lab{link}", bits))
+        self.switch.configure("tc", _token_bucket(self._port(host, link), bits))
 
-    def cut(self, host: Host, cut: bool = True) -> None:
-        """Makes the switch drop a host's traffic without a word, or carry it again."""
-        master = "nomaster" if cut else f"master {INTERFACE}"
-        self.switch.configure("ip", f"link set port{self.hosts.index(host)} {master}")
+    def cut(self, host: Host, cut: bool = True, link: int = 0) -> None:
+        """Makes the switch drop a link's traffic without a word, or carry it again."""
+        port = self._port(host, link)
+        master = "nomaster" if cut else f"master {self._bridges[port]}"
+        self.switch.configure("ip", f"link set {port} {master}")
 
     def close(self) -> None:
         for host in [self.switch, *self.hosts]:
@@ -221,12 +233,22 @@ class Network:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _port(self, host: Host, link: int) -> str:
+        return f"port{self.hosts.index(host)}-{link}"
+
+    def _add_bridge(self, subnet: int) -> None:
+        if subnet not in self._subnets:
+            self._subnets.add(subnet)
+            bridge = f"link add lab{subnet} mtu {MTU} type bridge"
+            self.switch.configure("ip", bridge, *self._bring_up(self.switch, subnet, subnet))
+
     @staticmethod
-    def _bring_up(host: Host) -> list[str]:
+    def _bring_up(host: Host, link: int, subnet: int) -> list[str]:
+        address = host.address.replace("10.77.", f"10.{77 + subnet}.")
         # A bridge would otherwise change its hardware address as ports are added.
-        hardware = ":".join(f"{int(part):02x}" for part in host.address.split("."))
+        hardware = ":".join(f"{int(part):02x}" for part in address.split("."))
         return [
             "link set lo up",
-            f"address add {host.address}/16 dev {INTERFACE}",
-            f"link set {INTERFACE} address 02:00:{hardware} up",
+            f"address add {address}/16 dev lab{link}",
+            f"link set lab{link} address 02:00:{hardware} up",
         ]

@@ -85,7 +85,7 @@ class NetworkTest(unittest.TestCase):
 
         self.assertEqual(rates(hosts[0]), {INTERFACE: 10**8})
         self.assertEqual(rates(hosts[1]), {INTERFACE: 10**9})
-        self.assertEqual(rates(self.network.switch), {"port0": 10**8, "port1": 10**9})
+        self.assertEqual(rates(self.network.switch), {"port0-0": 10**8, "port1-0": 10**9})
 
     def test_closing_ends_even_a_daemon(self):
         pid = self.network.add_host().run(["sh", "-c", "setsid sleep 60 >&- 2>&- & echo $!"])

@@ -21,6 +21,7 @@ void Declare(cli::Command weftctl, Globals& globals) {
   AddStatus(weftctl, globals);
   AddDump(weftctl, globals);
   AddProbe(weftctl, globals);
+  AddLanes(weftctl, globals);
   AddDoctor(weftctl, globals);
   AddReducerVerbs(weftctl, globals);
   AddPlan(weftctl, globals);

@@ -14,6 +14,7 @@ void AddJobVerbs(cli::Command weftctl, const Globals& globals);
 void AddStatus(cli::Command weftctl, const Globals& globals);
 void AddDump(cli::Command weftctl, const Globals& globals);
 void AddProbe(cli::Command weftctl, const Globals& globals);
+void AddLanes(cli::Command weftctl, const Globals& globals);
 void AddDoctor(cli::Command weftctl, const Globals& globals);
 // `reducers` and `drain`.
 void AddReducerVerbs(cli::Command weftctl, const Globals& globals);

@@ -60,3 +60,19 @@ cc_library(
         "//transport/os:status",
     ],
 )
+
+cc_library(
+    name = "mapped_gpu",
+    srcs = ["mapped_gpu.cc"],
+    hdrs = ["mapped_gpu.h"],
+    visibility = ["//:transport_and_above"],
+)
+
+cc_test(
+    name = "mapped_gpu_test",
+    srcs = ["mapped_gpu_test.cc"],
+    deps = [
+        ":mapped_gpu",
+        "//third_party:gtest_main",
+    ],
+)

@@ -86,6 +86,7 @@ absl::Status AskForDeviceMemory(std::vector<Device>& devices) {
     if (match == nullptr) continue;
     WEFT_ASSIGN_OR_RETURN(const Candidate candidate, ToCandidate(*match));
     device.info = candidate.device.info;
+    device.device_memory = true;
   }
   return absl::OkStatus();
 }
@@ -113,7 +114,11 @@ absl::StatusOr<Discovery> Discover(const DiscoveryOptions& options) {
     discovery.left_out.push_back(
         absl::StrCat("nearness to the GPU: ", topology.status().message()));
   }
-  if (options.device_memory) WEFT_RETURN_IF_ERROR(AskForDeviceMemory(discovery.devices));
+  // Over tcp, libfabric would copy with CUDA calls.
+  if (options.device_memory && !discovery.provider.starts_with("tcp")) {
+    WEFT_RETURN_IF_ERROR(AskForDeviceMemory(discovery.devices));
+  }
+  discovery.dmabuf = fi_version() >= FI_VERSION(1, 20);
   discovery.libfabric_version = absl::StrCat(FI_MAJOR(fi_version()), ".", FI_MINOR(fi_version()));
   discovery.rdma_device_present = rdma;
   return discovery;

@@ -44,7 +44,8 @@ struct Device {
   std::shared_ptr<const fi_info> info;
   // Such as "10.0.1.0/24". Empty on a fabric that does not use IP addresses.
   std::string subnet;
-  uint8_t distance = 0;  // From DiscoveryOptions::gpu, if that was found; less is nearer.
+  uint8_t distance = 0;        // From DiscoveryOptions::gpu, if that was found; less is nearer.
+  bool device_memory = false;  // It was asked for FI_HMEM, and has it.
 };
 
 struct Discovery {
@@ -52,6 +53,7 @@ struct Discovery {
   std::string provider;               // Such as "tcp" or "verbs;ofi_rxm".
   std::string reason;                 // Why this provider.
   bool rdma_device_present = false;   // Whether or not libfabric can use it.
+  bool dmabuf = false;                // Whether libfabric is new enough to register one.
   std::vector<Device> devices;        // Fastest first, then nearest; never empty.
   std::vector<std::string> left_out;  // One line per dropped candidate, with the filter's name.
   std::vector<int> near_cpus;         // On the GPU's NUMA node; empty if that is unknown.

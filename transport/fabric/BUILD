@@ -24,8 +24,11 @@ cc_library(
         "//third_party:absl",
         "//third_party:libfabric",
         "//transport:lane",
+        "//transport:strangers",
         "//transport:task",
+        "//transport/os:address",
         "//transport/os:memory",
+        "//transport/os:process",
         "//transport/os:status",
     ],
 )

@@ -34,6 +34,7 @@ absl::Status FabricStatus(int64_t result, std::string_view call) {
   const std::string text =
       absl::StrCat("libfabric: ", call, ": ", fi_strerror(static_cast<int>(-result)));
   if (result == -FI_EMFILE) return absl::ResourceExhaustedError(text + "; raise `ulimit -n`");
+  if (result == -FI_EADDRINUSE) return absl::AlreadyExistsError(text);
   return result == -FI_ENOMEM ? absl::ResourceExhaustedError(text) : absl::UnknownError(text);
 }
 
@@ -57,12 +58,18 @@ absl::StatusOr<std::unique_ptr<Domain>> Domain::Open(const Device& device) {
   return domain;
 }
 
-absl::StatusOr<std::unique_ptr<FabricRegion>> Domain::Register(std::span<std::byte> memory,
+absl::StatusOr<std::unique_ptr<FabricRegion>> Domain::Register(const Memory& memory,
                                                                uint64_t access, fid_ep* endpoint) {
-  const iovec range{memory.data(), memory.size()};
-  // Saying that this is host memory is all that FI_MR_HMEM asks of it.
-  fi_mr_attr attributes{
-      .mr_iov = &range, .iov_count = 1, .access = access, .iface = FI_HMEM_SYSTEM};
+  std::byte* const data = memory.bytes.data();
+  const iovec range{data, memory.bytes.size()};
+  const fi_mr_dmabuf dmabuf{memory.dmabuf, memory.dmabuf_offset, memory.bytes.size(),
+                            data - memory.dmabuf_offset};
+  // Providers ask CUDA which GPU an address is on, so the device's number is left at 0.
+  fi_mr_attr attributes{.mr_iov = &range,
+                        .iov_count = 1,
+                        .access = access,
+                        .iface = memory.device ? FI_HMEM_CUDA : FI_HMEM_SYSTEM};
+  if (memory.dmabuf >= 0) attributes.dmabuf = &dmabuf;
   const size_t key_bits = 8 * info_->domain_attr->mr_key_size;
   fid_mr* mr = nullptr;
   int result = -FI_ENOKEY;
@@ -70,15 +77,15 @@ absl::StatusOr<std::unique_ptr<FabricRegion>> Domain::Register(std::span<std::by
     if (!HasMode(FI_MR_PROV_KEY) && key_bits > 0) {
       attributes.requested_key = os::RandomWord() >> (key_bits < 64 ? 64 - key_bits : 1);
     }
-    result = fi_mr_regattr(get(), &attributes, 0, &mr);
+    result = fi_mr_regattr(get(), &attributes, memory.dmabuf >= 0 ? FI_MR_DMABUF : 0, &mr);
   }
-  if (result != 0) return RegistrationError(result, memory.size());
+  if (result != 0) return RegistrationError(result, memory.bytes.size());
   auto registration = std::make_shared<Registration>(Registration{Fid<fid_mr>(mr)});
   if (HasMode(FI_MR_ENDPOINT)) {
     WEFT_RETURN_IF_ERROR(FabricStatus(fi_mr_bind(mr, &endpoint->fid, 0), "fi_mr_bind"));
     WEFT_RETURN_IF_ERROR(FabricStatus(fi_mr_enable(mr), "fi_mr_enable"));
   }
-  const uintptr_t base = HasMode(FI_MR_VIRT_ADDR) ? 0 : reinterpret_cast<uintptr_t>(memory.data());
+  const uintptr_t base = HasMode(FI_MR_VIRT_ADDR) ? 0 : reinterpret_cast<uintptr_t>(data);
   return std::make_unique<FabricRegion>(std::move(registration), base);
 }
 

@@ -65,8 +65,8 @@ class Domain {
 
   // `access` is FI_SEND, FI_WRITE and so on. The region is bound to `endpoint` where the provider
   // demands that.
-  absl::StatusOr<std::unique_ptr<FabricRegion>> Register(std::span<std::byte> memory,
-                                                         uint64_t access, fid_ep* endpoint);
+  absl::StatusOr<std::unique_ptr<FabricRegion>> Register(const Memory& memory, uint64_t access,
+                                                         fid_ep* endpoint);
 
   fi_info* info() const { return info_.get(); }
   fid_fabric* fabric() const { return fabric_.get(); }

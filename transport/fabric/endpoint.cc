@@ -1,5 +1,6 @@
 #include "transport/fabric/endpoint.h"
 
+#include <netinet/in.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
@@ -11,7 +12,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "metrics/log.h"
+#include "transport/os/process.h"
 #include "transport/os/status.h"
+#include "transport/strangers.h"
 
 namespace weft::transport {
 namespace {
@@ -25,16 +28,18 @@ constexpr uint32_t kNoticeMask = (1U << Lane::kNoticeBits) - 1;
 
 class Endpoint::SeatLane final : public Lane {
  public:
-  SeatLane(Endpoint& endpoint, fi_addr_t address, int seat_there)
+  SeatLane(Endpoint& endpoint, fi_addr_t address, uint64_t secret, int seat, int seat_there)
       : address(address),
-        sender(static_cast<uint32_t>(seat_there) << kNoticeBits),
+        seat(seat),
+        sender_(static_cast<uint32_t>(seat_there) << kNoticeBits),
+        secret_(secret),
         endpoint_(endpoint) {}
 
-  void SetListener(Listener* new_listener) override { listener = new_listener; }
+  void SetListener(Listener* listener) override { endpoint_.listeners_[seat] = listener; }
 
   bool Send(std::span<const std::byte> message) override {
     Operation operation{.kind = Operation::Kind::kSend, .lane = this};
-    operation.envelope = {.sender = sender, .bytes = static_cast<uint32_t>(message.size())};
+    operation.envelope = {sender_, static_cast<uint32_t>(message.size()), secret_};
     std::ranges::copy(message, operation.envelope.message.begin());
     return endpoint_.Start(operation);
   }
@@ -43,25 +48,26 @@ class Endpoint::SeatLane final : public Lane {
     return endpoint_.Start({.kind = Operation::Kind::kWrite,
                             .lane = this,
                             .write = write,
-                            .envelope = {.sender = sender | write.notice}});
+                            .envelope = {.sender = sender_ | write.notice, .secret = secret_}});
   }
 
   const fi_addr_t address;
-  const uint32_t sender;
-  Listener* listener = nullptr;
+  const int seat;
 
  private:
+  const uint32_t sender_;
+  const uint64_t secret_;
   Endpoint& endpoint_;
 };
 
 absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Open(Domain& domain, int seats,
-                                                         size_t completions) {
+                                                         size_t completions, os::PortRange ports) {
   const fi_info& info = *domain.info();
   const size_t receives = std::min(info.rx_attr->size, kReceivesPerSeat * seats);
   const size_t transmits = std::min(info.tx_attr->size, kMaxTransmits);
   std::unique_ptr<Endpoint> endpoint(new Endpoint(domain));
-  endpoint->lanes_.resize(seats);
-  WEFT_RETURN_IF_ERROR(endpoint->OpenObjects(seats, completions + receives + transmits));
+  endpoint->listeners_.resize(seats);
+  WEFT_RETURN_IF_ERROR(endpoint->OpenObjects(seats, completions + receives + transmits, ports));
   WEFT_RETURN_IF_ERROR(endpoint->PostReceives(receives, transmits));
   return endpoint;
 }
@@ -75,7 +81,7 @@ Endpoint::~Endpoint() {
   endpoint_.reset();
 }
 
-absl::Status Endpoint::OpenObjects(int seats, size_t completions) {
+absl::Status Endpoint::OpenObjects(int seats, size_t completions, os::PortRange ports) {
   const auto open_cq = [&](fi_wait_obj wait) {
     fi_cq_attr attributes{.size = completions, .format = FI_CQ_FORMAT_DATA, .wait_obj = wait};
     return OpenFid(cq_, "fi_cq_open", [&](fid_cq** out) {
@@ -91,8 +97,39 @@ absl::Status Endpoint::OpenObjects(int seats, size_t completions) {
   WEFT_RETURN_IF_ERROR(OpenFid(av_, "fi_av_open", [&](fid_av** out) {
     return fi_av_open(domain_.get(), &av_attributes, out, nullptr);
   }));
+  const fi_info& info = *domain_.info();
+  const bool ip = info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN ||
+                  info.addr_format == FI_SOCKADDR_IN6;
+  WEFT_RETURN_IF_ERROR(os::TryPorts(ip && info.src_addr != nullptr ? ports : os::PortRange(),
+                                    [&](uint16_t port) { return Enable(port); }));
+  fid_ep* endpoint = endpoint_.get();
+
+  name_.secret = os::RandomWord();
+  size_t length = kMaxAddressBytes;
+  name_.address.resize(length);
+  WEFT_RETURN_IF_ERROR(
+      FabricStatus(fi_getname(&endpoint->fid, name_.address.data(), &length), "fi_getname"));
+  name_.address.resize(length);
+
+  length = sizeof(max_write_bytes_);
+  if (fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MAX_RMA_SIZE, &max_write_bytes_, &length) !=
+          0 ||
+      max_write_bytes_ == 0) {
+    max_write_bytes_ = domain_.info()->ep_attr->max_msg_size;
+  }
+  has_completion_data_ = domain_.info()->domain_attr->cq_data_size >= sizeof(uint32_t);
+  return absl::OkStatus();
+}
+
+absl::Status Endpoint::Enable(uint16_t port) {
+  endpoint_.reset();
+  const std::unique_ptr<fi_info, decltype(&fi_freeinfo)> info(fi_dupinfo(domain_.info()),
+                                                              fi_freeinfo);
+  if (info == nullptr) return FabricStatus(-FI_ENOMEM, "fi_dupinfo");
+  // Both families keep the port in the same place.
+  if (port != 0) static_cast<sockaddr_in*>(info->src_addr)->sin_port = htons(port);
   WEFT_RETURN_IF_ERROR(OpenFid(endpoint_, "fi_endpoint", [&](fid_ep** out) {
-    return fi_endpoint(domain_.get(), domain_.info(), out, nullptr);
+    return fi_endpoint(domain_.get(), info.get(), out, nullptr);
   }));
   fid_ep* endpoint = endpoint_.get();
   // A CUDA call on NCCL's proxy thread can deadlock, and same-host peers have mapped lanes.
@@ -105,29 +142,14 @@ absl::Status Endpoint::OpenObjects(int seats, size_t completions) {
       FabricStatus(fi_ep_bind(endpoint, &av_->fid, 0), "binding the address vector"));
   WEFT_RETURN_IF_ERROR(FabricStatus(fi_ep_bind(endpoint, &cq_->fid, FI_TRANSMIT | FI_RECV),
                                     "binding the completion queue"));
-  WEFT_RETURN_IF_ERROR(FabricStatus(fi_enable(endpoint), "fi_enable"));
-
-  size_t length = kMaxAddressBytes;
-  address_.resize(length);
-  WEFT_RETURN_IF_ERROR(
-      FabricStatus(fi_getname(&endpoint->fid, address_.data(), &length), "fi_getname"));
-  address_.resize(length);
-
-  length = sizeof(max_write_bytes_);
-  if (fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MAX_RMA_SIZE, &max_write_bytes_, &length) !=
-          0 ||
-      max_write_bytes_ == 0) {
-    max_write_bytes_ = domain_.info()->ep_attr->max_msg_size;
-  }
-  has_completion_data_ = domain_.info()->domain_attr->cq_data_size >= sizeof(uint32_t);
-  return absl::OkStatus();
+  return FabricStatus(fi_enable(endpoint), "fi_enable");
 }
 
 absl::Status Endpoint::PostReceives(size_t receives, size_t transmits) {
   WEFT_ASSIGN_OR_RETURN(operations_,
                         os::Mapping::Anonymous((receives + transmits) * sizeof(Operation)));
   WEFT_ASSIGN_OR_RETURN(operations_region_,
-                        Register({operations_.data(), operations_.size()}, FI_SEND | FI_RECV));
+                        Register({{operations_.data(), operations_.size()}}, FI_SEND | FI_RECV));
   for (size_t i = 0; i < receives + transmits; ++i) {
     auto* operation = new (operations_.data() + i * sizeof(Operation)) Operation{};
     if (i >= receives) {
@@ -149,19 +171,20 @@ std::string Endpoint::Protocol() const {
   return text;
 }
 
-absl::StatusOr<Lane*> Endpoint::AddLane(int seat, std::string_view address, int seat_there) {
+absl::StatusOr<Lane*> Endpoint::AddLane(int seat, const Name& peer, int seat_there) {
   // The provider decides how much to read, so it gets a whole buffer.
   std::array<char, kMaxAddressBytes + 1> padded{};
-  address.copy(padded.data(), kMaxAddressBytes);
+  peer.address.copy(padded.data(), kMaxAddressBytes);
   fi_addr_t inserted = FI_ADDR_NOTAVAIL;
   if (fi_av_insert(av_.get(), padded.data(), 1, &inserted, 0, nullptr) != 1) {
     return absl::DataLossError("libfabric refused its address");
   }
-  lanes_[seat] = std::make_unique<SeatLane>(*this, inserted, seat_there);
-  return lanes_[seat].get();
+  return lanes_
+      .emplace_back(std::make_unique<SeatLane>(*this, inserted, peer.secret, seat, seat_there))
+      .get();
 }
 
-absl::StatusOr<std::unique_ptr<FabricRegion>> Endpoint::Register(std::span<std::byte> memory,
+absl::StatusOr<std::unique_ptr<FabricRegion>> Endpoint::Register(const Memory& memory,
                                                                  uint64_t access) {
   WEFT_ASSIGN_OR_RETURN(auto region, domain_.Register(memory, access, endpoint_.get()));
   if (domain_.HasMode(FI_MR_ENDPOINT)) {
@@ -169,6 +192,18 @@ absl::StatusOr<std::unique_ptr<FabricRegion>> Endpoint::Register(std::span<std::
     bound_.push_back(region->registration());
   }
   return region;
+}
+
+bool Endpoint::Copy(const Region& from, std::span<const std::byte> source, const Region& to,
+                    std::byte* target, std::atomic<CopyState>& outcome) {
+  if (self_ == nullptr) self_ = static_cast<SeatLane*>(AddLane(0, name_, 0).value_or(nullptr));
+  outcome.store(self_ == nullptr ? CopyState::kFailed : CopyState::kPending);
+  return self_ == nullptr || Start({.kind = Operation::Kind::kRead,
+                                    .lane = self_,
+                                    .write = {.region = &to,
+                                              .source = {target, source.size()},
+                                              .target = from.Remote(source.data())},
+                                    .outcome = &outcome});
 }
 
 // Any failure counts as "try later": a peer's death is for the control link to declare.
@@ -186,6 +221,7 @@ ssize_t Endpoint::Post(Operation& operation) {
     return fi_recv(endpoint_.get(), &operation.envelope, sizeof(Envelope), descriptor,
                    FI_ADDR_UNSPEC, &operation.context);
   }
+  if (operation.kind == Operation::Kind::kRead) return PostRead(operation);
   if (!operation.write.source.empty()) return PostWrite(operation);
   operation.noticed = true;
   return fi_send(endpoint_.get(), &operation.envelope, sizeof(Envelope), descriptor,
@@ -221,6 +257,20 @@ ssize_t Endpoint::PostWrite(Operation& operation) {
     return PostWrite(operation);
   }
   return result;
+}
+
+ssize_t Endpoint::PostRead(Operation& operation) {
+  Lane::WriteArgs& read = operation.write;
+  const size_t bytes = std::min(read.source.size(), max_write_bytes_);
+  const ssize_t result =
+      fi_read(endpoint_.get(), const_cast<std::byte*>(read.source.data()), bytes,
+              static_cast<const FabricRegion*>(read.region)->descriptor(), operation.lane->address,
+              read.target.address, read.target.key, &operation.context);
+  if (result != 0) return result;
+  read.source = read.source.subspan(bytes);
+  read.target.address += bytes;
+  operation.noticed = read.source.empty();
+  return 0;
 }
 
 void Endpoint::Continue(Operation& operation) {
@@ -263,25 +313,31 @@ void Endpoint::ReadError() {
 void Endpoint::Complete(Operation& operation, bool ok) {
   if (operation.kind == Operation::Kind::kReceive) {
     const Envelope& envelope = operation.envelope;
-    if (Lane::Listener* listener = ok ? ListenerFor(envelope.sender) : nullptr) {
+    const bool member = ok && envelope.secret == name_.secret;
+    if (ok && !member) CountStranger();
+    if (Lane::Listener* listener = member ? ListenerFor(envelope.sender) : nullptr) {
       if (envelope.bytes == 0) {
         listener->OnNotice(envelope.sender & kNoticeMask);
       } else if (envelope.bytes <= envelope.message.size()) {
         listener->OnMessage({envelope.message.data(), envelope.bytes});
       }
     }
+    operation.envelope.secret = 0;  // A short message must not pass on the last one's.
     return Continue(operation);
   }
   if (ok && !operation.noticed) return Continue(operation);
   free_.push_back(&operation);
-  if (operation.kind == Operation::Kind::kWrite && operation.lane->listener != nullptr) {
-    operation.lane->listener->OnWriteDone(operation.write.token);
+  if (operation.kind == Operation::Kind::kRead)
+    operation.outcome->store(ok ? CopyState::kDone : CopyState::kFailed);
+  if (Lane::Listener* listener = listeners_[operation.lane->seat];
+      listener != nullptr && operation.kind == Operation::Kind::kWrite) {
+    listener->OnWriteDone(operation.write.token);
   }
 }
 
 Lane::Listener* Endpoint::ListenerFor(uint32_t sender) const {
   const size_t seat = sender >> Lane::kNoticeBits;
-  return seat < lanes_.size() && lanes_[seat] != nullptr ? lanes_[seat]->listener : nullptr;
+  return seat < listeners_.size() ? listeners_[seat] : nullptr;
 }
 
 void Endpoint::PrepareSleep(SleepPlan& plan) {

@@ -5,6 +5,7 @@
 #include <rdma/fi_endpoint.h>
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -16,12 +17,13 @@
 #include "absl/status/statusor.h"
 #include "transport/fabric/domain.h"
 #include "transport/lane.h"
+#include "transport/os/address.h"
 #include "transport/os/memory.h"
 #include "transport/task.h"
 
 namespace weft::transport {
 
-// A libfabric RDM endpoint, with a lane to each seat. Belongs to one progress loop.
+// A libfabric RDM endpoint, with lanes to its seats. Belongs to one progress loop.
 //
 // It uses only what every provider has: small untagged sends into posted buffers, and RMA writes
 // with one iov. A notice normally rides on its write as completion data. If the write is larger
@@ -31,18 +33,30 @@ class Endpoint {
  public:
   // `completions` is the most that peers together may have on their way here.
   static absl::StatusOr<std::unique_ptr<Endpoint>> Open(Domain& domain, int seats,
-                                                        size_t completions);
+                                                        size_t completions, os::PortRange ports);
   // On return the provider touches no memory.
   ~Endpoint();
 
-  const std::string& address() const { return address_; }
+  // What a peer needs to reach it. Messages that lack the secret are dropped.
+  struct Name {
+    std::string address;
+    uint64_t secret = 0;
+
+    void Fields(auto& visit) { visit(address, secret); }
+  };
+  const Name& name() const { return name_; }
   // Equal on endpoints that can talk to each other.
   std::string Protocol() const;
 
   // The lane lives as long as the endpoint. `seat_there` is this end's seat at the peer.
-  absl::StatusOr<Lane*> AddLane(int seat, std::string_view address, int seat_there);
-  absl::StatusOr<std::unique_ptr<FabricRegion>> Register(std::span<std::byte> memory,
-                                                         uint64_t access);
+  absl::StatusOr<Lane*> AddLane(int seat, const Name& peer, int seat_there);
+  absl::StatusOr<std::unique_ptr<FabricRegion>> Register(const Memory& memory, uint64_t access);
+
+  // Copies between two of its regions through the provider, by reading from itself. A read from
+  // device memory also flushes earlier writes to it. `outcome` must stay until it is set. Returns
+  // false to mean "try later".
+  bool Copy(const Region& from, std::span<const std::byte> source, const Region& to,
+            std::byte* target, std::atomic<CopyState>& outcome);
 
   // Delivers completions to the lanes' listeners. Returns whether there were any.
   bool Poll();
@@ -55,26 +69,30 @@ class Endpoint {
   struct Envelope {
     uint32_t sender;  // The seat and, if `bytes` is 0, a notice: as in completion data.
     uint32_t bytes;
+    uint64_t secret;
     std::array<std::byte, Lane::kMaxMessageBytes> message;
   };
   // Operations live in registered memory, so that an envelope needs no other buffer.
   struct Operation {
-    enum class Kind : uint8_t { kReceive, kSend, kWrite };
+    enum class Kind : uint8_t { kReceive, kSend, kWrite, kRead };
     fi_context2 context;  // First, so that a completion's context is the operation.
     Kind kind;
     bool noticed;  // The piece in flight is the last.
     SeatLane* lane;
-    Lane::WriteArgs write;  // What is left to post.
+    Lane::WriteArgs write;  // What is left to post. A read swaps the source and the target.
+    std::atomic<CopyState>* outcome;
     Envelope envelope;
   };
 
   explicit Endpoint(Domain& domain);
 
-  absl::Status OpenObjects(int seats, size_t completions);
+  absl::Status OpenObjects(int seats, size_t completions, os::PortRange ports);
+  absl::Status Enable(uint16_t port);
   absl::Status PostReceives(size_t receives, size_t transmits);
   bool Start(const Operation& operation);
   ssize_t Post(Operation& operation);
   ssize_t PostWrite(Operation& operation);
+  ssize_t PostRead(Operation& operation);
   void Continue(Operation& operation);
   void Complete(Operation& operation, bool ok);
   Lane::Listener* ListenerFor(uint32_t sender) const;
@@ -88,10 +106,12 @@ class Endpoint {
   Fid<fid_av> av_;
   Fid<fid_ep> endpoint_;
   int wait_fd_ = -1;  // The completion queue's, if it has one.
-  std::string address_;
+  Name name_;
   size_t max_write_bytes_ = 0;
   bool has_completion_data_ = false;
   std::vector<std::unique_ptr<SeatLane>> lanes_;
+  std::vector<Lane::Listener*> listeners_;  // By seat.
+  SeatLane* self_ = nullptr;
   std::vector<Operation*> free_;
   std::vector<Operation*> refused_;  // Receives and later pieces that the provider had no room for.
 };

@@ -61,6 +61,7 @@ cc_library(
         "//metrics:log",
         "//third_party:absl",
         "//transport:loop",
+        "//transport:strangers",
         "//transport/os:codec",
         "//transport/os:fd",
         "//transport/os:memory",

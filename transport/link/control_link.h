@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "transport/link/frame_socket.h"
@@ -21,7 +22,8 @@ namespace weft::transport {
 // Reliable, ordered messages to one peer over TCP, and the source of truth on whether it lives:
 // fabric providers do not report a dead peer. A link that closes is redialled and loses nothing.
 // The peer is dead if it refuses the redial, or if the link stays closed for two seconds. Silence
-// on an open link is only counted. Belongs to one progress loop.
+// on an open link is only counted; meanwhile a *spare* is dialled, to each of the peer's addresses
+// in turn, and takes over if it is answered. Belongs to one progress loop.
 class ControlLink final : private Loop::Watcher {
  public:
   // `changed` runs when a message has come or status() has changed. It must not destroy the link.
@@ -30,7 +32,7 @@ class ControlLink final : private Loop::Watcher {
   ~ControlLink() override { Close(); }
 
   // One of these, once. `listener` must outlive the link.
-  void Dial(const ListenHandle& peer, uint32_t seat_there);
+  void Dial(const ListenHandle& peer, uint32_t seat_there, std::vector<os::Address> own_addresses);
   void Accept(Listener& listener, uint32_t seat);
 
   void Send(std::string_view message);
@@ -42,6 +44,8 @@ class ControlLink final : private Loop::Watcher {
   const absl::Status& status() const { return status_; }
   bool delivered() const { return unacknowledged_.empty(); }
   bool ever_up() const { return ever_up_; }
+  // Whether heartbeats are coming.
+  bool lively() const { return up_ && silent_ticks() == 0; }
   // Why it is not up.
   std::string Pending() const;
   // Beyond the usual gap between heartbeats.
@@ -49,8 +53,10 @@ class ControlLink final : private Loop::Watcher {
 
  private:
   void OnReady(int fd) override;
-  void Redial();
-  void Adopt(std::unique_ptr<FrameSocket>& socket, uint64_t caller);
+  void OnSpareReady();
+  void OnClosed();
+  std::unique_ptr<FrameSocket> Call();
+  void Adopt(std::unique_ptr<FrameSocket>& socket, const Hello& hello);
   void Resume();
   void Handle(Frame frame);
   void SendFrame(Frame frame);
@@ -62,7 +68,14 @@ class ControlLink final : private Loop::Watcher {
   Listener* listener_ = nullptr;      // On the other.
   uint32_t seat_ = 0;
   uint64_t caller_ = 0;
+  std::vector<os::Address> own_addresses_;
+  os::Address back_;
+  size_t address_ = 0;  // Of the peer's, the one that was dialled last.
+  size_t refusals_ = 0;
+  int dial_ticks_ = 0;
   std::unique_ptr<FrameSocket> socket_;
+  // On the accepting end, a call to `back_` after the link has closed.
+  std::unique_ptr<FrameSocket> spare_;
   bool up_ = false;
   bool ever_up_ = false;
   bool closed_ = false;

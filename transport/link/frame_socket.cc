@@ -33,6 +33,13 @@ FrameSocket::FrameSocket(Loop& loop, os::Fd fd) : loop_(loop), fd_(std::move(fd)
   setsockopt(fd_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
 }
 
+os::Address FrameSocket::local() const {
+  sockaddr_storage storage{};
+  socklen_t length = sizeof(storage);
+  getsockname(fd_.get(), reinterpret_cast<sockaddr*>(&storage), &length);
+  return os::Address::From(reinterpret_cast<sockaddr*>(&storage)).value_or(os::Address());
+}
+
 void FrameSocket::SetWatcher(Loop::Watcher* watcher) {
   watcher_ = watcher;
   Rewatch();
@@ -54,6 +61,7 @@ void FrameSocket::Write() {
     const ssize_t sent = send(fd_.get(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
     if (sent >= 0) {
       unsent_.erase(0, sent);
+      established_ = true;
     } else if (errno != EAGAIN) {
       write_error_ = errno;  // The kernel reports the cause only once.
     }

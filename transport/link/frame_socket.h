@@ -33,6 +33,10 @@ class FrameSocket {
   std::optional<std::string> Take(size_t max_bytes);
 
   int fd() const { return fd_.get(); }
+  // Where it is bound, once it has been dialled.
+  os::Address local() const;
+  // Whether the kernels have shaken hands. It shows only after something has been sent.
+  bool established() const { return established_; }
   bool open() const { return error_ == 0; }
   // The errno that ended it. A plain close is ECONNRESET.
   int error() const { return error_; }
@@ -45,6 +49,7 @@ class FrameSocket {
   const os::Fd fd_;
   Loop::Watcher* watcher_ = nullptr;
   bool watching_output_ = false;
+  bool established_ = false;
   std::string unsent_;
   std::string received_;
   int write_error_ = 0;

@@ -15,8 +15,11 @@ struct Hello {
   Credentials credentials;  // The listener's.
   uint32_t seat = 0;
   uint64_t caller = 0;  // The same on a redial, and on no other link.
+  // Where the caller listens, on the address that it calls from; or port 0. A refusal there shows
+  // at once that it has died.
+  os::Address back;
 
-  void Fields(auto& visit) { visit(preamble, credentials, seat, caller); }
+  void Fields(auto& visit) { visit(preamble, credentials, seat, caller, back); }
 };
 
 struct Refusal {

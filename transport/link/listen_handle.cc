@@ -1,5 +1,7 @@
 #include "transport/link/listen_handle.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "transport/os/codec.h"
 #include "transport/os/process.h"
@@ -7,7 +9,10 @@
 
 namespace weft::transport {
 
-static_assert(sizeof(ListenHandle) <= kMaxHandleBytes);
+// The plugin needs a byte to spare.
+static_assert(sizeof(Preamble) + sizeof(uint32_t) +
+                  ListenHandle::kMaxAddresses * sizeof(os::Address) + sizeof(Credentials) + 1 <
+              kMaxHandleBytes);
 
 absl::Status Preamble::Check() const {
   if (magic != Preamble().magic)
@@ -31,8 +36,10 @@ absl::StatusOr<ListenHandle> ListenHandle::Parse(std::string_view bytes) {
   const auto preamble = os::Decode<Preamble>(bytes);
   if (preamble.has_value() && absl::IsUnimplemented(preamble->Check())) return preamble->Check();
   const auto handle = os::Decode<ListenHandle>(bytes);
-  if (!handle.has_value() || !handle->preamble.Check().ok() ||
-      (handle->address.version != 4 && handle->address.version != 6)) {
+  if (!handle.has_value() || !handle->preamble.Check().ok() || handle->addresses.empty() ||
+      !std::ranges::all_of(handle->addresses, [](const os::Address& address) {
+        return address.version == 4 || address.version == 6;
+      })) {
     return absl::DataLossError("its listen handle is not one of Weft's");
   }
   return *handle;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "transport/contact.h"
@@ -35,12 +36,14 @@ struct Credentials {
 
 // All that is needed to open a control link to a port.
 struct ListenHandle {
+  static constexpr size_t kMaxAddresses = 4;
+
   Preamble preamble;
-  os::Address address;
+  std::vector<os::Address> addresses;  // On different devices. Not empty.
   Credentials credentials;
   bool mapped_lanes = false;
 
-  void Fields(auto& visit) { visit(preamble, address, credentials, mapped_lanes); }
+  void Fields(auto& visit) { visit(preamble, addresses, credentials, mapped_lanes); }
 
   // Ignores padding after the handle.
   static absl::StatusOr<ListenHandle> Parse(std::string_view bytes);

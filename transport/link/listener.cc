@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
@@ -10,6 +11,7 @@
 #include "transport/os/memory.h"
 #include "transport/os/status.h"
 #include "transport/os/unix_socket.h"
+#include "transport/strangers.h"
 
 namespace weft::transport {
 namespace {
@@ -35,27 +37,43 @@ absl::StatusOr<Hello> CheckHello(std::string_view frame, const Credentials& cred
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(Loop& loop, os::Address address,
-                                                         bool mapped_lanes) {
+absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(Loop& loop,
+                                                         const std::vector<os::Address>& addresses,
+                                                         os::PortRange ports, bool mapped_lanes) {
   std::unique_ptr<Listener> listener(new Listener(loop));
-  sockaddr_storage storage{};
-  auto* name = reinterpret_cast<sockaddr*>(&storage);
-  address.port = 0;
-  socklen_t length = address.To(storage);
-  listener->tcp_ = os::Fd(socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  const int fd = listener->tcp_.get();
-  if (fd < 0 || bind(fd, name, length) != 0 || listen(fd, kMaxCallers) != 0 ||
-      getsockname(fd, name, &length) != 0) {
-    return os::ErrnoError("listening on " + address.ToString());
+  listener->handle_ = {.credentials = Credentials::Random(), .mapped_lanes = mapped_lanes};
+  for (os::Address address : addresses) {
+    WEFT_RETURN_IF_ERROR(os::TryPorts(ports, [&](uint16_t port) {
+      address.port = port;
+      return listener->Listen(address);
+    }));
   }
-  listener->handle_ = {.address = os::Address::From(name).value_or(address),
-                       .credentials = Credentials::Random(),
-                       .mapped_lanes = mapped_lanes};
   if (mapped_lanes) {
     WEFT_ASSIGN_OR_RETURN(listener->unix_, os::ListenUnix(listener->handle_.UnixAddress()));
   }
-  WEFT_RETURN_IF_ERROR(loop.Watch(fd, listener.get()));
   return listener;
+}
+
+absl::Status Listener::Listen(os::Address address) {
+  sockaddr_storage storage{};
+  auto* name = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t length = address.To(storage);
+  os::Fd fd(socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  // Or closed links would keep a narrow range taken for a minute.
+  const int reuse = address.port != 0 ? 1 : 0;
+  if (!fd.valid() || setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof(reuse)) != 0 ||
+      bind(fd.get(), name, length) != 0 || listen(fd.get(), kMaxCallers) != 0 ||
+      getsockname(fd.get(), name, &length) != 0) {
+    if (errno == EADDRINUSE)
+      return absl::AlreadyExistsError("no port is free at " + address.ToString());
+    return os::ErrnoError("listening on " + address.ToString());
+  }
+  handle_.addresses.push_back(os::Address::From(name).value_or(address));
+  return loop_.Watch(tcp_.emplace_back(std::move(fd)).get(), this);
+}
+
+Listener::~Listener() {
+  for (const os::Fd& socket : tcp_) loop_.Unwatch(socket.get());
 }
 
 void Listener::Expect(uint32_t seat, Taker taker) {
@@ -73,21 +91,24 @@ void Listener::Expect(uint32_t seat, Taker taker) {
 void Listener::Tick() {
   for (auto it = callers_.begin(); it != callers_.end();) {
     const bool mute = !it->second.hello.has_value() && ++it->second.ticks > kHelloTicks;
+    if (mute) CountStranger();
     it = mute ? callers_.erase(it) : std::next(it);
   }
-  loop_.Watch(tcp_.get(), this).IgnoreError();  // In case AcceptCallers had to stop.
+  if (!std::exchange(paused_, false)) return;
+  for (const os::Fd& socket : tcp_) loop_.Watch(socket.get(), this).IgnoreError();
 }
 
 void Listener::OnReady(int fd) {
-  if (fd == tcp_.get()) return AcceptCallers();
+  if (const auto socket = std::ranges::find(tcp_, fd, &os::Fd::get); socket != tcp_.end())
+    return AcceptCallers(*socket);
   if (const auto found = callers_.find(fd); found != callers_.end() && !Hear(found->second)) {
     callers_.erase(found);
   }
 }
 
-void Listener::AcceptCallers() {
+void Listener::AcceptCallers(const os::Fd& socket) {
   while (callers_.size() < kMaxCallers) {
-    os::Fd fd = os::Accept(tcp_);
+    os::Fd fd = os::Accept(socket);
     if (!fd.valid()) {
       if (errno == EAGAIN) return;
       if (errno == EMFILE)
@@ -98,16 +119,20 @@ void Listener::AcceptCallers() {
     Caller& caller = callers_[number] = {std::make_unique<FrameSocket>(loop_, std::move(fd))};
     caller.socket->SetWatcher(this);
   }
-  loop_.Unwatch(tcp_.get());  // Or it would stay ready, and the loop would spin.
+  paused_ = true;
+  loop_.Unwatch(socket.get());  // Or it would stay ready, and the loop would spin.
 }
 
 bool Listener::Hear(Caller& caller) {
   caller.socket->Pump();
   if (!caller.hello.has_value()) {
     const std::optional<std::string> frame = caller.socket->Take(kMaxHelloBytes);
+    if (caller.socket->error() == EMSGSIZE) CountStranger();
     if (!frame.has_value()) return caller.socket->open();
+    if (frame->empty()) return false;  // A peer has only checked that this port still listens.
     const absl::StatusOr<Hello> hello = CheckHello(*frame, handle_.credentials);
     if (!hello.ok()) {
+      CountStranger();
       Refuse(*caller.socket, hello.status());
       return false;
     }
@@ -115,7 +140,7 @@ bool Listener::Hear(Caller& caller) {
   }
   const auto taker = takers_.find(caller.hello->seat);
   if (taker == takers_.end()) return caller.socket->open();
-  taker->second(caller.socket, caller.hello->caller);
+  taker->second(caller.socket, *caller.hello);
   if (caller.socket != nullptr) {
     Refuse(*caller.socket,
            absl::UnavailableError("it has given this seat to another, or given up on this one"));

@@ -22,7 +22,7 @@ namespace weft::transport {
 class Listener final : private Loop::Watcher {
  public:
   // Takes a caller's socket, or leaves it to refuse the caller.
-  using Taker = std::function<void(std::unique_ptr<FrameSocket>& socket, uint64_t caller)>;
+  using Taker = std::function<void(std::unique_ptr<FrameSocket>& socket, const Hello& hello)>;
 
   // A mapped lane that a peer has offered.
   struct MappedOffer {
@@ -30,9 +30,10 @@ class Listener final : private Loop::Watcher {
     os::Fd memfd;
   };
 
-  static absl::StatusOr<std::unique_ptr<Listener>> Open(Loop& loop, os::Address address,
-                                                        bool mapped_lanes);
-  ~Listener() override { loop_.Unwatch(tcp_.get()); }
+  static absl::StatusOr<std::unique_ptr<Listener>> Open(Loop& loop,
+                                                        const std::vector<os::Address>& addresses,
+                                                        os::PortRange ports, bool mapped_lanes);
+  ~Listener() override;
 
   const ListenHandle& handle() const { return handle_; }
 
@@ -56,13 +57,15 @@ class Listener final : private Loop::Watcher {
   explicit Listener(Loop& loop) : loop_(loop) {}
 
   void OnReady(int fd) override;
-  void AcceptCallers();
+  absl::Status Listen(os::Address address);
+  void AcceptCallers(const os::Fd& socket);
   // Returns whether to keep the caller.
   bool Hear(Caller& caller);
 
   Loop& loop_;
   ListenHandle handle_;
-  os::Fd tcp_;
+  std::vector<os::Fd> tcp_;
+  bool paused_ = false;  // AcceptCallers had to stop.
   os::Fd unix_;
   std::map<int, Caller> callers_;
   std::map<uint32_t, Taker> takers_;

@@ -49,7 +49,10 @@ cc_library(
     name = "address",
     srcs = ["address.cc"],
     hdrs = ["address.h"],
-    deps = ["//third_party:absl"],
+    deps = [
+        ":process",
+        "//third_party:absl",
+    ],
 )
 
 cc_library(

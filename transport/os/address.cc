@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "transport/os/process.h"
 
 namespace weft::os {
 
@@ -61,6 +62,18 @@ std::string Address::ToString() const {
   if (port == 0) return text.data();
   return version == 4 ? absl::StrCat(text.data(), ":", port)
                       : absl::StrCat("[", text.data(), "]:", port);
+}
+
+absl::Status TryPorts(PortRange range, absl::FunctionRef<absl::Status(uint16_t port)> open) {
+  if (range.first == 0) return open(0);
+  const int count = range.last - range.first + 1;
+  const auto start = static_cast<int>(RandomWord() % count);
+  for (int i = 0; i < count; ++i) {
+    absl::Status status = open(range.first + (start + i) % count);
+    if (!absl::IsAlreadyExists(status)) return status;
+  }
+  return absl::ResourceExhaustedError(absl::StrCat("every port from ", range.first, " to ",
+                                                   range.last, " is taken; widen WEFT_PORTS"));
 }
 
 }  // namespace weft::os

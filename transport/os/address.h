@@ -8,6 +8,9 @@
 #include <optional>
 #include <string>
 
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+
 namespace weft::os {
 
 // An IP address and a port. Plain bytes, so it can go on the wire as it is.
@@ -28,6 +31,15 @@ struct Address {
   std::string ToString() const;
   bool operator==(const Address&) const = default;
 };
+
+// Ports to listen on. The default leaves the choice to the kernel.
+struct PortRange {
+  uint16_t first = 0;
+  uint16_t last = 0;
+};
+
+// Calls `open` with ports of the range, from a random one on, while it says kAlreadyExists.
+absl::Status TryPorts(PortRange range, absl::FunctionRef<absl::Status(uint16_t port)> open);
 
 }  // namespace weft::os
 

@@ -55,7 +55,8 @@ uint64_t RandomWord() {
   return uint64_t{device()} << 32 | device();
 }
 
-absl::StatusOr<std::thread> StartThread(const char* name, std::function<void()> body) {
+absl::StatusOr<std::thread> StartThread(const char* name, std::function<void()> body,
+                                        std::span<const int> preferred) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
@@ -65,7 +66,12 @@ absl::StatusOr<std::thread> StartThread(const char* name, std::function<void()> 
     std::thread thread(std::move(body));
     pthread_setname_np(thread.native_handle(), name);
     if (cpu_set_t set; sched_getaffinity(getpid(), sizeof(set), &set) == 0) {
-      pthread_setaffinity_np(thread.native_handle(), sizeof(set), &set);
+      cpu_set_t near{};
+      for (const int cpu : preferred) {
+        if (CPU_ISSET(cpu, &set)) CPU_SET(cpu, &near);
+      }
+      pthread_setaffinity_np(thread.native_handle(), sizeof(set),
+                             CPU_COUNT(&near) > 0 ? &near : &set);
     }
     return thread;
   } catch (const std::system_error& error) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <thread>
 
 #include "absl/status/statusor.h"
@@ -17,8 +18,10 @@ double UsableCpus();
 uint64_t RandomWord();
 
 // Starts a thread that takes none of the host's signals, and runs on all of the process's CPUs
-// even if the caller is pinned. `name` has at most 15 characters.
-absl::StatusOr<std::thread> StartThread(const char* name, std::function<void()> body);
+// even if the caller is pinned: or on those that are `preferred`, if any are. `name` has at most 15
+// characters.
+absl::StatusOr<std::thread> StartThread(const char* name, std::function<void()> body,
+                                        std::span<const int> preferred = {});
 
 }  // namespace weft::os
 

@@ -26,7 +26,7 @@ class PlainRegion final : public Region {
   }
 };
 
-class SimulatedConnection final : public Connection, private Lane {
+class SimulatedConnection final : public Connection {
  public:
   SimulatedConnection(SimulatedNode& node, uint64_t& events, const Geometry& geometry)
       : node_(node),
@@ -46,9 +46,12 @@ class SimulatedConnection final : public Connection, private Lane {
   void Join(SimulatedConnection& peer) {
     peer_ = peer.address_;
     peer_node_ = &peer.node_;
-    fabric_.emplace(static_cast<Lane&>(*this), geometry_,
-                    FabricChannel::Memory{&region_, send_area_.data(), receive_area_.data(),
-                                          region_.Remote(peer.receive_area_.data())});
+    peer_area_ = regions_[0]->Remote(peer.receive_area_.data());
+    for (int index = 0; index < simulation().faults().lanes; ++index)
+      lanes_.emplace_back(*this, index);
+    fabric_.emplace(geometry_, send_area_.data(), receive_area_.data(),
+                    [this] { return simulation().now(); });
+    Bind();
     fabric_->Start();
     for (const std::string& message : std::exchange(unsent_, {})) Send(message);
     node_.Kick();
@@ -73,6 +76,7 @@ class SimulatedConnection final : public Connection, private Lane {
   void Tick() {
     if (!fabric_.has_value()) return;
     fabric_->Tick();
+    if (fabric_->wedged()) Renew(generation_ + 1);
     const bool cut = IsCut();
     unheard_ticks_ = cut || peer_node_->frozen() ? unheard_ticks_ + 1 : 0;
     if (peer_node_->dead() && !cut) Lose();
@@ -125,44 +129,91 @@ class SimulatedConnection final : public Connection, private Lane {
   bool IsCut() const { return simulation().IsCut(node_, *peer_node_); }
   bool Lost() const { return simulation().Chance(simulation().faults().loss) || IsCut(); }
 
-  void SetListener(Listener* listener) override { listener_ = listener; }
+  class SimulatedLane final : public Lane {
+   public:
+    SimulatedLane(SimulatedConnection& connection, int index) : self_(connection), index_(index) {}
 
-  bool Send(std::span<const std::byte> message) override {
-    if (Refused()) return false;
-    if (Lost()) return true;
-    On(*peer_node_, peer_, simulation().Delay(),
-       [copy = std::vector(message.begin(), message.end())](SimulatedConnection& peer) {
-         if (!peer.IsCut()) peer.listener_->OnMessage(copy);
-       });
-    return true;
+    void SetListener(Listener* listener) override { self_.listener_ = listener; }
+
+    bool Send(std::span<const std::byte> message) override {
+      if (self_.Refused()) return false;
+      if (self_.Lost()) return true;
+      self_.Across(index_,
+                   [copy = std::vector(message.begin(), message.end())](SimulatedConnection& peer) {
+                     if (!peer.IsCut()) peer.listener_->OnMessage(copy);
+                   });
+      return true;
+    }
+
+    bool Write(const WriteArgs& write) override {
+      if (self_.Refused()) return false;
+      self_.Later(
+          [write, lane = index_](SimulatedConnection& self) { self.Transmit(lane, write); });
+      return true;
+    }
+
+   private:
+    SimulatedConnection& self_;
+    const int index_;
+  };
+
+  // These two drop `event` if its endpoint has been closed by then.
+  void Later(std::function<void(SimulatedConnection&)> event) {
+    On(node_, address_, simulation().Delay(), IfCurrent(std::move(event)));
+  }
+  void Across(int lane, std::function<void(SimulatedConnection&)> event) {
+    const Nanos stall =
+        std::max(simulation().StalledFor(node_, lane), simulation().StalledFor(*peer_node_, lane));
+    // A stall keeps order, as TCP does, and later lanes are slower.
+    const Nanos delay = simulation().Delay() * (lane + 1);
+    Nanos& last = last_stalled_[lane];
+    if (stall > 0 || last > simulation().now())
+      last = std::max(last, simulation().now() + stall) + 1;
+    On(*peer_node_, peer_,
+       std::max(delay * static_cast<int>(last <= simulation().now()), last - simulation().now()),
+       IfCurrent(std::move(event)));
+  }
+  std::function<void(SimulatedConnection&)> IfCurrent(
+      std::function<void(SimulatedConnection&)> event) const {
+    return [generation = generation_, event = std::move(event)](SimulatedConnection& at) {
+      if (at.generation_ == generation && at.listener_ != nullptr) event(at);
+    };
   }
 
-  bool Write(const WriteArgs& write) override {
-    if (Refused()) return false;
-    On(node_, address_, simulation().Delay(),
-       [write](SimulatedConnection& self) { self.Transmit(write); });
-    return true;
-  }
-
-  void Transmit(const WriteArgs& write) {
-    const auto done = [node = &node_, address = address_, token = write.token] {
-      On(*node, address, node->simulation().Delay(),
-         [token](SimulatedConnection& self) { self.listener_->OnWriteDone(token); });
+  void Transmit(int lane, const Lane::WriteArgs& write) {
+    const auto done = [token = write.token](SimulatedConnection& self) {
+      self.listener_->OnWriteDone(token);
     };
     const bool lost = Lost();
-    if (lost || !write.confirm) done();
+    if (lost || !write.confirm) Later(done);
     if (lost) return;
-    On(*peer_node_, peer_, simulation().Delay(),
-       [write, done,
-        copy = std::vector(write.source.begin(), write.source.end())](SimulatedConnection& peer) {
-         // NOLINTNEXTLINE(performance-no-int-to-ptr): simulated regions use virtual addresses.
-         std::memcpy(reinterpret_cast<void*>(write.target.address), copy.data(), copy.size());
-         if (write.confirm) done();
-         On(peer.node_, peer.address_, peer.simulation().Delay(),
-            [notice = write.notice](SimulatedConnection& self) {
-              if (!self.IsCut()) self.listener_->OnNotice(notice);
-            });
-       });
+    Across(lane, [lane, write, done, copy = std::vector(write.source.begin(), write.source.end())](
+                     SimulatedConnection& peer) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): simulated regions use virtual addresses.
+      std::memcpy(reinterpret_cast<void*>(write.target.address), copy.data(), copy.size());
+      if (write.confirm) peer.Across(lane, done);
+      peer.Later([notice = write.notice](SimulatedConnection& self) {
+        if (!self.IsCut()) self.listener_->OnNotice(notice);
+      });
+    });
+  }
+
+  void Bind() {
+    std::vector<Route> routes;
+    for (SimulatedLane& lane : lanes_) routes.push_back({&lane});
+    fabric_->Bind(routes, regions_, {peer_area_});
+  }
+
+  // As a real port does, but for this connection alone.
+  void Renew(uint32_t generation) {
+    fabric_->Unbind();
+    generation_ = generation;
+    InOrder([generation](SimulatedConnection& peer) {
+      if (generation > peer.generation_) peer.Renew(generation);
+      if (generation < peer.generation_) return;
+      peer.Bind();
+      peer.fabric_->Start();
+    });
   }
 
   SimulatedNode& node_;
@@ -173,8 +224,12 @@ class SimulatedConnection final : public Connection, private Lane {
   SimulatedNode* peer_node_ = nullptr;
   std::vector<std::byte> send_area_;
   std::vector<std::byte> receive_area_;
-  PlainRegion region_;
-  Listener* listener_ = nullptr;
+  const Regions regions_ = {std::make_shared<PlainRegion>()};
+  RemoteBuffer peer_area_;
+  Lane::Listener* listener_ = nullptr;
+  std::deque<SimulatedLane> lanes_;
+  std::map<int, Nanos> last_stalled_;
+  uint32_t generation_ = 0;
   std::optional<FabricChannel> fabric_;
   std::vector<std::string> unsent_;
   std::deque<std::string> inbox_;
@@ -198,6 +253,8 @@ class SimulatedPort final : public Port, private Task {
   }
 
   const Contact& contact() const override { return contact_; }
+  const PortOptions& options() const override { return options_; }
+  uint32_t mbps() const override { return 1000; }
 
   absl::Status Provision(int /*seats*/, const Geometry& geometry) override {
     geometry_ = geometry;
@@ -215,8 +272,15 @@ class SimulatedPort final : public Port, private Task {
     return Seat(seat);
   }
 
-  absl::StatusOr<std::unique_ptr<Region>> Register(std::span<std::byte> /*memory*/) override {
-    return std::make_unique<PlainRegion>();
+  absl::StatusOr<Regions> Register(const Memory& /*memory*/) override {
+    return Regions{std::make_shared<PlainRegion>()};
+  }
+
+  bool Copy(size_t /*rail*/, const Regions& /*from*/, std::span<const std::byte> source,
+            const Regions& /*to*/, std::byte* target, std::atomic<CopyState>& outcome) override {
+    std::ranges::copy(source, target);
+    outcome = CopyState::kDone;
+    return true;
   }
 
  private:
@@ -256,6 +320,7 @@ class SimulatedPort final : public Port, private Task {
 
   SimulatedNode& node_;
   const size_t index_;
+  const PortOptions options_;
   Contact contact_;
   Geometry geometry_;
   std::map<int, Address> seats_;

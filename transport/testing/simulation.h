@@ -25,7 +25,6 @@ class SimulatedNode final : public Network {
   SimulatedNode(Simulation& simulation, int id) : simulation_(simulation), id_(id) {}
 
   Nanos Now() const override;
-  uint32_t link_mbps() const override { return 1000; }
   absl::StatusOr<std::unique_ptr<Port>> OpenPort(const PortOptions& options) override;
 
   void Add(Task* task);
@@ -65,6 +64,7 @@ class Simulation {
     Nanos max_delay = 200 * kMicrosecond;  // Well under a tick.
     double refusal = 0.1;
     double loss = 0;
+    int lanes = 1;  // Between any two nodes.
   };
 
   Simulation(uint64_t seed, Faults faults);
@@ -75,6 +75,16 @@ class Simulation {
   void Cut(const SimulatedNode& a, const SimulatedNode& b) {
     cuts_.insert(std::minmax(a.id(), b.id()));
   }
+  // While a node's lane is stalled, what is sent on it waits. It is all delivered afterwards,
+  // however late, unless the receiver has closed its endpoint.
+  void Stall(const SimulatedNode& node, int lane, Nanos span) {
+    stalls_[{node.id(), lane}] = now_ + span;
+  }
+  Nanos StalledFor(const SimulatedNode& node, int lane) const {
+    const auto found = stalls_.find({node.id(), lane});
+    return found == stalls_.end() ? 0 : std::max<Nanos>(0, found->second - now_);
+  }
+
   // Returns `done()`, which is false if that much virtual time passed first.
   bool RunUntil(absl::FunctionRef<bool()> done, Nanos limit = 60 * kSecond);
 
@@ -105,6 +115,7 @@ class Simulation {
   std::multimap<Nanos, std::function<void()>> events_;
   std::vector<std::unique_ptr<SimulatedNode>> nodes_;
   std::set<std::pair<int, int>> cuts_;
+  std::map<std::pair<int, int>, Nanos> stalls_;
   std::vector<Port*> ports_;
 };
 

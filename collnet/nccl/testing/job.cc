@@ -52,7 +52,7 @@ Job::Job(int size, const std::function<void(Job&)>& body)
     board_->pids[rank] = getpid();
     setenv("WEFT_IFNAME", "lo", 1);
     setenv("WEFT_LANES", "fabric", 1);
-    setenv("FI_PROVIDER", "tcp", 1);
+    setenv("FI_PROVIDER", "tcp", /*replace=*/0);
     setenv("WEFT_SIDECAR", "/nonexistent/sidecar.sock", 1);
     setenv("NCCL_COLLNET_ENABLE", "1", 1);
     {

@@ -2,6 +2,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <mutex>
@@ -29,6 +30,8 @@ class PortTest : public testing::Test {
  protected:
   void Start(HostOptions options = {}) {
     options.discovery.interfaces = "lo";
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets it.
+    if (const char* provider = std::getenv("FI_PROVIDER")) options.discovery.provider = provider;
     host_ = *Host::Create(options);
     worker_ = *host_->AcquireWorker();
     lock_ = std::unique_lock(worker_->loop());

@@ -9,23 +9,23 @@
 
 namespace weft::transport {
 
-absl::StatusOr<std::shared_ptr<Worker>> Worker::Start(Wiring wiring) {
+absl::StatusOr<std::shared_ptr<Worker>> Worker::Start(Wiring wiring,
+                                                      std::shared_ptr<Domains> domains) {
   WEFT_ASSIGN_OR_RETURN(std::unique_ptr<Loop> loop, Loop::Start(wiring.discovery.near_cpus));
-  return std::shared_ptr<Worker>(new Worker(std::move(wiring), std::move(loop)));
+  domains->resize(wiring.discovery.devices.size());
+  return std::shared_ptr<Worker>(
+      new Worker(std::move(wiring), std::move(domains), std::move(loop)));
 }
 
-Worker::Worker(Wiring wiring, std::unique_ptr<Loop> loop)
-    : wiring_(std::move(wiring)),
-      domains_(wiring_.discovery.devices.size()),
-      loop_(std::move(loop)) {}
-
-Worker::~Worker() = default;
+Worker::Worker(Wiring wiring, std::shared_ptr<Domains> domains, std::unique_ptr<Loop> loop)
+    : wiring_(std::move(wiring)), domains_(std::move(domains)), loop_(std::move(loop)) {}
 
 absl::StatusOr<Domain*> Worker::OpenDomain(size_t device) {
-  if (domains_[device] == nullptr) {
-    WEFT_ASSIGN_OR_RETURN(domains_[device], Domain::Open(wiring_.discovery.devices[device]));
+  std::shared_ptr<Domain>& domain = (*domains_)[device];
+  if (domain == nullptr) {
+    WEFT_ASSIGN_OR_RETURN(domain, Domain::Open(wiring_.discovery.devices[device]));
   }
-  return domains_[device].get();
+  return domain.get();
 }
 
 absl::StatusOr<std::unique_ptr<Port>> Worker::OpenPort(const PortOptions& options) {
@@ -34,12 +34,12 @@ absl::StatusOr<std::unique_ptr<Port>> Worker::OpenPort(const PortOptions& option
 
 absl::StatusOr<std::shared_ptr<Worker>> WorkerPool::Acquire() {
   const std::scoped_lock lock(mutex_);
-  std::weak_ptr<Worker>& least =
-      *std::ranges::min_element(workers_, {}, &std::weak_ptr<Worker>::use_count);
-  std::shared_ptr<Worker> worker = least.lock();
+  Slot& least = *std::ranges::min_element(workers_, {},
+                                          [](const Slot& slot) { return slot.worker.use_count(); });
+  std::shared_ptr<Worker> worker = least.worker.lock();
   if (worker == nullptr) {
-    WEFT_ASSIGN_OR_RETURN(worker, Worker::Start(wiring_));
-    least = worker;
+    WEFT_ASSIGN_OR_RETURN(worker, Worker::Start(wiring_, least.domains));
+    least.worker = worker;
   }
   return worker;
 }

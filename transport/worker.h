@@ -24,26 +24,29 @@ struct Wiring {
   std::shared_ptr<WorkerPool> helpers;
 };
 
+// By device; null until first used. One worker at a time uses them.
+using Domains = std::vector<std::shared_ptr<Domain>>;
+
 // The real network as one progress loop sees it: the loop, and the devices that it has opened.
 // Hold the loop's lock to open a port and to touch or destroy one, and not to destroy the worker.
 class Worker final : public Network {
  public:
-  static absl::StatusOr<std::shared_ptr<Worker>> Start(Wiring wiring);
-  ~Worker() override;
+  static absl::StatusOr<std::shared_ptr<Worker>> Start(Wiring wiring,
+                                                       std::shared_ptr<Domains> domains);
 
   Loop& loop() { return *loop_; }
   const Wiring& wiring() const { return wiring_; }
-  // Opened on first use, and kept as long as the worker.
+  // Opened on first use.
   absl::StatusOr<Domain*> OpenDomain(size_t device);
 
   Nanos Now() const override { return os::Now(); }
   absl::StatusOr<std::unique_ptr<Port>> OpenPort(const PortOptions& options) override;
 
  private:
-  Worker(Wiring wiring, std::unique_ptr<Loop> loop);
+  Worker(Wiring wiring, std::shared_ptr<Domains> domains, std::unique_ptr<Loop> loop);
 
   const Wiring wiring_;
-  std::vector<std::unique_ptr<Domain>> domains_;
+  const std::shared_ptr<Domains> domains_;
   const std::unique_ptr<Loop> loop_;
 };
 
@@ -58,9 +61,16 @@ class WorkerPool {
   absl::StatusOr<std::shared_ptr<Worker>> Acquire();
 
  private:
+  // Domains stay open for the next worker. tcp allocates 16 MiB for each, and making them again and
+  // again would fragment the host's heap.
+  struct Slot {
+    std::weak_ptr<Worker> worker;
+    std::shared_ptr<Domains> domains = std::make_shared<Domains>();
+  };
+
   const Wiring wiring_;
   std::mutex mutex_;
-  std::vector<std::weak_ptr<Worker>> workers_;
+  std::vector<Slot> workers_;
 };
 
 }  // namespace weft::transport

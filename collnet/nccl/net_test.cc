@@ -71,6 +71,7 @@ INSTANTIATE_TEST_SUITE_P(Versions, NetTest, ::testing::Values(11, 12),
 
 TEST_P(NetTest, CarriesTheSizesThatNcclSends) {
   const Job ranks(3, [](Job& job) {
+    SetVariable("NCCL_COLLNET_ENABLE", "0");
     const Library library(GetParam());
     const Comm comm(library);
     Ring ring(job, comm, 8 * kMiB);

@@ -40,12 +40,13 @@ class Suite:
             ]
             done = site.ctl("run", "-n", "3", "--", *bench, "-d", "bfloat16")
             self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
-            self.assertIn(f"provider {self.env['FI_PROVIDER']} ", done.stderr)
+            self.assertRegex(done.stdout, r"1500000 .* 0\n")
 
     def test_reducers(self):
         site = self.deploy(env={**self.env, "WEFT_LANES": "fabric"})
         reducers = [site.reducer(name, "--metrics", "127.0.0.1:0") for name in "ab"]
         ranks = site.job(3)
+        self.assertIn(f"provider {self.env['FI_PROVIDER']} ", reducers[0].log())
         do(ranks, "sum", count=500_000)
         for reducer in reducers:
             eventually(lambda r=reducer: site.metric(r, "weft_reducer_bytes_total") > 100_000)

@@ -117,7 +117,9 @@ absl::Status Endpoint::OpenObjects(int seats, size_t completions, os::PortRange 
       max_write_bytes_ == 0) {
     max_write_bytes_ = domain_.info()->ep_attr->max_msg_size;
   }
-  has_completion_data_ = domain_.info()->domain_attr->cq_data_size >= sizeof(uint32_t);
+  // rxm crashes on tcp's report that a write with completion data was cut off.
+  has_completion_data_ = info.domain_attr->cq_data_size >= sizeof(uint32_t) &&
+                         std::string_view(info.fabric_attr->prov_name) != "tcp;ofi_rxm";
   return absl::OkStatus();
 }
 
@@ -228,25 +230,30 @@ ssize_t Endpoint::Post(Operation& operation) {
                  operation.lane->address, &operation.context);
 }
 
+ssize_t Endpoint::PostRma(auto post, Operation& operation, size_t bytes, uint64_t flags) {
+  const Lane::WriteArgs& write = operation.write;
+  const iovec local{const_cast<std::byte*>(write.source.data()), bytes};
+  void* descriptor = static_cast<const FabricRegion*>(write.region)->descriptor();
+  const fi_rma_iov remote{write.target.address, bytes, write.target.key};
+  const fi_msg_rma message{&local,
+                           &descriptor,
+                           1,
+                           operation.lane->address,
+                           &remote,
+                           1,
+                           &operation.context,
+                           operation.envelope.sender};
+  return post(endpoint_.get(), &message, flags);
+}
+
 ssize_t Endpoint::PostWrite(Operation& operation) {
   Lane::WriteArgs& write = operation.write;
   const size_t bytes = std::min(write.source.size(), max_write_bytes_);
   operation.noticed = has_completion_data_ && bytes == write.source.size();
-  const iovec source{const_cast<std::byte*>(write.source.data()), bytes};
-  void* descriptor = static_cast<const FabricRegion*>(write.region)->descriptor();
-  const fi_rma_iov target{write.target.address, bytes, write.target.key};
-  const fi_msg_rma message{&source,
-                           &descriptor,
-                           1,
-                           operation.lane->address,
-                           &target,
-                           1,
-                           &operation.context,
-                           operation.envelope.sender};
   uint64_t flags = FI_COMPLETION;
   if (operation.noticed) flags |= FI_REMOTE_CQ_DATA;
   if (!operation.noticed || write.confirm) flags |= FI_DELIVERY_COMPLETE;
-  const ssize_t result = fi_writemsg(endpoint_.get(), &message, flags);
+  const ssize_t result = PostRma(fi_writemsg, operation, bytes, flags);
   if (result == 0) {
     write.source = write.source.subspan(bytes);
     write.target.address += bytes;
@@ -262,10 +269,7 @@ ssize_t Endpoint::PostWrite(Operation& operation) {
 ssize_t Endpoint::PostRead(Operation& operation) {
   Lane::WriteArgs& read = operation.write;
   const size_t bytes = std::min(read.source.size(), max_write_bytes_);
-  const ssize_t result =
-      fi_read(endpoint_.get(), const_cast<std::byte*>(read.source.data()), bytes,
-              static_cast<const FabricRegion*>(read.region)->descriptor(), operation.lane->address,
-              read.target.address, read.target.key, &operation.context);
+  const ssize_t result = PostRma(fi_readmsg, operation, bytes, FI_COMPLETION);
   if (result != 0) return result;
   read.source = read.source.subspan(bytes);
   read.target.address += bytes;

@@ -91,6 +91,7 @@ class Endpoint {
   absl::Status PostReceives(size_t receives, size_t transmits);
   bool Start(const Operation& operation);
   ssize_t Post(Operation& operation);
+  ssize_t PostRma(auto post, Operation& operation, size_t bytes, uint64_t flags);
   ssize_t PostWrite(Operation& operation);
   ssize_t PostRead(Operation& operation);
   void Continue(Operation& operation);

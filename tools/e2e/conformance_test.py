@@ -32,7 +32,7 @@ class Suite:
         for collective in ["allreduce", "allgather", "reduce_scatter", "broadcast"]:
             bench = [
                 "tools/bench/weft-bench",
-                "-C",
+                "--collective",
                 collective,
                 "--sizes=0,24,6000,1500000",
                 "-n2",

@@ -63,9 +63,7 @@ absl::Status Communicator::Connect(GroupOptions options) {
 absl::Status Communicator::Run(const Signature& signature, const void* in, void* out) {
   Request request;
   const std::scoped_lock lock(worker_->loop());
-  WEFT_RETURN_IF_ERROR(group_->Begin(signature));
-  WEFT_RETURN_IF_ERROR(group_->Feed(Whole(signature, in, out), request));
-  group_->Poll();  // Sends at once, ahead of the loop's look at the network.
+  WEFT_RETURN_IF_ERROR(group_->Run(signature, Whole(signature, in, out), request));
   worker_->loop().Drive([&] { return request.done(); });
   return request.status();
 }

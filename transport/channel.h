@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 #include "absl/status/status.h"
@@ -55,6 +56,11 @@ class Channel {
   std::byte* Reserve(int stream, size_t bytes);
   // Queues the record, which has the size reserved and is not empty. Returns the mark after it.
   uint64_t Commit(int stream, size_t bytes);
+  // Ends the record just committed with `data`, which may be read only later. So it must stay as it
+  // is until the peer has answered this record, or the port has been destroyed. `to` is its place.
+  virtual void Attach(int /*stream*/, std::byte* to, std::span<const std::byte> data) {
+    std::memcpy(to, data.data(), data.size());
+  }
   // Whether the peer has released everything before `mark`. Prompt only after its ReleaseNow.
   bool Released(int stream, uint64_t mark);
 

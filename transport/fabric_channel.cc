@@ -31,7 +31,9 @@ void FabricChannel::Bind(const std::vector<Route>& routes, const Regions& send_r
   peer_areas_ = std::move(peer_areas);
   stripe_bytes_ = routes.size() > 1 ? kStripeBytes : kWriteBytes;
   for (const Route& route : routes) {
-    if (route.lane != nullptr) route.lane->SetListener(this);
+    if (route.lane == nullptr) continue;
+    route.lane->SetListener(this);
+    gathers_ = route.lane->gathers();
   }
 }
 
@@ -42,6 +44,15 @@ void FabricChannel::Write(const Regions& regions, std::span<const std::byte> sou
   ++flow.framed;
   traffic_.sent_bytes += source.size();
   dirty_ = true;
+}
+
+void FabricChannel::Attach(int stream, std::byte* to, std::span<const std::byte> data) {
+  // Such a record is always the last of its frame.
+  if (gathers_ && data.size() >= kFullFrameBytes) {
+    flows_[stream].attached.Push({to, data});
+  } else {
+    Channel::Attach(stream, to, data);
+  }
 }
 
 void FabricChannel::Publish() {
@@ -76,8 +87,8 @@ bool FabricChannel::PostFrames(int index) {
 // If no lane can be chosen, the confirmation or the answer that changes that sets `dirty_`.
 bool FabricChannel::Post(int index, Frame& frame) {
   const Flow& flow = flows_[index];
-  frame.measured = lanes_.size() > 1 && frame.source.size() >= kMeasuredBytes;
-  frame.lane = frame.measured ? lanes_.Pick(frame.source.size()) : lanes_.Quickest();
+  frame.measured = lanes_.size() > 1 && frame.bytes() >= kMeasuredBytes;
+  frame.lane = frame.measured ? lanes_.Pick(frame.bytes()) : lanes_.Quickest();
   if (frame.lane == LaneSet::kNone) return false;
   const Route& route = lanes_[frame.lane];
   const Regions& regions = index == kDirect ? *frame.regions : *send_regions_;
@@ -90,12 +101,13 @@ bool FabricChannel::Post(int index, Frame& frame) {
                           .target = {base.address + frame.offset, base.key},
                           .notice = static_cast<uint32_t>(index) << kMarkBits | low,
                           .token = (flow.frames.first_number() + flow.posted) * kFlows + index,
-                          .confirm = frame.again || frame.measured})) {
+                          .confirm = frame.again || frame.measured,
+                          .tail = frame.tail})) {
     blocked_ = true;
     return false;
   }
   frame.state = Frame::State::kInLane;
-  if (frame.measured) lanes_.Posted(frame.lane, frame.source.size());
+  if (frame.measured) lanes_.Posted(frame.lane, frame.bytes());
   return true;
 }
 
@@ -118,10 +130,17 @@ FabricChannel::Frame FabricChannel::CutFrame(int stream) {
   std::memcpy(start, &prefix, sizeof(prefix));
 
   const uint64_t begin = std::exchange(flow.framed, flow.framed + span / kLine);
-  return {.begin = begin,
-          .end = flow.framed,
-          .source = {start, used},
-          .offset = static_cast<uint64_t>(start - send_area_)};
+  Frame frame{.begin = begin,
+              .end = flow.framed,
+              .source = {start, used},
+              .offset = static_cast<uint64_t>(start - send_area_)};
+  if (!flow.attached.empty() &&
+      flow.attached.front().to + flow.attached.front().data.size() == start + used) {
+    frame.tail = flow.attached.front().data;
+    frame.source = frame.source.first(used - frame.tail.size());
+    flow.attached.Pop();
+  }
+  return frame;
 }
 
 void FabricChannel::SendMessages() {

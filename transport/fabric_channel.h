@@ -22,8 +22,8 @@ namespace weft::transport {
 // Records are built in a local mirror of the peer's ring. A *frame*, one or more records, is one
 // write to the same place in that ring, and its notice gives its mark, so frames may arrive in any
 // order. A *receipt* tells the sender what has arrived and what was released; it rides on every
-// frame and goes alone when one is owed. So the provider never touches a user's buffer, and the
-// mirror holds all that might have to be sent again.
+// frame and goes alone when one is owed. The mirror holds all that might have to be sent
+// again, except that on tcp large attached data is first sent from where it lies.
 //
 // A lane can lose writes without a word. A sender that has heard nothing for a while sends a
 // *query* down each lane, and sends again what went that way and the answer's receipt still lacks.
@@ -55,6 +55,7 @@ class FabricChannel final : public Channel, private Lane::Listener {
   // How many of the peer's writes, counted from the first, are whole here.
   uint64_t writes_arrived() const { return arrivals_[kDirect].mark; }
 
+  void Attach(int stream, std::byte* to, std::span<const std::byte> data) override;
   bool Drain() override;
 
   // For the owner of the lanes, which are in the same order at both ends. They and `send_regions`
@@ -115,10 +116,18 @@ class FabricChannel final : public Channel, private Lane::Listener {
     bool measured = false;
     int lane = LaneSet::kNone;  // None once sent: its lane is gone.
     int done_tick = 0;
+    std::span<const std::byte> tail;  // Attached data that belongs after `source`.
+
+    size_t bytes() const { return source.size() + tail.size(); }
+  };
+  struct Attached {
+    const std::byte* to = nullptr;
+    std::span<const std::byte> data;
   };
   struct Flow {
-    Queue<Frame> frames;  // Not yet both acknowledged and let go of by the lane.
-    size_t posted = 0;    // None of the first this many is unsent.
+    Queue<Attached> attached;  // Not in a frame yet.
+    Queue<Frame> frames;       // Not yet both acknowledged and let go of by the lane.
+    size_t posted = 0;         // None of the first this many is unsent.
     uint64_t framed = 0;
     uint64_t acknowledged = 0;
     uint64_t finished = 0;
@@ -158,6 +167,7 @@ class FabricChannel final : public Channel, private Lane::Listener {
   const Regions* send_regions_ = nullptr;
   std::vector<RemoteBuffer> peer_areas_;
   size_t stripe_bytes_ = 0;
+  bool gathers_ = false;
   std::array<Flow, kFlows> flows_;
   std::array<Arrivals, kFlows> arrivals_;
   int ticks_ = 0;

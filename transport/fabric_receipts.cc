@@ -96,7 +96,7 @@ void FabricChannel::OnWriteDone(uint64_t token) {
   frame.state = Frame::State::kSent;
   frame.done_tick = ticks_;
   if (frame.measured) {
-    lanes_.Delivered(frame.lane, frame.source.size());
+    lanes_.Delivered(frame.lane, frame.bytes());
     dirty_ = true;
   }
   Retire(index);

@@ -67,6 +67,11 @@ void FabricChannel::Resend(int index, int lane) {
     first = false;
     frame.state = Frame::State::kUnsent;
     frame.again = true;
+    // If the first copy arrives after all, its data may go while this one is in the lane.
+    std::ranges::copy(frame.tail,
+                      const_cast<std::byte*>(frame.source.data()) + frame.source.size());
+    frame.source = {frame.source.data(), frame.bytes()};
+    frame.tail = {};
     flow.posted = std::min(flow.posted, i);
     ++traffic_.retries;
     if (index == kDirect) {

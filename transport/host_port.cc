@@ -67,8 +67,8 @@ absl::Status HostPort::Provision(int seats, const Geometry& geometry) {
   }
   seats_ = seats;
   geometry_ = geometry;
-  WEFT_ASSIGN_OR_RETURN(send_rings_, os::Mapping::Anonymous(seats * geometry.send_bytes()));
-  WEFT_ASSIGN_OR_RETURN(receive_rings_, os::Mapping::Anonymous(seats * geometry.receive_bytes()));
+  WEFT_ASSIGN_OR_RETURN(send_rings_, os::Mapping::Hot(seats * geometry.send_bytes()));
+  WEFT_ASSIGN_OR_RETURN(receive_rings_, os::Mapping::Hot(seats * geometry.receive_bytes()));
   const size_t count = RailCount(keys_.offer);
   keys_.rails.resize(count);
   send_regions_.resize(count);

@@ -67,12 +67,15 @@ class Lane {
     uint64_t token = 0;
     // Be done only once the write has landed or never will.
     bool confirm = false;
+    // Unregistered bytes that follow `source`. Only on a lane that gathers.
+    std::span<const std::byte> tail;
   };
 
   virtual ~Lane() = default;
 
   // The lanes to one peer share a listener. Null drops later events.
   virtual void SetListener(Listener* listener) = 0;
+  virtual bool gathers() const { return false; }
   // Both return false to mean "try later". Send copies the message.
   virtual bool Send(std::span<const std::byte> message) = 0;
   virtual bool Write(const WriteArgs& write) = 0;

@@ -11,19 +11,25 @@
 
 #include "transport/os/process.h"
 #include "transport/os/status.h"
-
 namespace weft::transport {
 namespace {
 
 // Waking from a sleep costs tens of microseconds, so spinning pays for waits of about that order.
 constexpr Nanos kLongSpin = 300 * kMicrosecond;
+constexpr Nanos kCrowdedSpin = 100 * kMicrosecond;
 constexpr Nanos kShortSpin = 30 * kMicrosecond;
 constexpr Nanos kSpinBeforeYield = 20 * kMicrosecond;
 constexpr Nanos kSlowYield = 4 * kMicrosecond;
 constexpr Nanos kSocketInterval = 500 * kMicrosecond;
 constexpr Nanos kBriefSleep = kMillisecond;
 constexpr int kStandByMilliseconds = 1;
-constexpr uint32_t kPassesPerClockRead = 8;
+constexpr uint32_t kPassesPerClockRead = 16;
+
+// Where threads outnumber cores, spinning takes another's time, so it needs a better reason.
+Nanos SpinAfter(Nanos slept, bool crowded) {
+  if (crowded) return slept < kCrowdedSpin ? kCrowdedSpin : 0;
+  return slept < kLongSpin ? kLongSpin : kShortSpin;
+}
 
 void Ring(const os::Fd& bell) { eventfd_write(bell.get(), 1); }
 
@@ -194,7 +200,7 @@ void Loop::Run(absl::FunctionRef<bool()> done, Nanos deadline, const os::Fd& bel
       if (done()) return;
       Sleep(std::min(deadline, next_tick_), bell);
       const Nanos woke = os::Now();
-      spin_ = woke - now < kLongSpin && !crowded_ ? kLongSpin : kShortSpin;
+      spin_ = SpinAfter(woke - now, crowded_);
       PollSlowly(woke);
       if (waiters_ > 0) changed_.notify_all();
     } else if (crowded_ || now - idle_since >= kSpinBeforeYield) {

@@ -1,11 +1,11 @@
 #include "transport/mapped_channel.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "transport/os/codec.h"
 #include "transport/os/status.h"
 #include "transport/os/unix_socket.h"
-
 namespace weft::transport {
 namespace {
 
@@ -14,6 +14,7 @@ constexpr size_t kHeaderBytes = 4096;
 
 // A packet is an allocation's id: with a descriptor to map it, without one to unmap it.
 constexpr uint64_t kWakeUp = 0;
+constexpr uint64_t kPrefetchBytes = 1536;
 
 bool Send(const os::Fd& socket, uint64_t id, const os::Fd* memfd = nullptr) {
   return os::SendPacket(socket, os::Encode(id), memfd).value_or(false);
@@ -67,6 +68,12 @@ void MappedChannel::Publish() {
   if (theirs_.asleep.load(std::memory_order_relaxed) != 0 && theirs_.asleep.exchange(0) != 0) {
     Send(socket_, kWakeUp);  // A full socket wakes it too.
   }
+  // While this end waits, it takes over the lines that it will write next.
+  const Outbound& out = out_[0];
+  for (uint64_t at = out.committed;
+       at < std::min(out.committed + kPrefetchBytes, out.reusable + out.size); at += kAlignment) {
+    asm("prefetchw %0" : : "m"(out.ring[at & (out.size - 1)]));
+  }
 }
 
 void MappedChannel::PrepareSleep() {
@@ -76,7 +83,14 @@ void MappedChannel::PrepareSleep() {
 
 void MappedChannel::Refresh() {
   for (int stream = 0; stream < kStreams; ++stream) {
-    in_[stream].arrived = theirs_.committed[stream].load(std::memory_order_acquire);
+    Inbound& in = in_[stream];
+    const uint64_t before =
+        std::exchange(in.arrived, theirs_.committed[stream].load(std::memory_order_acquire));
+    // A small record's lines then cross between the cores together, not one after another.
+    for (uint64_t at = before; at < std::min(in.arrived, before + kPrefetchBytes);
+         at += kAlignment) {
+      __builtin_prefetch(in.ring + (at & (in.size - 1)));
+    }
     out_[stream].reusable = theirs_.released[stream].load(std::memory_order_acquire);
   }
 }

@@ -12,6 +12,7 @@ class Relay::Proxy final : public Lane, public Lane::Listener {
   }
 
   void SetListener(Lane::Listener* listener) override { relay_.listeners_[seat_] = listener; }
+  bool gathers() const override { return lane_.gathers(); }
   bool Send(std::span<const std::byte> message) override {
     relay_.posts_.Put({.proxy = this, .message = Copy(message)});
     return true;

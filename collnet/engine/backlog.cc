@@ -33,16 +33,19 @@ absl::Status Backlog::Check(const Signature& signature) const {
   return absl::OkStatus();
 }
 
-absl::Status Backlog::Begin(const Signature& signature, Nanos now) {
+absl::Status Backlog::Begin(const Signature& signature) {
   WEFT_RETURN_IF_ERROR(Check(signature));
-  observer_.Entered(next(), signature, now);
   collectives_.Push({.signature = signature,
                      .digest = Digest(next(), signature),
                      .turned = turned_,
                      .next_range = ranges_.next_number()});
   turned_ += Plan::Turn(signature);
-  if (!failure_.ok()) Fail(failure_, now);
-  return failure_;
+  return absl::OkStatus();
+}
+
+void Backlog::Report(Nanos now) {
+  for (; reported_ < next(); ++reported_)
+    observer_.Entered(reported_, (*this)[reported_].signature, now);
 }
 
 absl::Status Backlog::Feed(const Range& range, Request& request) {
@@ -113,6 +116,7 @@ void Backlog::Advance(const Cursor& cursor, Nanos now) {
 
 void Backlog::Fail(const absl::Status& status, Nanos now) {
   failure_.Update(status);
+  Report(now);
   for (; !empty(); collectives_.Pop()) {
     observer_.Finished(oldest(), collectives_.front().path, /*ok=*/false, now);
   }

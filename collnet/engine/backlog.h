@@ -43,7 +43,11 @@ class Backlog {
   Backlog(int ranks, metrics::GroupObserver& observer) : ranks_(ranks), observer_(observer) {}
 
   // Both refuse a bad call with kInvalidArgument, and then change nothing.
-  absl::Status Begin(const Signature& signature, Nanos now);
+  absl::Status Begin(const Signature& signature);
+  // Tells the observer of what has been begun. It is apart so that the first data can leave before
+  // the clock is read.
+  void Report(Nanos now);
+  bool has_unreported() const { return reported_ < next(); }
   absl::Status Feed(const Range& range, Request& request);
 
   // Sequence numbers from oldest() up to next() are unfinished.
@@ -94,6 +98,7 @@ class Backlog {
   transport::Queue<Fed> ranges_;
   std::array<Signature, 256> finished_;  // By sequence number, round and round.
   uint64_t turned_ = 0;
+  uint64_t reported_ = 0;
   absl::Status failure_;
 };
 

@@ -61,9 +61,23 @@ absl::Status Group::Open(GroupOptions& options, Staging staging) {
 }
 
 absl::Status Group::Begin(const Signature& signature) {
+  WEFT_RETURN_IF_ERROR(Enter(signature));
+  backlog_->Report(network_.Now());
+  return absl::OkStatus();
+}
+
+absl::Status Group::Run(const Signature& signature, const Range& whole, Request& request) {
+  WEFT_RETURN_IF_ERROR(Enter(signature));
+  WEFT_RETURN_IF_ERROR(backlog_->Feed(whole, request));
+  pipeline_->Poll();
+  return absl::OkStatus();
+}
+
+absl::Status Group::Enter(const Signature& signature) {
   if (!connected_)
     return status_.ok() ? absl::InvalidArgumentError("the group is not connected yet") : status_;
-  WEFT_RETURN_IF_ERROR(backlog_->Begin(signature, network_.Now()));
+  WEFT_RETURN_IF_ERROR(backlog_->Begin(signature));
+  if (!status_.ok()) backlog_->Fail(status_, network_.Now());
   if (backlog_->next() > abandoned_from_) {
     CheckDepartures();
     Settle();

@@ -43,6 +43,8 @@ class Group final : public transport::Task {
   // As on Communicator.
   absl::Status Begin(const Signature& signature);
   absl::Status Feed(const Range& range, Request& request);
+  // Both of those, and sends at once what can be sent.
+  absl::Status Run(const Signature& signature, const Range& whole, Request& request);
   absl::StatusOr<void*> Allocate(size_t bytes) { return heap_.Allocate(bytes); }
   absl::Status Free(void* pointer);
   void OfferReducers(ReducerNews news);
@@ -61,6 +63,7 @@ class Group final : public transport::Task {
 
  private:
   absl::Status Open(GroupOptions& options, Staging staging);
+  absl::Status Enter(const Signature& signature);
   void Control();
   void PruneReducers();
   void Lead();

@@ -74,15 +74,18 @@ void Owner::Reduce(size_t offset, size_t bytes, const std::byte* own_in, std::by
                    Stores stores) {
   inputs_.clear();
   outputs_.clear();
+  if (own_out != nullptr) outputs_.push_back(own_out);
   for (const Seat& seat : seats_) {
     if (seat.channel == nullptr) {
       if (own_in != nullptr) inputs_.push_back(own_in);
-      if (own_out != nullptr) outputs_.push_back(own_out);
       continue;
     }
     if (seat.in != nullptr) inputs_.push_back(seat.in + offset);
     if (seat.out != nullptr) outputs_.push_back(seat.out + offset);
-    if (seat.out != nullptr && !seat.out_lent) stores = Stores::kCached;  // It is about to be sent.
+    if (seat.out != nullptr && !seat.out_lent && stores == Stores::kStreaming) {
+      stores = own_out != nullptr ? Stores::kFirstStreaming
+                                  : Stores::kCached;  // It is about to be sent.
+    }
   }
   if (chunk_.contributor == kEveryone) {
     collnet::Reduce(header_.type, header_.op, inputs_, outputs_, bytes / SizeOf(header_.type),

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 #include <utility>
-
 namespace weft::collnet {
 namespace {
 
@@ -52,6 +51,7 @@ bool Pipeline::Poll() {
   if (backlog_.empty()) return false;
   bool moved = Issue();
   if (moved) Flush();
+  if (backlog_.has_unreported()) backlog_.Report(network_.Now());
   const uint64_t pieces = pieces_;
   moved |= Own();
   for (const int owner : in_use_) moved |= Collect(owner);
@@ -184,9 +184,18 @@ void Pipeline::Contribute(Flight& flight, Remote& to) {
   header.out_lent = static_cast<uint8_t>(loans.out.id != 0);
   const size_t bytes = DataOffset(header) + (header.in_lent != 0 ? 0 : chunk.bytes);
   std::byte* data = WriteHeader(to.channel->Reserve(kContributions, bytes), header, loans);
-  if (header.in_lent == 0) CopyInput(flight, data);
   const uint64_t mark = to.channel->Commit(kContributions, bytes);
-  if (header.in_lent == 0) return;
+  if (header.in_lent == 0) {
+    backlog_.ForEachSegment(flight.range, chunk, [&](const Backlog::Segment& segment) {
+      // A result is the answer after which the input may change.
+      if (gets_result && segment.bytes == chunk.bytes) {
+        to.channel->Attach(kContributions, data, {segment.in, segment.bytes});
+      } else {
+        std::memcpy(data + segment.offset, segment.in, segment.bytes);
+      }
+    });
+    return;
+  }
   to.channel->CountInPlace(chunk.bytes, 0);
   if (!gets_result) {
     loans_.Push({header.chunk, to.channel, kContributions, mark});
@@ -327,7 +336,8 @@ bool Pipeline::CopyResult(const Flight& flight, const Piece& piece, Channel* cha
     const std::byte* data = in_record ? piece.data.data() : channel->Borrow(piece.loans.in, bytes);
     if (data == nullptr) return false;
     backlog_.ForEachSegment(flight.range, flight.chunk, [&](const Backlog::Segment& segment) {
-      std::memcpy(segment.out, data + segment.offset, segment.bytes);
+      Copy(segment.out, data + segment.offset, segment.bytes,
+           flight.streaming ? Stores::kStreaming : Stores::kCached);
     });
     if (!in_record && channel->Revoked()) return false;
   }

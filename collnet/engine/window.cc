@@ -3,8 +3,9 @@
 namespace weft::collnet {
 namespace {
 
-// Long enough to ride out a peer that loses its core for a time slice or two.
-constexpr Nanos kHorizon = 16 * kMillisecond;
+// Long enough to ride out a peer that loses its core for a time slice. Results lag behind
+// contributions by up to this much, and the end of each collective pays for it.
+constexpr Nanos kHorizon = 6 * kMillisecond;
 constexpr uint64_t kMinBytes = 256 << 10;
 constexpr uint64_t kMaxBytes = 64 << 20;
 

@@ -5,7 +5,6 @@
 #include <cstdint>
 
 #include "transport/os/clock.h"
-
 namespace weft::collnet {
 
 // How many bytes of chunks a rank keeps in flight. Too few leave the link idle. Too many let some
@@ -14,7 +13,7 @@ namespace weft::collnet {
 class Window {
  public:
   // `round` is the least that keeps every owner busy.
-  bool HasRoom(uint64_t round) const { return opened_ - closed_ < std::max(limit_, 2 * round); }
+  bool HasRoom(uint64_t round) const { return opened_ - closed_ < std::max(limit_, 3 * round); }
   void Open(uint64_t bytes) { opened_ += bytes; }
   void Close(uint64_t bytes) { closed_ += bytes; }
 
@@ -26,7 +25,7 @@ class Window {
   uint64_t limit() const { return limit_; }
 
  private:
-  uint64_t limit_ = 1 << 20;
+  uint64_t limit_ = 512 << 10;
   uint64_t opened_ = 0;
   uint64_t closed_ = 0;
   // A sample is the time that one full window takes to drain.

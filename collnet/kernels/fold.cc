@@ -87,12 +87,12 @@ HWY_INLINE Vec<T> Divide(Vec<T> sums, size_t divisor) {
 struct Put {
   std::span<std::byte* const> outputs;
   size_t offset;
-  bool streaming;
+  size_t streaming;
 
   HWY_INLINE void operator()(auto... vectors) const {
-    for (std::byte* output : outputs) {
-      auto* to = reinterpret_cast<uint8_t*>(output + offset);
-      if (streaming && reinterpret_cast<uintptr_t>(to) % kVectorBytes == 0) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      auto* to = reinterpret_cast<uint8_t*>(outputs[i] + offset);
+      if (i < streaming && reinterpret_cast<uintptr_t>(to) % kVectorBytes == 0) {
         ((hn::Stream(As<uint8_t>(vectors), Tag<uint8_t>(), to), to += kVectorBytes), ...);
       } else {
         ((hn::StoreU(As<uint8_t>(vectors), Tag<uint8_t>(), to), to += kVectorBytes), ...);
@@ -126,7 +126,7 @@ void Fold(Inputs inputs, size_t offset, size_t bytes, std::byte* partial, const 
     if (HWY_LIKELY(partial == nullptr)) {
       Emit<Format, kOp == ReduceOp::kSum>(step, local, done);
     } else {
-      Put{{&partial, 1}, done * kWidening<Format>, false}(step.a, step.b, step.c, step.d);
+      Put{{&partial, 1}, done * kWidening<Format>, 0}(step.a, step.b, step.c, step.d);
     }
   }
 }

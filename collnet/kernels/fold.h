@@ -21,7 +21,7 @@ struct Sink {
   std::span<std::byte* const> outputs;
   size_t offset = 0;  // Bytes into each output.
   size_t divisor = 1;
-  bool streaming = false;  // Applies to the outputs that are aligned to a vector.
+  size_t streaming = 0;  // So many of the first outputs bypass the cache, if aligned to a vector.
 };
 
 // The loops for one type and op. `bytes` counts the elements as stored, and is a whole number of

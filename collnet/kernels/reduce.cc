@@ -130,10 +130,12 @@ void FoldEdge(const Kernel& kernel, Inputs inputs, size_t bytes, const Sink& sin
   const DefaultFloatMode mode;
   Sink sink{.outputs = outputs,
             .divisor = op == ReduceOp::kAvg ? inputs.size() : 1,
-            .streaming = stores == Stores::kStreaming && bytes >= kMinStreamingBytes};
+            .streaming = stores == Stores::kCached || bytes < kMinStreamingBytes ? 0
+                         : stores == Stores::kStreaming                          ? outputs.size()
+                                                                                 : 1};
 
   // Streaming stores need aligned vectors. Outputs that are aligned like the first get them.
-  if (sink.streaming) {
+  if (sink.streaming > 0) {
     const size_t head =
         -reinterpret_cast<uintptr_t>(outputs[0]) & (std::min(kCacheLine, kernel.step_bytes) - 1);
     if (head % SizeOf(type) == 0) {
@@ -146,7 +148,22 @@ void FoldEdge(const Kernel& kernel, Inputs inputs, size_t bytes, const Sink& sin
     sink.offset += body;
   }
   FoldEdge(kernel, inputs, bytes - sink.offset, sink);
-  if (sink.streaming) _mm_sfence();
+  if (sink.streaming > 0) _mm_sfence();
+}
+
+void Copy(std::byte* to, const std::byte* from, size_t bytes, Stores stores) {
+  if (stores == Stores::kCached || bytes < kMinStreamingBytes) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  const Kernel& kernel = kernels::FindKernel(DataType::kUint8, ReduceOp::kMax);
+  const size_t head = -reinterpret_cast<uintptr_t>(to) & (kCacheLine - 1);
+  const size_t end = head + ((bytes - head) & ~(kernel.step_bytes - 1));
+  std::memcpy(to, from, head);
+  kernel.fold({&from, 1}, head, end - head, nullptr,
+              {.outputs = {&to, 1}, .offset = head, .streaming = 1});
+  std::memcpy(to + end, from + end, bytes - end);
+  _mm_sfence();
 }
 
 }  // namespace weft::collnet

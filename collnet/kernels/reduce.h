@@ -12,16 +12,18 @@
 #define WEFT_COLLNET_KERNELS_REDUCE_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "metrics/signature.h"
 
 namespace weft::collnet {
 
-enum class Stores : bool {
+enum class Stores : uint8_t {
   kCached,
   // The outputs will not be read soon, so they may bypass the cache.
   kStreaming,
+  kFirstStreaming,  // That holds for the first output alone.
 };
 
 // Writes the reduction of `count` elements of `inputs` to every one of `outputs`. Neither list is
@@ -30,6 +32,9 @@ enum class Stores : bool {
 // stores. Allocates nothing; safe from any thread.
 void Reduce(DataType type, ReduceOp op, std::span<const std::byte* const> inputs,
             std::span<std::byte* const> outputs, size_t count, Stores stores = Stores::kCached);
+
+// As memcpy.
+void Copy(std::byte* to, const std::byte* from, size_t bytes, Stores stores);
 
 }  // namespace weft::collnet
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <utility>
-
 namespace weft::collnet {
 namespace {
 
@@ -13,6 +12,9 @@ constexpr uint64_t kLine = 64;
 // Up to here, one hop with everyone writing to everyone beats two hops through an owner.
 constexpr int kMaxDirectRanks = 8;
 constexpr uint64_t kMaxDirectBytes = 8 << 10;  // Sent by one rank.
+// Between two hosts the direct way moves no more bytes at any size, but copies and sums twice as
+// many.
+constexpr uint64_t kMaxPairBytes = 128 << 10;
 // Below this a reducer saves less link time than its extra wake-ups cost.
 constexpr uint64_t kMinReducerBytes = 8 << 10;
 constexpr uint64_t kMinChunk = 4 << 10;
@@ -49,9 +51,8 @@ uint64_t Plan::Turn(const Signature& signature) {
   return (signature.bytes() + kLine - 1) / kLine * kLine;
 }
 
-// Between two hosts the direct way moves no more bytes, whatever the size.
 bool Plan::IsDirect(uint64_t bytes) const {
-  return ranks_ == 1 || (ranks_ == 2 && !epoch_.one_host) ||
+  return ranks_ == 1 || (ranks_ == 2 && !epoch_.one_host && bytes <= kMaxPairBytes) ||
          (ranks_ <= kMaxDirectRanks && bytes <= kMaxDirectBytes / (ranks_ - 1));
 }
 
@@ -107,9 +108,17 @@ Chunk Plan::OfBroadcast(const Signature& signature, const Cursor& cursor) const 
 
 Chunk Plan::OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset) const {
   uint64_t arc = std::min<uint64_t>(link_chunk_, std::max(kMinChunk, bytes / owners_.size()));
-  if (!epoch_.one_host)
+  if (!epoch_.one_host && ranks_ > 2)
     arc = std::min(arc, std::max(2 * kMinLinkChunk, bytes / (kChunksPerRank * ranks_)));
-  const uint64_t wheel = std::bit_floor(arc) * owners_.size();
+  uint64_t wheel = std::bit_floor(arc) * owners_.size();
+  // Small chunks matter only while the pipeline fills and drains. In between, larger ones cost less
+  // CPU. A larger wheel is used for whole turns, so the shares stay exact.
+  const uint64_t cruise = std::min(max_chunk_, 2 * link_chunk_) * owners_.size();
+  for (uint64_t larger = 2 * wheel; larger <= cruise; larger *= 2) {
+    const uint64_t into = (turned + offset) % larger;
+    if (offset < into + larger || offset - into + 3 * larger > bytes) break;
+    wheel = larger;
+  }
   const auto end_of = [&](uint64_t weight) {
     return wheel * weight / arc_ends_.back() / kLine * kLine;
   };

@@ -37,6 +37,8 @@ class Endpoint::SeatLane final : public Lane {
 
   void SetListener(Listener* listener) override { endpoint_.listeners_[seat] = listener; }
 
+  bool gathers() const override { return endpoint_.gathers_; }
+
   bool Send(std::span<const std::byte> message) override {
     Operation operation{.kind = Operation::Kind::kSend, .lane = this};
     operation.envelope = {sender_, static_cast<uint32_t>(message.size()), secret_};
@@ -120,6 +122,8 @@ absl::Status Endpoint::OpenObjects(int seats, size_t completions, os::PortRange 
   // rxm crashes on tcp's report that a write with completion data was cut off.
   has_completion_data_ = info.domain_attr->cq_data_size >= sizeof(uint32_t) &&
                          std::string_view(info.fabric_attr->prov_name) != "tcp;ofi_rxm";
+  gathers_ = std::string_view(info.fabric_attr->prov_name) == "tcp" &&
+             info.tx_attr->iov_limit > 1 && has_completion_data_;
   return absl::OkStatus();
 }
 
@@ -232,12 +236,14 @@ ssize_t Endpoint::Post(Operation& operation) {
 
 ssize_t Endpoint::PostRma(auto post, Operation& operation, size_t bytes, uint64_t flags) {
   const Lane::WriteArgs& write = operation.write;
-  const iovec local{const_cast<std::byte*>(write.source.data()), bytes};
-  void* descriptor = static_cast<const FabricRegion*>(write.region)->descriptor();
-  const fi_rma_iov remote{write.target.address, bytes, write.target.key};
-  const fi_msg_rma message{&local,
-                           &descriptor,
-                           1,
+  const std::array<iovec, 2> local = {
+      {{const_cast<std::byte*>(write.source.data()), bytes},
+       {const_cast<std::byte*>(write.tail.data()), write.tail.size()}}};
+  std::array<void*, 2> descriptors = {static_cast<const FabricRegion*>(write.region)->descriptor()};
+  const fi_rma_iov remote{write.target.address, bytes + write.tail.size(), write.target.key};
+  const fi_msg_rma message{local.data(),
+                           descriptors.data(),
+                           write.tail.empty() ? 1U : 2U,
                            operation.lane->address,
                            &remote,
                            1,

@@ -26,9 +26,9 @@ namespace weft::transport {
 // A libfabric RDM endpoint, with lanes to its seats. Belongs to one progress loop.
 //
 // It uses only what every provider has: small untagged sends into posted buffers, and RMA writes
-// with one iov. A notice normally rides on its write as completion data. If the write is larger
-// than the provider takes, or the provider has no such data, the leading pieces are confirmed
-// before the last piece, or a message, carries the notice.
+// with one iov, or on tcp two. A notice normally rides on its write as completion data. If the
+// write is larger than the provider takes, or the provider has no such data, the leading pieces are
+// confirmed before the last piece, or a message, carries the notice.
 class Endpoint {
  public:
   // `completions` is the most that peers together may have on their way here.
@@ -110,6 +110,7 @@ class Endpoint {
   Name name_;
   size_t max_write_bytes_ = 0;
   bool has_completion_data_ = false;
+  bool gathers_ = false;  // Only tcp sends from unregistered memory at no cost.
   std::vector<std::unique_ptr<SeatLane>> lanes_;
   std::vector<Lane::Listener*> listeners_;  // By seat.
   SeatLane* self_ = nullptr;

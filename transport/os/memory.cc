@@ -23,6 +23,12 @@ absl::StatusOr<Mapping> Mapping::Anonymous(size_t bytes) {
   return Map(bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
 }
 
+absl::StatusOr<Mapping> Mapping::Hot(size_t bytes) {
+  absl::StatusOr<Mapping> mapping = Anonymous(bytes);
+  if (mapping.ok()) madvise(mapping->data(), bytes, MADV_HUGEPAGE);
+  return mapping;
+}
+
 absl::StatusOr<Mapping> Mapping::Shared(const Fd& memfd, Access access) {
   const int seals = fcntl(memfd.get(), F_GET_SEALS);
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0) {

@@ -20,6 +20,8 @@ class Mapping {
 
   // Zeroed and private.
   static absl::StatusOr<Mapping> Anonymous(size_t bytes);
+  // The same, for memory that is all in constant use: it gets huge pages where it is large enough.
+  static absl::StatusOr<Mapping> Hot(size_t bytes);
   // All of a memfd. Refuses a file that could shrink.
   static absl::StatusOr<Mapping> Shared(const Fd& memfd, Access access = Access::kReadWrite);
 

@@ -135,6 +135,8 @@ class SimulatedConnection final : public Connection {
 
     void SetListener(Listener* listener) override { self_.listener_ = listener; }
 
+    bool gathers() const override { return true; }
+
     bool Send(std::span<const std::byte> message) override {
       if (self_.Refused()) return false;
       if (self_.Lost()) return true;
@@ -187,8 +189,9 @@ class SimulatedConnection final : public Connection {
     const bool lost = Lost();
     if (lost || !write.confirm) Later(done);
     if (lost) return;
-    Across(lane, [lane, write, done, copy = std::vector(write.source.begin(), write.source.end())](
-                     SimulatedConnection& peer) {
+    std::vector copy(write.source.begin(), write.source.end());
+    copy.insert(copy.end(), write.tail.begin(), write.tail.end());
+    Across(lane, [lane, write, done, copy = std::move(copy)](SimulatedConnection& peer) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): simulated regions use virtual addresses.
       std::memcpy(reinterpret_cast<void*>(write.target.address), copy.data(), copy.size());
       if (write.confirm) peer.Across(lane, done);

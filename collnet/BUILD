@@ -22,6 +22,7 @@ cc_library(
     hdrs = ["communicator.h"],
     deps = [
         ":group_options",
+        ":inlet",
         ":request",
         "//collnet/engine:group",
         "//collnet/plan:staging",
@@ -29,6 +30,7 @@ cc_library(
         "//third_party:absl",
         "//transport:contact",
         "//transport:host",
+        "//transport:loop",
         "//transport:worker",
         "//transport/os:clock",
         "//transport/os:status",
@@ -53,6 +55,7 @@ cc_library(
     deps = [
         ":communicator",
         ":units",
+        "//collnet/fifo:layout",
         "//metrics:log",
         "//third_party:absl",
         "//transport:host",
@@ -80,5 +83,15 @@ cc_test(
     deps = [
         ":communicator",
         "//third_party:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "inlet",
+    hdrs = ["inlet.h"],
+    deps = [
+        ":request",
+        "//metrics:signature",
+        "//third_party:absl",
     ],
 )

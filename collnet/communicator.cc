@@ -105,6 +105,18 @@ absl::Status Communicator::Free(void* pointer) {
   return group_->Free(pointer);
 }
 
+const os::Fd* Communicator::MemfdOf(const void* pointer) const {
+  const std::scoped_lock lock(worker_->loop());
+  const auto* allocation = group_->heap().Find(static_cast<const std::byte*>(pointer), 0);
+  return allocation != nullptr ? &allocation->memfd : nullptr;
+}
+
+void Communicator::OnLoop(absl::FunctionRef<void(transport::Loop& loop, Inlet& inlet)> visit) {
+  const std::scoped_lock lock(worker_->loop());
+  visit(worker_->loop(), *group_);
+  worker_->loop().Kick();
+}
+
 void Communicator::OfferReducers(ReducerNews news) {
   const std::scoped_lock lock(worker_->loop());
   group_->OfferReducers(std::move(news));
@@ -119,6 +131,16 @@ bool Communicator::WantsReducers() const {
 std::vector<std::string> Communicator::Lanes() const {
   const std::scoped_lock lock(worker_->loop());
   return group_->Lanes();
+}
+
+bool Communicator::OnOneHost() const {
+  const std::scoped_lock lock(worker_->loop());
+  return group_->one_host();
+}
+
+absl::Status Communicator::status() const {
+  const std::scoped_lock lock(worker_->loop());
+  return group_->status();
 }
 
 void Communicator::Abort(std::string_view reason) {

@@ -5,12 +5,15 @@
 #include <memory>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "collnet/group_options.h"
+#include "collnet/inlet.h"
 #include "collnet/request.h"
 #include "metrics/signature.h"
 #include "transport/contact.h"
 #include "transport/host.h"
+#include "transport/loop.h"
 #include "transport/os/clock.h"
 
 namespace weft::collnet {
@@ -61,6 +64,12 @@ class Communicator {
   // Memory that peers on this host use in place. What is not freed goes with the communicator.
   absl::StatusOr<void*> Allocate(size_t bytes);
   absl::Status Free(void* pointer);
+  // The memfd behind what Allocate returned, valid until that is freed. Null for any other pointer.
+  const os::Fd* MemfdOf(const void* pointer) const;
+
+  // Calls `visit` with the progress loop locked, to add a task that feeds the group from there, as
+  // a proxy does. Remove it the same way before the communicator goes.
+  void OnLoop(absl::FunctionRef<void(transport::Loop& loop, Inlet& inlet)> visit);
 
   // On rank 0: reducers that were leased after Connect. The group takes them up by itself.
   void OfferReducers(ReducerNews news);
@@ -69,6 +78,11 @@ class Communicator {
 
   // After Connect, for people: the lanes to each peer, and why other candidates were left out.
   std::vector<std::string> Lanes() const;
+
+  // After Connect: whether every peer is on this host.
+  bool OnOneHost() const;
+  // The first error.
+  absl::Status status() const;
 
   // Fails the group on every rank. On return every request is done, and nothing touches a buffer
   // that did not come from Allocate. Does not wait for peers.

@@ -111,12 +111,23 @@ constexpr auto kVariables = std::to_array<Variable>({
      [](Value value, Settings& settings) {
        return OneOf(value, {{"auto", true}, {"fabric", false}}, settings.mapped_lanes);
      }},
-    {"WEFT_PROGRESS", "", "thread", "Where collectives make progress. Only `thread` is supported",
-     [](Value value, Settings&) {
-       if (absl::EqualsIgnoreCase(value.text, "thread")) return absl::OkStatus();
-       return absl::InvalidArgumentError(absl::EqualsIgnoreCase(value.text, "sidecar")
-                                             ? "not supported in this release; use thread"
-                                             : "expected thread");
+    {"WEFT_PROGRESS", "", "thread",
+     "`thread`, or `sidecar` to run libweft's data plane there, on its network and coordinator",
+     [](Value value, Settings& settings) {
+       return OneOf(value, {{"thread", false}, {"sidecar", true}}, settings.sidecar_progress);
+     }},
+    {"WEFT_PROTOCOL", "", "auto", "How steps cross the FIFO: `auto` by size, `simple` or `ll`",
+     [](Value value, Settings& settings) {
+       if (absl::EqualsIgnoreCase(value.text, "ll128")) {
+         return absl::InvalidArgumentError(
+             "LL128 needs 128-byte stores to be atomic, which host memory does not promise; use "
+             "simple or ll");
+       }
+       return OneOf<std::optional<fifo::Protocol>>(value,
+                                                   {{"auto", std::nullopt},
+                                                    {"simple", fifo::Protocol::kSimple},
+                                                    {"ll", fifo::Protocol::kLL}},
+                                                   settings.protocol);
      }},
     {"WEFT_REDUCERS", "", "auto",
      "`auto`, `require` to fail rather than run without them, or `off`",

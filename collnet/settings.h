@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "collnet/communicator.h"
+#include "collnet/fifo/layout.h"
 #include "metrics/log.h"
 #include "transport/host.h"
 #include "transport/os/clock.h"
@@ -36,6 +37,8 @@ struct Settings {
   std::optional<int> lane_threads;
   os::PortRange ports;
   bool mapped_lanes = true;
+  bool sidecar_progress = false;
+  std::optional<fifo::Protocol> protocol;
   Nanos peer_timeout = 0;
   Nanos join_timeout = 0;
   ReducerUse reducers = ReducerUse::kAuto;

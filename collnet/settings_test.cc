@@ -78,7 +78,7 @@ TEST(SettingsTest, ABadValueIsNamedWithWhatIsAllowed) {
   EXPECT_THAT(error("WEFT_PEER_TIMEOUT", "30"),
               StartsWith("WEFT_PEER_TIMEOUT=30: expected a time"));
   EXPECT_THAT(error("WEFT_COORDINATOR", "host"), HasSubstr("=host: expected HOST:PORT"));
-  EXPECT_THAT(error("WEFT_PROGRESS", "sidecar"), HasSubstr("not supported in this release"));
+  EXPECT_THAT(error("WEFT_PROTOCOL", "LL128"), HasSubstr("use simple or ll"));
   EXPECT_THAT(error("WEFT_SIDECAR", std::string(108, 'x')), HasSubstr("at most 107 bytes"));
 }
 

@@ -51,3 +51,5 @@ cc_library(
         "//third_party:prometheus",
     ],
 )
+
+exports_files(["signature.h"])

@@ -39,7 +39,7 @@ std::string ToString(const Signature& signature) {
     absl::StrAppend(&text, ", ", Name(signature.op));
   }
   if (signature.root != kNoRoot) absl::StrAppend(&text, ", root=", signature.root);
-  return text + ")";
+  return text + (signature.by_ipc ? ") on device memory" : ")");
 }
 
 }  // namespace weft

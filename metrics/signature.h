@@ -60,8 +60,11 @@ struct Signature {
   int32_t root = kNoRoot;
   // Elements; for allgather and reduce-scatter, in one rank's slice.
   uint64_t count = 0;
+  // The GPUs exchange the data themselves, over CUDA IPC. The engine only sees that all agree.
+  bool by_ipc = false;
 
-  uint64_t bytes() const { return count * SizeOf(type); }
+  // What the engine moves.
+  uint64_t bytes() const { return by_ipc ? 0 : count * SizeOf(type); }
   bool operator==(const Signature&) const = default;
 };
 

@@ -5,6 +5,7 @@ cc_library(
     srcs = ["messages.cc"],
     hdrs = ["messages.h"],
     deps = [
+        ":tenancy",
         "//collnet:group_options",
         "//transport/os:codec",
     ],
@@ -52,4 +53,10 @@ cc_library(
         "//collnet:group_options",
         "//transport/os:clock",
     ],
+)
+
+cc_library(
+    name = "tenancy",
+    hdrs = ["tenancy.h"],
+    deps = ["//transport/os:clock"],
 )

@@ -37,6 +37,8 @@ class Agent {
   ~Agent();
 
   metrics::PageWriter& page() { return page_; }
+  const os::Fd& page_memfd() const { return memfd_; }
+  uint64_t incarnation() const { return announce_.incarnation; }
 
   // For what is learnt later, such as the rank, the GPU or a note.
   void Update(const std::function<void(Identity&)>& change);

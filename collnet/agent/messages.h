@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "collnet/agent/tenancy.h"
 #include "collnet/group_options.h"
 
 namespace weft::agent {
@@ -86,7 +87,8 @@ struct Release {
   void Fields(auto& visit) { visit(group_id); }
 };
 
-using ToSidecar = std::variant<Announce, Reidentify, FindAdmin, LeaseRequest, Release>;
+using ToSidecar =
+    std::variant<Announce, Reidentify, FindAdmin, LeaseRequest, Release, tenancy::Join>;
 
 // The sidecar does not watch this process, and says why.
 struct Refusal {

@@ -31,6 +31,7 @@ cc_library(
         ":reducer_links",
         ":salvage",
         "//collnet:group_options",
+        "//collnet:inlet",
         "//collnet:request",
         "//collnet/plan:staging",
         "//metrics:log",

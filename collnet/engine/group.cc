@@ -116,6 +116,13 @@ void Group::Abort(std::string_view reason) {
   Settle();
 }
 
+void Group::Fail(const absl::Status& cause) {
+  if (absl::IsAborted(cause)) return Abort(cause.message());
+  Raise(Failure{cause.code(), absl::IsUnavailable(cause) ? ErrorKind::kPeerLost : ErrorKind::kLocal,
+                rank_, absl::StrCat("rank ", rank_, " failed: ", cause.message())});
+  Settle();
+}
+
 bool Group::Drain() {
   if (!connected_ || mesh_ == nullptr || !backlog_->empty()) return true;
   if (!closing_ticks_.has_value()) {

@@ -16,6 +16,7 @@
 #include "collnet/engine/reducer_links.h"
 #include "collnet/engine/salvage.h"
 #include "collnet/group_options.h"
+#include "collnet/inlet.h"
 #include "collnet/plan/staging.h"
 #include "collnet/request.h"
 #include "transport/network.h"
@@ -27,7 +28,7 @@ namespace weft::collnet {
 // One rank of a group: it connects, follows rank 0 from epoch to epoch, runs the pipeline, and
 // turns whatever goes wrong into one error for all. Nothing blocks. Belongs to one progress loop,
 // or to the simulation, which must poll it after its network.
-class Group final : public transport::Task {
+class Group final : public transport::Task, public Inlet {
  public:
   // `port` is of `network`, which must outlive the group. It has been provisioned for `staging` and
   // the number of members, unless its contact has no keys.
@@ -37,22 +38,24 @@ class Group final : public transport::Task {
   // Starts connecting. Afterwards either connected() or !status().ok() comes to hold.
   void Connect(GroupOptions options, Staging staging);
   bool connected() const { return connected_; }
-  // The first error.
-  const absl::Status& status() const { return status_; }
+  const absl::Status& status() const override { return status_; }
 
   // As on Communicator.
-  absl::Status Begin(const Signature& signature);
-  absl::Status Feed(const Range& range, Request& request);
+  absl::Status Begin(const Signature& signature) override;
+  absl::Status Feed(const Range& range, Request& request) override;
   // Both of those, and sends at once what can be sent.
   absl::Status Run(const Signature& signature, const Range& whole, Request& request);
   absl::StatusOr<void*> Allocate(size_t bytes) { return heap_.Allocate(bytes); }
   absl::Status Free(void* pointer);
+  const transport::SharedHeap& heap() const { return heap_; }
   void OfferReducers(ReducerNews news);
   bool WantsReducers() const { return leader_.has_value() && leader_->wants_reducers(); }
   std::vector<std::string> Lanes() const {
     return mesh_ != nullptr ? mesh_->Lanes() : std::vector<std::string>();
   }
+  bool one_host() const { return one_host_; }
   void Abort(std::string_view reason);
+  void Fail(const absl::Status& cause) override;
 
   // To leave cleanly, poll until Drain returns true or patience ends, then Close.
   bool Drain();

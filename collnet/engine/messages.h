@@ -29,7 +29,8 @@ struct Waiting {
   Signature signature;
 
   void Fields(auto& visit) {
-    visit(sequence, signature.kind, signature.type, signature.op, signature.root, signature.count);
+    visit(sequence, signature.kind, signature.type, signature.op, signature.root, signature.count,
+          signature.by_ipc);
   }
 };
 

@@ -81,10 +81,10 @@ constexpr uint64_t Digest(uint64_t sequence, const Signature& signature) {
     state = (state ^ word) * 0x9e3779b97f4a7c15;
     return state ^ state >> 32;
   };
-  const uint64_t small = uint64_t{static_cast<uint32_t>(signature.root)} << 32 |
-                         static_cast<uint64_t>(signature.kind) << 16 |
-                         static_cast<uint64_t>(signature.type) << 8 |
-                         static_cast<uint64_t>(signature.op);
+  const uint64_t small =
+      uint64_t{static_cast<uint32_t>(signature.root)} << 32 |
+      static_cast<uint64_t>(signature.by_ipc) << 24 | static_cast<uint64_t>(signature.kind) << 16 |
+      static_cast<uint64_t>(signature.type) << 8 | static_cast<uint64_t>(signature.op);
   return mix(mix(mix(0, sequence + 1), signature.count), small);
 }
 

@@ -61,19 +61,21 @@ cc_library(
     visibility = ["//visibility:private"],
     deps = [
         ":arguments",
+        ":data_plane",
         ":errors",
+        ":local_plane",
         ":rendezvous",
-        "//collnet:communicator",
+        ":sidecar_plane",
+        ":weft_h",
         "//collnet:group_options",
         "//collnet:settings",
         "//collnet:units",
         "//collnet/agent",
         "//collnet/agent:identity",
-        "//control/reducer:lease_client",
+        "//collnet/cuda:device_memory",
+        "//collnet/cuda:streamer",
         "//third_party:absl",
         "//transport:host",
-        "//transport/os:fd",
-        "//transport/os:process",
         "//transport/os:status",
     ],
 )
@@ -115,4 +117,50 @@ cc_library(
     name = "weft",
     srcs = [":libweft.so"],
     deps = [":weft_h"],
+)
+
+cc_library(
+    name = "data_plane",
+    hdrs = ["data_plane.h"],
+    deps = [
+        ":rendezvous",
+        "//collnet:request",
+        "//collnet:settings",
+        "//metrics:signature",
+        "//metrics/page:writer",
+        "//third_party:absl",
+        "//transport/os:fd",
+    ],
+)
+
+cc_library(
+    name = "local_plane",
+    srcs = ["local_plane.cc"],
+    hdrs = ["local_plane.h"],
+    deps = [
+        ":data_plane",
+        "//collnet:communicator",
+        "//collnet/fifo:proxy",
+        "//control/reducer:lease_client",
+        "//transport:host",
+        "//transport/os:process",
+        "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "sidecar_plane",
+    srcs = ["sidecar_plane.cc"],
+    hdrs = ["sidecar_plane.h"],
+    deps = [
+        ":data_plane",
+        "//collnet/agent",
+        "//collnet/fifo:producer",
+        "//third_party:absl",
+        "//transport:loop",
+        "//transport/os:codec",
+        "//transport/os:memory",
+        "//transport/os:status",
+        "//transport/os:unix_socket",
+    ],
 )

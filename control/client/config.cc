@@ -38,7 +38,7 @@ absl::Status ResolvePlace(const weft_config& config, const collnet::Settings& se
   return OutOfRange(own_rank ? "weft_config.rank" : "RANK", options.rank, options.size);
 }
 
-absl::Status CheckMeetingPoint(const RendezvousOptions& options) {
+absl::Status CheckCoordinator(const RendezvousOptions& options) {
   if (options.coordinator.empty()) {
     return Invalid("WEFT_COORDINATOR is not set; set it to the HOST:PORT of `weftd coordinator`, ",
                    "or start the job with `weftctl run`");
@@ -46,8 +46,6 @@ absl::Status CheckMeetingPoint(const RendezvousOptions& options) {
   if (const absl::Status status = collnet::CheckHostPort(options.coordinator); !status.ok()) {
     return Invalid("weft_config.coordinator is \"", options.coordinator, "\"; ", status.message());
   }
-  // With a default name, two jobs that share a coordinator could sum each other's data.
-  if (options.job.empty()) return Invalid("WEFT_JOB is not set; give every rank the job's name");
   return absl::OkStatus();
 }
 
@@ -71,7 +69,10 @@ absl::StatusOr<RendezvousOptions> ResolveConfig(const weft_config* config,
     return Invalid("weft_config.join_timeout_ms is ", config->join_timeout_ms,
                    "; expected a positive value, or -1 for WEFT_JOIN_TIMEOUT");
   }
-  if (options.size > 1) WEFT_RETURN_IF_ERROR(CheckMeetingPoint(options));
+  if (options.size == 1) return options;
+  if (!settings.sidecar_progress) WEFT_RETURN_IF_ERROR(CheckCoordinator(options));
+  // With a default name, two jobs that share a coordinator could sum each other's data.
+  if (options.job.empty()) return Invalid("WEFT_JOB is not set; give every rank the job's name");
   return options;
 }
 

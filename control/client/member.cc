@@ -1,14 +1,20 @@
 #include "control/client/member.h"
 
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 #include "control/client/config.h"
-#include "transport/os/process.h"
-#include "transport/os/status.h"
+#include "control/client/local_plane.h"
+#include "control/client/sidecar_plane.h"
 
 namespace weft::control {
 
 Member::~Member() {
-  if (communicator_ != nullptr) process_->Forget(communicator_.get());
+  if (plane_ == nullptr) return;
+  if (cuda::Streamer* streamer = streamer_; streamer != nullptr && streamer->Busy()) {
+    plane_->Abort("it left with collectives unfinished");
+  }
+  process_->Forget(plane_.get());
 }
 
 absl::Status Member::Join(const weft_config* config) {
@@ -16,49 +22,125 @@ absl::Status Member::Join(const weft_config* config) {
   WEFT_RETURN_IF_ERROR(settings.status());
   WEFT_ASSIGN_OR_RETURN(options_, ResolveConfig(config, *settings));
   WEFT_ASSIGN_OR_RETURN(process_, ProcessState::Get());
-  WEFT_ASSIGN_OR_RETURN(transport::Host* const host, process_->GetHost(*settings));
-  WEFT_ASSIGN_OR_RETURN(agent_, process_->GetAgent(*settings, options_));
-  WEFT_ASSIGN_OR_RETURN(
-      communicator_,
-      collnet::Communicator::Listen(*host, collnet::ToCommunicatorOptions(*settings, size())));
-  process_->Track(communicator_.get());
-  on_abort_ = agent_->OnAbort([this](std::string_view reason) { communicator_->Abort(reason); });
-  options_.contact = communicator_->contact();
-  WEFT_ASSIGN_OR_RETURN(Membership membership, Meet());
-  recorder_ = agent_->page().OpenGroup(
-      {.id = membership.group_id, .name = options_.name, .rank = rank(), .size = size()});
-
-  collnet::GroupOptions group{
-      .rank = rank(),
-      .members = std::move(membership.contacts),
-      .require_reducers = settings->reducers == collnet::ReducerUse::kRequire,
-      .observer = recorder_.get()};
-  if (rank() == 0 && collnet::GainsFromReducers(size()) &&
-      settings->reducers != collnet::ReducerUse::kOff) {
-    leases_ = std::make_unique<LeaseClient>(
-        LeaseOptions{options_.coordinator, options_.job, membership.group_id, size()});
-    group.reducers = leases_->Lease();
-  }
-  WEFT_RETURN_IF_ERROR(communicator_->Connect(std::move(group)));
-  agent_->Update(
-      [lanes = communicator_->Lanes()](agent::Identity& identity) { identity.AddLanes(lanes); });
-  if (!communicator_->WantsReducers()) leases_.reset();
-  if (leases_ == nullptr) return absl::OkStatus();
-  return leases_->Watch(
-      [this](collnet::ReducerNews news) { communicator_->OfferReducers(std::move(news)); });
-}
-
-absl::StatusOr<Membership> Member::Meet() {
   const bool unnamed = options_.name.empty();
   const int index = process_->unnamed.load();
   if (unnamed) options_.name = absl::StrCat("#", index);
-  if (size() == 1) {
-    return Membership{.group_id = os::RandomWord() | 1, .contacts = {options_.contact}};
-  }
-  absl::StatusOr<Membership> membership = Rendezvous(options_);
+
+  WEFT_RETURN_IF_ERROR(OpenPlane(*settings));
+  process_->Track(plane_.get());
+  on_abort_ = agent_->OnAbort([this](std::string_view reason) { plane_->Abort(reason); });
+  WEFT_ASSIGN_OR_RETURN(group_id_, plane_->Meet());
   // Only a meeting uses up a number, so that a rank that tries again stays in step with the rest.
-  if (unnamed && membership.ok()) process_->unnamed.store(index + 1);
-  return membership;
+  if (unnamed && size() > 1) process_->unnamed.store(index + 1);
+
+  recorder_ = agent_->page().OpenGroup(
+      {.id = group_id_, .name = options_.name, .rank = rank(), .size = size()});
+  WEFT_ASSIGN_OR_RETURN(const DataPlane::Connected connected, plane_->Connect(*recorder_));
+  one_host_ = connected.one_host;
+  agent_->Update([&](agent::Identity& identity) { identity.AddLanes(connected.lanes); });
+  return absl::OkStatus();
+}
+
+absl::Status Member::OpenPlane(const collnet::Settings& settings) {
+  const PlaneOptions options{options_, settings.mapped_lanes, settings.peer_timeout,
+                             settings.reducers};
+  if (!settings.sidecar_progress) {
+    WEFT_ASSIGN_OR_RETURN(transport::Host* const host, process_->GetHost(settings));
+    WEFT_ASSIGN_OR_RETURN(agent_, process_->GetAgent(settings, options_));
+    WEFT_ASSIGN_OR_RETURN(plane_, LocalPlane::Create(*host, options));
+    return absl::OkStatus();
+  }
+  WEFT_ASSIGN_OR_RETURN(transport::Loop* const loop, process_->GetLoop());
+  WEFT_ASSIGN_OR_RETURN(agent_, process_->GetAgent(settings, options_));
+  // A sidecar that has died cannot release the kernels that wait for it.
+  const auto release_kernels = [this] {
+    if (cuda::Streamer* streamer = streamer_) streamer->Stop();
+  };
+  WEFT_ASSIGN_OR_RETURN(plane_,
+                        SidecarPlane::Create(options, {&settings, agent_, loop, release_kernels}));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> Member::OnGpu(const Signature& signature, const void* in, void* out) const {
+  if (signature.count == 0 || !cuda::DriverPresent()) return false;
+  const bool on_gpu = cuda::IsDevicePointer(out);
+  const bool reads_in = signature.kind != Kind::kBroadcast || signature.root == rank();
+  if (reads_in && in != out && cuda::IsDevicePointer(in) != on_gpu) {
+    return absl::InvalidArgumentError(
+        "one of in and out is on a GPU and the other is not; put both in one place");
+  }
+  return on_gpu;
+}
+
+absl::Status Member::AwaitStreams() {
+  cuda::Streamer* streamer = streamer_;
+  return streamer != nullptr ? streamer->Await() : absl::OkStatus();
+}
+
+absl::Status Member::RunAnywhere(const Signature& signature, const void* in, void* out) {
+  WEFT_ASSIGN_OR_RETURN(const bool on_gpu, OnGpu(signature, in, out));
+  if (on_gpu) {
+    WEFT_RETURN_IF_ERROR(Enqueue(signature, in, out, /*stream=*/nullptr));
+    return AwaitStreams();
+  }
+  WEFT_RETURN_IF_ERROR(AwaitStreams());
+  return plane_->Run(signature, in, out);
+}
+
+absl::Status Member::Start(const Signature& signature, const void* in, void* out,
+                           collnet::Request& request) {
+  WEFT_ASSIGN_OR_RETURN(const bool on_gpu, OnGpu(signature, in, out));
+  if (on_gpu)
+    return absl::InvalidArgumentError("the buffers are on a GPU; use weft_allreduce_stream");
+  WEFT_RETURN_IF_ERROR(AwaitStreams());
+  return plane_->Start(signature, in, out, request);
+}
+
+absl::Status Member::Enqueue(const Signature& signature, const void* in, void* out, void* stream) {
+  WEFT_RETURN_IF_ERROR(cuda::CheckGpu());
+  WEFT_ASSIGN_OR_RETURN(const bool on_gpu, OnGpu(signature, in, out));
+  if (!on_gpu && signature.count > 0) {
+    return absl::InvalidArgumentError("the buffers are not on a GPU; use the call without _stream");
+  }
+  WEFT_ASSIGN_OR_RETURN(cuda::Streamer* const streamer, Streamer());
+  return streamer->Enqueue(signature, in, out, stream);
+}
+
+absl::StatusOr<cuda::Streamer*> Member::Streamer() {
+  const std::scoped_lock lock(streamer_mutex_);
+  if (owned_streamer_ != nullptr) return owned_streamer_.get();
+  WEFT_RETURN_IF_ERROR(plane_->status());
+  gpu_steps_ = agent_->page().OpenGroup(
+      {group_id_ + 1, options_.name, metrics::Role::kProxy, rank(), size()});
+  const auto create = [&]() -> absl::StatusOr<std::unique_ptr<cuda::Streamer>> {
+    WEFT_ASSIGN_OR_RETURN(os::Fd fifo, plane_->OpenGpuFifo(*gpu_steps_));
+    return cuda::Streamer::Create(
+        std::move(fifo),
+        {.rank = rank(),
+         .ranks = size(),
+         .one_host = one_host_,
+         .protocol = collnet::ProcessSettings()->protocol,
+         .run_on_host = [this](const Signature& call, const void* in,
+                               void* out) { return plane_->Run(call, in, out); },
+         .status = [this] { return plane_->status(); },
+         .abort = [this](std::string_view reason) { plane_->Abort(reason); },
+         .note_lane =
+             [this](const std::string& line) {
+               agent_->Update([&](agent::Identity& identity) { identity.AddLanes({line}); });
+             }});
+  };
+  absl::StatusOr<std::unique_ptr<cuda::Streamer>> created = create();
+  if (!created.ok()) {
+    plane_->Abort(created.status().message());  // The other ranks have made this call.
+    return created.status();
+  }
+  owned_streamer_ = *std::move(created);
+  return streamer_ = owned_streamer_.get();
+}
+
+absl::Status Member::Free(void* pointer) {
+  if (!gpu_heap_.Owns(pointer)) return plane_->Free(pointer);
+  return gpu_heap_.Free(pointer);
 }
 
 }  // namespace weft::control

@@ -1,21 +1,23 @@
 #ifndef WEFT_CONTROL_CLIENT_MEMBER_H_
 #define WEFT_CONTROL_CLIENT_MEMBER_H_
 
-#include <cstdint>
+#include <atomic>
 #include <memory>
+#include <mutex>
 
-#include "absl/status/status.h"
-#include "collnet/communicator.h"
-#include "collnet/settings.h"
+#include "absl/status/statusor.h"
+#include "collnet/agent/agent.h"
+#include "collnet/cuda/device_memory.h"
+#include "collnet/cuda/streamer.h"
+#include "control/client/data_plane.h"
 #include "control/client/process_state.h"
-#include "control/client/rendezvous.h"
 #include "control/client/weft.h"
-#include "control/reducer/lease_client.h"
-#include "transport/os/fd.h"
+#include "transport/os/status.h"
 
 namespace weft::control {
 
-// This process as one rank of one group: how it joins, and what it holds until it leaves.
+// This process as one rank of one group: how it joins, what it holds until it leaves, and whether a
+// call goes to the CPU or the GPU.
 class Member {
  public:
   Member() = default;
@@ -31,23 +33,45 @@ class Member {
   int size() const { return options_.size; }
   // If so, this object belongs to the parent and nothing else in it may be touched.
   bool in_forked_child() const { return os::ForkGeneration() != fork_generation_; }
-  collnet::Communicator& communicator() const { return *communicator_; }
+  DataPlane& plane() const { return *plane_; }
+
+  absl::Status Run(const Signature& signature, const void* in, void* out) {
+    return cuda::DriverPresent() ? RunAnywhere(signature, in, out)
+                                 : plane_->Run(signature, in, out);
+  }
+  absl::Status Start(const Signature& signature, const void* in, void* out,
+                     collnet::Request& request);
+  absl::Status Enqueue(const Signature& signature, const void* in, void* out, void* stream);
+  absl::StatusOr<void*> AllocateOnGpu(size_t bytes) { return gpu_heap_.Allocate(bytes); }
+  absl::Status Free(void* pointer);
 
   // Marks the end of a training step.
   void Step() { agent_->page().Step(os::Now()); }
 
  private:
-  absl::StatusOr<Membership> Meet();
+  absl::Status OpenPlane(const collnet::Settings& settings);
+  absl::Status RunAnywhere(const Signature& signature, const void* in, void* out);
+  // Whether the call's buffers are a GPU's. It is an error if only one is.
+  absl::StatusOr<bool> OnGpu(const Signature& signature, const void* in, void* out) const;
+  absl::StatusOr<cuda::Streamer*> Streamer();
+  // A call on host memory comes after the stream calls before it.
+  absl::Status AwaitStreams();
 
   ProcessState* process_ = nullptr;
   agent::Agent* agent_ = nullptr;
   RendezvousOptions options_;
   uint32_t fork_generation_ = os::ForkGeneration();
+  uint64_t group_id_ = 0;
+  bool one_host_ = false;
   std::unique_ptr<metrics::GroupRecorder> recorder_;
-  // After what its GroupOptions point to, and before what calls it from other threads.
-  std::unique_ptr<collnet::Communicator> communicator_;
+  std::unique_ptr<metrics::GroupRecorder> gpu_steps_;
+  cuda::DeviceHeap gpu_heap_;
+  std::mutex streamer_mutex_;
+  std::unique_ptr<cuda::Streamer> owned_streamer_;
+  std::atomic<cuda::Streamer*> streamer_{nullptr};
+  // After what it records in and calls, and before what calls it from other threads.
+  std::unique_ptr<DataPlane> plane_;
   agent::Agent::Registration on_abort_;
-  std::unique_ptr<LeaseClient> leases_;  // On rank 0.
 };
 
 }  // namespace weft::control

@@ -51,11 +51,21 @@ absl::StatusOr<transport::Host*> ProcessState::GetHost(const collnet::Settings& 
   return host_.get();
 }
 
+absl::StatusOr<transport::Loop*> ProcessState::GetLoop() {
+  const std::scoped_lock lock(mutex_);
+  if (loop_ == nullptr) {
+    WEFT_ASSIGN_OR_RETURN(loop_, transport::Loop::Start());
+  }
+  return loop_.get();
+}
+
 absl::StatusOr<agent::Agent*> ProcessState::GetAgent(const collnet::Settings& settings,
                                                      const RendezvousOptions& first) {
   const std::scoped_lock lock(mutex_);
   if (agent_ == nullptr) {
-    agent::Identity identity = agent::MakeIdentity(settings, host_->discovery());
+    agent::Identity identity = agent::MakeIdentity(
+        settings,
+        host_ != nullptr ? host_->discovery() : transport::Discovery{.provider = "sidecar"});
     identity.job = first.job;
     if (identity.rank < 0) {
       identity.rank = first.rank;
@@ -66,19 +76,19 @@ absl::StatusOr<agent::Agent*> ProcessState::GetAgent(const collnet::Settings& se
   return agent_.get();
 }
 
-void ProcessState::Track(collnet::Communicator* communicator) {
+void ProcessState::Track(DataPlane* plane) {
   const std::scoped_lock lock(mutex_);
-  live_.push_back(communicator);
+  live_.push_back(plane);
 }
 
-void ProcessState::Forget(collnet::Communicator* communicator) {
+void ProcessState::Forget(DataPlane* plane) {
   const std::scoped_lock lock(mutex_);
-  std::erase(live_, communicator);
+  std::erase(live_, plane);
 }
 
 void ProcessState::CloseAll() {
   const std::scoped_lock lock(mutex_);
-  for (collnet::Communicator* communicator : live_) communicator->Close();
+  for (DataPlane* plane : live_) plane->Close();
 }
 
 }  // namespace weft::control

@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "collnet/agent/agent.h"
-#include "collnet/communicator.h"
 #include "collnet/settings.h"
+#include "control/client/data_plane.h"
 #include "control/client/rendezvous.h"
 #include "transport/host.h"
 
@@ -29,14 +29,16 @@ class ProcessState {
   // Made on first use. A failure is not remembered: the interface may come up later.
   absl::StatusOr<transport::Host*> GetHost(const collnet::Settings& settings);
 
-  // Made on first use, after GetHost. The first communicator gives the process its job, and its
-  // rank if no launcher has.
+  // Made on first use: the loop that feeds the sidecar, when that runs the data plane.
+  absl::StatusOr<transport::Loop*> GetLoop();
+  // Made on first use, after GetHost if that is needed. The first communicator gives the process
+  // its job, and its rank if no launcher has.
   absl::StatusOr<agent::Agent*> GetAgent(const collnet::Settings& settings,
                                          const RendezvousOptions& first);
 
   // Those that are still tracked when the process exits are closed, so that peers get their data.
-  void Track(collnet::Communicator* communicator);
-  void Forget(collnet::Communicator* communicator);
+  void Track(DataPlane* plane);
+  void Forget(DataPlane* plane);
   void CloseAll();
 
   // How many unnamed communicators have met their peers.
@@ -45,8 +47,9 @@ class ProcessState {
  private:
   std::mutex mutex_;
   std::unique_ptr<transport::Host> host_;
+  std::unique_ptr<transport::Loop> loop_;
   std::unique_ptr<agent::Agent> agent_;
-  std::vector<collnet::Communicator*> live_;
+  std::vector<DataPlane*> live_;
 };
 
 }  // namespace weft::control

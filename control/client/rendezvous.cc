@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <future>
 #include <thread>
 
 #include "absl/strings/str_cat.h"
@@ -36,16 +37,27 @@ v1::JoinRequest MakeRequest(const RendezvousOptions& options) {
 }
 
 // kUnavailable means that another try may work.
-absl::StatusOr<Membership> JoinOnce(const std::string& coordinator, v1::JoinRequest& request,
+absl::StatusOr<Membership> JoinOnce(const RendezvousOptions& options, v1::JoinRequest& request,
                                     Nanos timeout) {
+  const std::string& coordinator = options.coordinator;
   WEFT_ASSIGN_OR_RETURN(const auto channel, rpc::Dial(coordinator));
   request.set_timeout_ms(std::clamp<Nanos>(timeout / kMillisecond, 1, UINT32_MAX));
   grpc::ClientContext context;
   rpc::SetTimeout(context, timeout + kAnswerGrace);
   const Nanos give_up = os::Now() + timeout + kAnswerGrace;
   v1::JoinResponse response;
-  const absl::Status status =
-      rpc::FromGrpc(v1::Rendezvous::Stub(channel).Join(&context, request, &response));
+  v1::Rendezvous::Stub stub(channel);
+  std::promise<absl::Status> promise;
+  std::future<absl::Status> outcome = promise.get_future();
+  stub.async()->Join(&context, &request, &response, [&promise](const grpc::Status& done) {
+    std::promise(std::move(promise)).set_value(rpc::FromGrpc(done));
+  });
+  const auto cancelled = [&] { return options.cancelled && options.cancelled(); };
+  while (outcome.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
+    if (cancelled()) context.TryCancel();
+  }
+  const absl::Status status = outcome.get();
+  if (cancelled()) return absl::AbortedError("the join was aborted");
   // A coordinator that shuts down cancels its calls.
   if (absl::IsCancelled(status)) return absl::UnavailableError("it shut down");
   if (absl::IsDeadlineExceeded(status) && os::Now() + 10 * kMillisecond >= give_up) {
@@ -76,7 +88,7 @@ absl::StatusOr<Membership> Rendezvous(const RendezvousOptions& options) {
   const auto left = [&] { return options.timeout - (os::Now() - start); };
   bool warned = false;
   for (Nanos pause = 20 * kMillisecond;; pause = std::min(2 * pause, kLongestPause)) {
-    absl::StatusOr<Membership> membership = JoinOnce(options.coordinator, request, left());
+    absl::StatusOr<Membership> membership = JoinOnce(options, request, left());
     if (!absl::IsUnavailable(membership.status())) return membership;
     const std::string problem = absl::StrCat(
         "rank ", options.rank, " could not reach the coordinator at ", options.coordinator, " in ",

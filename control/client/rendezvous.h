@@ -2,6 +2,7 @@
 #define WEFT_CONTROL_CLIENT_RENDEZVOUS_H_
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,8 @@ struct RendezvousOptions {
   int size = 0;
   transport::Contact contact;
   Nanos timeout = 300 * kSecond;
+  // May be empty. Asked ten times a second; the call then ends with kAborted.
+  std::function<bool()> cancelled;
 };
 
 struct Membership {

@@ -82,7 +82,15 @@ weft_status Run(const char* name, weft_comm* comm, const Call& call) {
   return Guard(name, [&]() -> absl::Status {
     WEFT_RETURN_IF_ERROR(Check(comm));
     WEFT_RETURN_IF_ERROR(CheckCall(call, comm->member.rank(), comm->member.size()));
-    return comm->member.communicator().Run(call.signature(), call.in, call.out);
+    return comm->member.Run(call.signature(), call.in, call.out);
+  });
+}
+
+weft_status Enqueue(const char* name, weft_comm* comm, const Call& call, weft_stream stream) {
+  return Guard(name, [&]() -> absl::Status {
+    WEFT_RETURN_IF_ERROR(Check(comm));
+    WEFT_RETURN_IF_ERROR(CheckCall(call, comm->member.rank(), comm->member.size()));
+    return comm->member.Enqueue(call.signature(), call.in, call.out, stream);
   });
 }
 
@@ -112,10 +120,17 @@ int weft_comm_rank(const weft_comm* comm) { return comm == nullptr ? -1 : comm->
 
 int weft_comm_size(const weft_comm* comm) { return comm == nullptr ? -1 : comm->member.size(); }
 
+weft_status weft_comm_status(weft_comm* comm) {
+  return Guard(__func__, [&]() -> absl::Status {
+    WEFT_RETURN_IF_ERROR(Check(comm));
+    return comm->member.plane().status();
+  });
+}
+
 weft_status weft_comm_abort(weft_comm* comm) {
   return Guard(__func__, [&]() -> absl::Status {
     WEFT_RETURN_IF_ERROR(Check(comm));
-    comm->member.communicator().Abort("weft_comm_abort was called");
+    comm->member.plane().Abort("weft_comm_abort was called");
     return absl::OkStatus();
   });
 }
@@ -134,15 +149,14 @@ weft_status weft_alloc(weft_comm* comm, size_t bytes, weft_memory kind, void** p
     if (ptr == nullptr) return NullArgument("ptr");
     *ptr = nullptr;
     WEFT_RETURN_IF_ERROR(Check(comm));
-    if (AsInt(kind) == WEFT_CUDA) {
-      return absl::UnimplementedError("WEFT_CUDA is not supported in this release; use WEFT_HOST");
-    }
-    if (AsInt(kind) != WEFT_HOST) return weft::control::OutOfRange("kind", AsInt(kind), 2);
+    if (!weft::control::InRange(AsInt(kind), 2))
+      return weft::control::OutOfRange("kind", AsInt(kind), 2);
     if (bytes > PTRDIFF_MAX) {
       return absl::InvalidArgumentError(absl::StrCat("bytes is ", bytes, "; is it negative?"));
     }
     if (bytes > 0) {
-      WEFT_ASSIGN_OR_RETURN(*ptr, comm->member.communicator().Allocate(bytes));
+      WEFT_ASSIGN_OR_RETURN(*ptr, kind == WEFT_CUDA ? comm->member.AllocateOnGpu(bytes)
+                                                    : comm->member.plane().Allocate(bytes));
     }
     return absl::OkStatus();
   });
@@ -151,7 +165,7 @@ weft_status weft_alloc(weft_comm* comm, size_t bytes, weft_memory kind, void** p
 weft_status weft_free(weft_comm* comm, void* ptr) {
   return Guard(__func__, [&]() -> absl::Status {
     WEFT_RETURN_IF_ERROR(Check(comm));
-    return ptr == nullptr ? absl::OkStatus() : comm->member.communicator().Free(ptr);
+    return ptr == nullptr ? absl::OkStatus() : comm->member.Free(ptr);
   });
 }
 
@@ -177,6 +191,33 @@ weft_status weft_broadcast(weft_comm* comm, const void* in, void* out, size_t co
 
 weft_status weft_barrier(weft_comm* comm) { return Run(__func__, comm, {Kind::kBarrier}); }
 
+weft_status weft_allreduce_stream(weft_comm* comm, const void* in, void* out, size_t count,
+                                  weft_dtype type, weft_op op, weft_stream stream) {
+  return Enqueue(__func__, comm, {Kind::kAllreduce, in, out, count, AsInt(type), AsInt(op)},
+                 stream);
+}
+
+weft_status weft_allgather_stream(weft_comm* comm, const void* in, void* out, size_t count,
+                                  weft_dtype type, weft_stream stream) {
+  return Enqueue(__func__, comm, {Kind::kAllgather, in, out, count, AsInt(type)}, stream);
+}
+
+weft_status weft_reduce_scatter_stream(weft_comm* comm, const void* in, void* out, size_t count,
+                                       weft_dtype type, weft_op op, weft_stream stream) {
+  return Enqueue(__func__, comm, {Kind::kReduceScatter, in, out, count, AsInt(type), AsInt(op)},
+                 stream);
+}
+
+weft_status weft_broadcast_stream(weft_comm* comm, const void* in, void* out, size_t count,
+                                  weft_dtype type, int root, weft_stream stream) {
+  return Enqueue(__func__, comm, {Kind::kBroadcast, in, out, count, AsInt(type), WEFT_SUM, root},
+                 stream);
+}
+
+weft_status weft_barrier_stream(weft_comm* comm, weft_stream stream) {
+  return Enqueue(__func__, comm, {Kind::kBarrier}, stream);
+}
+
 weft_status weft_iallreduce(weft_comm* comm, const void* in, void* out, size_t count,
                             weft_dtype type, weft_op op, weft_request** request) {
   return Guard(__func__, [&]() -> absl::Status {
@@ -186,8 +227,7 @@ weft_status weft_iallreduce(weft_comm* comm, const void* in, void* out, size_t c
     WEFT_RETURN_IF_ERROR(Check(comm));
     WEFT_RETURN_IF_ERROR(CheckCall(call, comm->member.rank(), comm->member.size()));
     weft_request* taken = comm->TakeRequest();
-    absl::Status status =
-        comm->member.communicator().Start(call.signature(), in, out, taken->outcome);
+    absl::Status status = comm->member.Start(call.signature(), in, out, taken->outcome);
     if (!status.ok()) return End(taken, std::move(status));
     *request = taken;
     return status;
@@ -208,7 +248,7 @@ weft_status weft_test(weft_request* request, int* done) {
 weft_status weft_wait(weft_request* request) {
   return Guard(__func__, [&]() -> absl::Status {
     WEFT_RETURN_IF_ERROR(Check(request));
-    return End(request, request->comm->member.communicator().Wait(request->outcome));
+    return End(request, request->comm->member.plane().Wait(request->outcome));
   });
 }
 

@@ -62,6 +62,7 @@ typedef enum weft_memory { WEFT_HOST = 0, WEFT_CUDA = 1 } weft_memory;
 
 typedef struct weft_comm weft_comm;
 typedef struct weft_request weft_request;
+typedef struct CUstream_st* weft_stream; /* A cudaStream_t. */
 
 #define WEFT_CONFIG_VERSION 1
 
@@ -90,6 +91,8 @@ WEFT_API weft_status weft_comm_create(const weft_config* config, weft_comm** com
 /* Both return -1 for NULL. */
 WEFT_API int weft_comm_rank(const weft_comm* comm);
 WEFT_API int weft_comm_size(const weft_comm* comm);
+/* The error that the communicator has failed with, or WEFT_OK. Does not block. */
+WEFT_API weft_status weft_comm_status(weft_comm* comm);
 /* Fails the communicator on every rank, and ends calls that other threads are blocked in. */
 WEFT_API weft_status weft_comm_abort(weft_comm* comm);
 /* Leaves, within a second. Aborts first if requests are unfinished. Frees the communicator, its
@@ -98,13 +101,15 @@ WEFT_API weft_status weft_comm_destroy(weft_comm* comm);
 
 /* Page-aligned, zeroed memory that ranks on the same host read and write in place, with no staging
  * copy. Both calls are local, and ranks may mix such buffers with plain ones. Once the communicator
- * has failed, peers may still write to the buffers: they may only be freed. */
+ * has failed, peers may still write to the buffers: they may only be freed.
+ * WEFT_CUDA gives zeroed memory on the calling thread's current GPU. */
 WEFT_API weft_status weft_alloc(weft_comm* comm, size_t bytes, weft_memory kind, void** ptr);
 /* Refuses a buffer that an unfinished request uses. NULL is ignored. */
 WEFT_API weft_status weft_free(weft_comm* comm, void* ptr);
 
 /* Collectives. Counts are in elements, and pointers need no alignment. `in` and `out` are either
- * disjoint or in place, as each call defines it. */
+ * disjoint or in place, as each call defines it. Both may be on a GPU: the call then runs on
+ * the default stream, and waits for it. */
 
 /* In place: in == out. */
 WEFT_API weft_status weft_allreduce(weft_comm* comm, const void* in, void* out, size_t count,
@@ -120,6 +125,21 @@ WEFT_API weft_status weft_reduce_scatter(weft_comm* comm, const void* in, void* 
 WEFT_API weft_status weft_broadcast(weft_comm* comm, const void* in, void* out, size_t count,
                                     weft_dtype type, int root);
 WEFT_API weft_status weft_barrier(weft_comm* comm);
+
+/* The same on GPU memory, in the order of `stream`. They return at once, except that the first sets
+ * things up with the other ranks, and can be captured in a CUDA graph. A communicator keeps to one
+ * GPU. If it fails, its kernels end and leave `out` undefined: after waiting for the stream, ask
+ * weft_comm_status. Order a graph's launches with the communicator's other calls yourself. */
+WEFT_API weft_status weft_allreduce_stream(weft_comm* comm, const void* in, void* out, size_t count,
+                                           weft_dtype type, weft_op op, weft_stream stream);
+WEFT_API weft_status weft_allgather_stream(weft_comm* comm, const void* in, void* out, size_t count,
+                                           weft_dtype type, weft_stream stream);
+WEFT_API weft_status weft_reduce_scatter_stream(weft_comm* comm, const void* in, void* out,
+                                                size_t count, weft_dtype type, weft_op op,
+                                                weft_stream stream);
+WEFT_API weft_status weft_broadcast_stream(weft_comm* comm, const void* in, void* out, size_t count,
+                                           weft_dtype type, int root, weft_stream stream);
+WEFT_API weft_status weft_barrier_stream(weft_comm* comm, weft_stream stream);
 
 /* Starts an allreduce that a progress thread carries out. Leave the buffers alone until weft_test
  * or weft_wait ends the request. Any number may be outstanding; they finish in order. */

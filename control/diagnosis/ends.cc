@@ -22,6 +22,9 @@ std::optional<Seat> FirstFailure(const v1::Process& process) {
   std::optional<Seat> first;
   for (const v1::Group& group : process.groups()) {
     const Seat seat{&process, &group};
+    // That is how a sidecar records the death of a process whose collectives it ran.
+    if (group.failure().kind() == "peer_lost" && group.failure().culprit() == group.rank())
+      continue;
     if (group.has_failure() && (!first || FailedAgo(seat) > FailedAgo(*first))) first = seat;
   }
   return first;

@@ -68,7 +68,6 @@ cc_library(
         "//control/client:rendezvous",
         "//third_party:absl",
         "//transport:host",
-        "//transport/discovery",
         "//transport/os:status",
     ],
 )
@@ -96,6 +95,7 @@ cc_library(
         ":pod",
         ":prober",
         ":reporter",
+        ":tenants",
         "//control:text",
         "//control/admin:board",
         "//control/admin:client",
@@ -105,7 +105,7 @@ cc_library(
         "//metrics:exporter",
         "//metrics:log",
         "//third_party:absl",
-        "//transport/discovery",
+        "//transport:host",
         "//transport/os:clock",
         "//transport/os:status",
     ],
@@ -126,5 +126,42 @@ cc_library(
         "//transport/os:fd",
         "//transport/os:memory",
         "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "tenant",
+    srcs = ["tenant.cc"],
+    hdrs = ["tenant.h"],
+    deps = [
+        "//collnet/agent:messages",
+        "//collnet/agent:tenancy",
+        "//control/client:local_plane",
+        "//metrics/page:reader",
+        "//third_party:absl",
+        "//transport/os:codec",
+        "//transport/os:fd",
+        "//transport/os:memory",
+        "//transport/os:status",
+        "//transport/os:unix_socket",
+    ],
+)
+
+cc_library(
+    name = "tenants",
+    srcs = ["tenants.cc"],
+    hdrs = ["tenants.h"],
+    deps = [
+        ":tenant",
+        "//collnet/agent:tenancy",
+        "//control:text",
+        "//control:ticker",
+        "//metrics:log",
+        "//third_party:absl",
+        "//transport:host",
+        "//transport/os:codec",
+        "//transport/os:process",
+        "//transport/os:status",
+        "//transport/os:unix_socket",
     ],
 )

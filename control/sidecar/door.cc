@@ -112,12 +112,13 @@ void Door::Accept() {
 
 bool Door::Serve(Client& client) {
   for (int i = 0; i < kPacketsPerTurn; ++i) {
-    const absl::StatusOr<std::optional<os::Packet>> packet = os::ReceivePacket(client.socket);
+    absl::StatusOr<std::optional<os::Packet>> packet = os::ReceivePacket(client.socket);
     if (!packet.ok()) return false;
     if (!packet->has_value()) break;
     if (std::optional<agent::ToSidecar> message = agent::DecodeToSidecar((*packet)->bytes)) {
       std::visit([&](auto& chosen) { Handle(client, chosen, (*packet)->fd); }, *message);
     }
+    if (!client.socket.valid()) return false;
   }
   return true;
 }
@@ -157,6 +158,11 @@ void Door::Handle(Client& client, const agent::LeaseRequest& request, const os::
 
 void Door::Handle(Client& client, const agent::Release& release, const os::Fd& /*fd*/) {
   if (client.incarnation) leases_.End(*client.incarnation, release.group_id);
+}
+
+void Door::Handle(Client& client, agent::tenancy::Join& join, os::Fd& fd) {
+  if (!client.announced)
+    options_.on_tenant(std::move(client.socket), std::move(join), std::move(fd));
 }
 
 }  // namespace weft::control

@@ -30,6 +30,8 @@ class Door {
     std::string coordinator;  // May be empty.
     // Called on the door's thread when a process has come or gone.
     std::function<void()> on_change;
+    // Takes a connection that wants a communicator run.
+    std::function<void(os::Fd socket, agent::tenancy::Join join, os::Fd page)> on_tenant;
   };
 
   // Replaces a socket that an earlier sidecar left, but no other file. `pod` must outlive the door.
@@ -59,6 +61,7 @@ class Door {
   void Handle(Client& client, const agent::FindAdmin& message, const os::Fd& fd);
   void Handle(Client& client, const agent::LeaseRequest& request, const os::Fd& fd);
   void Handle(Client& client, const agent::Release& release, const os::Fd& fd);
+  void Handle(Client& client, agent::tenancy::Join& join, os::Fd& fd);
 
   const Options options_;
   Pod& pod_;

@@ -59,12 +59,11 @@ absl::StatusOr<double> Bandwidth(collnet::Communicator& communicator, int root,
 
 }  // namespace
 
-absl::StatusOr<Measurement> MeasureLink(const transport::DiscoveryOptions& discovery,
+absl::StatusOr<Measurement> MeasureLink(const transport::HostOptions& options,
                                         const std::string& coordinator, const std::string& name,
                                         int rank) {
   std::vector<std::byte> buffer(kMaxBytes);
-  WEFT_ASSIGN_OR_RETURN(const auto host,
-                        transport::Host::Create({.discovery = discovery, .threads = 1}));
+  WEFT_ASSIGN_OR_RETURN(const auto host, transport::Host::Create(options));
   WEFT_ASSIGN_OR_RETURN(const auto communicator,
                         collnet::Communicator::Listen(
                             *host, {.size = 2, .mapped_lanes = false, .peer_timeout = kPatience}));

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "transport/discovery/discovery.h"
+#include "transport/host.h"
 
 namespace weft::control {
 
@@ -17,7 +17,7 @@ struct Measurement {
 // Meets one peer under `name` at the coordinator, and times collectives with it over fabric lanes,
 // as a job would run them. `rank` is 0 or 1. Sends for about half a second, and blocks for at most
 // ten.
-absl::StatusOr<Measurement> MeasureLink(const transport::DiscoveryOptions& discovery,
+absl::StatusOr<Measurement> MeasureLink(const transport::HostOptions& options,
                                         const std::string& coordinator, const std::string& name,
                                         int rank);
 

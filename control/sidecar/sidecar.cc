@@ -1,5 +1,6 @@
 #include "control/sidecar/sidecar.h"
 
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -14,6 +15,7 @@
 #include "control/sidecar/pod.h"
 #include "control/sidecar/prober.h"
 #include "control/sidecar/reporter.h"
+#include "control/sidecar/tenants.h"
 #include "control/text.h"
 #include "metrics/exporter.h"
 #include "metrics/log.h"
@@ -31,7 +33,8 @@ class RunningSidecar final : public Sidecar {
         pod_({options.default_job.empty() ? "unnamed" : options.default_job, options.lifetime,
               options.per_peer}),
         board_({}, /*meetings=*/nullptr),
-        coordinator_(options.coordinator, kReportTimeout) {}
+        coordinator_(options.coordinator, kReportTimeout),
+        tenants_({options.coordinator, options.host, options.client_memory_bytes}) {}
 
   // The door goes first, so that the last reports have every rank's end.
   ~RunningSidecar() override {
@@ -55,8 +58,9 @@ class RunningSidecar final : public Sidecar {
     {
       const std::scoped_lock lock(door_mutex_);
       WEFT_ASSIGN_OR_RETURN(
-          door_,
-          Door::Open({options_.socket, server_->address(), options_.coordinator, wake}, pod_));
+          door_, Door::Open({options_.socket, server_->address(), options_.coordinator, wake,
+                             std::bind_front(&Tenants::Admit, &tenants_)},
+                            pod_));
     }
     // Last, since it answers the readiness probe.
     WEFT_ASSIGN_OR_RETURN(
@@ -100,8 +104,8 @@ class RunningSidecar final : public Sidecar {
 
   v1::Link Probe(const v1::Order::Probe& probe) const {
     const absl::StatusOr<Measurement> measured =
-        MeasureLink(options_.discovery, options_.coordinator,
-                    absl::StrCat(absl::Hex(probe.meeting())), probe.rank());
+        MeasureLink(options_.host, options_.coordinator, absl::StrCat(absl::Hex(probe.meeting())),
+                    probe.rank());
     v1::Link link;
     link.set_error(metrics::Printable(measured.status().message()));
     if (!measured.ok()) return link;
@@ -127,6 +131,7 @@ class RunningSidecar final : public Sidecar {
   const std::shared_ptr<grpc::Service> admin_ = NewAdminService(board_);
   std::unique_ptr<rpc::Server> server_;
   AdminClient coordinator_;
+  Tenants tenants_;
   std::mutex door_mutex_;  // Reporters use the door, and outlive it.
   std::unique_ptr<Door> door_;
   std::optional<Reporter> local_;

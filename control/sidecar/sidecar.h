@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "transport/discovery/discovery.h"
+#include "transport/host.h"
 #include "transport/os/clock.h"
 
 namespace weft::control {
@@ -22,11 +22,13 @@ struct SidecarOptions {
   bool per_peer = false;
   // How long a process that has ended keeps its series and its page.
   Nanos lifetime = 600 * kSecond;
-  transport::DiscoveryOptions discovery;  // For probes.
+  transport::HostOptions host;  // For probes, and for the communicators that it runs.
+  uint64_t client_memory_bytes = uint64_t{16} << 30;
 };
 
 // A pod's agent, running until it is destroyed. It reads its ranks' pages, exports them, reports
-// them to the coordinator, and answers for them itself. No rank ever waits for it. Thread-safe.
+// them to the coordinator, and answers for them itself. No rank waits for it, except one that
+// has left it its data plane. Thread-safe.
 class Sidecar {
  public:
   // Waits for neither ranks nor the coordinator.

@@ -23,11 +23,20 @@ uint64_t Since(uint64_t then, uint64_t now) { return now > then ? now - then : 0
 
 int64_t PageNow() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
 
-GroupRecorder::GroupRecorder(GroupSlot* slot, uint64_t stamp, const GroupIdentity& identity)
+GroupRecorder::GroupRecorder(GroupSlot* slot, Role role, int size)
     : spare_(slot == nullptr ? std::make_unique<GroupSlot>() : nullptr),
       slot_(slot == nullptr ? *spare_ : *slot),
-      role_(identity.role),
-      peers_(std::min(identity.size, kMaxPeers)) {
+      role_(role),
+      peers_(std::min(size, kMaxPeers)) {}
+
+std::unique_ptr<GroupRecorder> GroupRecorder::Borrow(Page& page, size_t slot, Role role, int size) {
+  return std::unique_ptr<GroupRecorder>(
+      new GroupRecorder(slot < kMaxGroups ? &page.slots[slot] : nullptr, role, size));
+}
+
+GroupRecorder::GroupRecorder(GroupSlot* slot, uint64_t stamp, const GroupIdentity& identity)
+    : GroupRecorder(slot, identity.role, identity.size) {
+  borrowed_ = false;
   slot_.stamp.Set(0);
   GroupState& state = slot_.state;
   for (Word* word :
@@ -52,7 +61,9 @@ GroupRecorder::GroupRecorder(GroupSlot* slot, uint64_t stamp, const GroupIdentit
   slot_.stamp.Set(stamp);
 }
 
-GroupRecorder::~GroupRecorder() { slot_.state.closed_at.Set(PageNow()); }
+GroupRecorder::~GroupRecorder() {
+  if (!borrowed_) slot_.state.closed_at.Set(PageNow());
+}
 
 CallRecord* GroupRecorder::Find(uint64_t sequence) {
   CallRecord& record = slot_.calls[sequence % kRecentCalls];

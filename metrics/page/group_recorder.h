@@ -30,7 +30,15 @@ struct GroupIdentity {
 // any thread.
 class GroupRecorder final : public GroupObserver {
  public:
+  // Writes to a slot that another process has opened, and will close. Nothing that it reads back is
+  // trusted. `page` must outlive it.
+  static std::unique_ptr<GroupRecorder> Borrow(Page& page, size_t slot, Role role, int size);
   ~GroupRecorder() override;
+
+  // For Borrow. Out of range if the page was full.
+  size_t SlotIn(const Page& page) const {
+    return spare_ != nullptr ? kMaxGroups : &slot_ - page.slots.data();
+  }
 
   // Sequence numbers count from 0 with no gap. While kRecentCalls are unfinished, more are counted
   // as dropped. Calls may finish out of order.
@@ -56,6 +64,8 @@ class GroupRecorder final : public GroupObserver {
   // A null slot means that the page is full: the recorder then writes to one that nobody reads.
   GroupRecorder(GroupSlot* slot, uint64_t stamp, const GroupIdentity& identity);
 
+  GroupRecorder(GroupSlot* slot, Role role, int size);
+
   // Null if the call was dropped.
   CallRecord* Find(uint64_t sequence);
   void Digest(uint64_t calls, uint64_t shape, uint64_t count);
@@ -65,6 +75,7 @@ class GroupRecorder final : public GroupObserver {
   GroupSlot& slot_;
   const Role role_;
   const int peers_;
+  bool borrowed_ = true;
   std::atomic<bool> failed_{false};
   uint64_t digest_ = 0;
   std::array<Traffic, 4> traffic_{};

@@ -17,6 +17,8 @@ namespace weft::metrics {
 
 inline constexpr uint64_t kPageMagic = 0x6567617074666577;  // "weftpage"
 inline constexpr uint64_t kPageVersion = 1;
+// The oldest version whose reader can read this one: later versions only append to the page.
+inline constexpr uint64_t kOldestPageVersion = 1;
 
 inline constexpr size_t kMaxGroups = 256;
 inline constexpr size_t kRecentCalls = 1024;
@@ -89,9 +91,10 @@ struct GroupSlot {
 };
 
 struct Page {
-  // These two stay where they are in every version.
+  // These three stay where they are in every version.
   Word magic;
   Word version;
+  Word oldest_version;
 
   Word created_at;
   Word beat;

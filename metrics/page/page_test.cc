@@ -165,7 +165,11 @@ TEST_F(PageTest, AReaderNeverSeesAMixOfTwoCallsOrGroups) {
 TEST_F(PageTest, RefusesTruncationAndOtherVersionsByName) {
   EXPECT_EQ(TryRead(0).status().code(), absl::StatusCode::kDataLoss);
   EXPECT_THAT(TryRead(4096).status().message(), testing::HasSubstr("4096 bytes"));
+  page().version.Set(0);
+  EXPECT_THAT(TryRead().status().message(), testing::HasSubstr("version 0"));
   page().version.Set(9);
+  EXPECT_TRUE(TryRead().ok());
+  page().oldest_version.Set(9);
   EXPECT_THAT(TryRead().status().message(), testing::HasSubstr("version 9"));
 }
 

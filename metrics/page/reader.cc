@@ -105,15 +105,16 @@ void AddTo(Totals& totals, const std::array<Word, counter::kCount>& counters) {
 
 absl::StatusOr<PageSnapshot> ReadPage(std::span<const std::byte> memory, size_t calls) {
   const auto* start = reinterpret_cast<const Word*>(memory.data());
-  if (memory.size() < 2 * sizeof(Word) || start[0].Get() != kPageMagic) {
+  if (memory.size() < 3 * sizeof(Word) || start[0].Get() != kPageMagic) {
     return absl::DataLossError("it is not a counter page");
   }
-  if (const uint64_t version = start[1].Get(); version != kPageVersion) {
+  if (const uint64_t version = start[1].Get();
+      version < kOldestPageVersion || start[2].Get() > kPageVersion) {
     return absl::UnimplementedError(absl::StrCat("its counter page has version ", version,
                                                  " and this release reads version ", kPageVersion,
                                                  "; run one release of Weft in the whole pod"));
   }
-  if (memory.size() != sizeof(Page)) {
+  if (memory.size() < sizeof(Page)) {
     return absl::DataLossError(
         absl::StrCat("its counter page has ", memory.size(), " bytes instead of ", sizeof(Page)));
   }

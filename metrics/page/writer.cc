@@ -12,6 +12,7 @@ constexpr int kClosedKept = 8;
 
 PageWriter::PageWriter(void* memory) : page_(*static_cast<Page*>(memory)) {
   page_.version.Set(kPageVersion);
+  page_.oldest_version.Set(kOldestPageVersion);
   page_.created_at.Set(PageNow());
   page_.beat.Set(PageNow());
   page_.magic.Set(kPageMagic);

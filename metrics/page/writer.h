@@ -23,6 +23,8 @@ class PageWriter {
   // Never null. Past kMaxGroups open at once, a group goes unseen and is counted as dropped.
   std::unique_ptr<GroupRecorder> OpenGroup(const GroupIdentity& identity);
 
+  size_t SlotOf(const GroupRecorder& recorder) const { return recorder.SlotIn(page_); }
+
   // The end of a training step. The first one has no duration.
   void Step(int64_t now);
 

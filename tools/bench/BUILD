@@ -54,6 +54,7 @@ cc_library(
     srcs = ["rank.cc"],
     hdrs = ["rank.h"],
     deps = [
+        ":options",
         "//control/client:weft_h",
         "//third_party:absl",
         "//transport/os:status",
@@ -67,8 +68,10 @@ cc_library(
     deps = [
         ":pattern",
         ":rank",
+        "//collnet/cuda:device_memory",
         "//metrics:signature",
         "//third_party:absl",
+        "//transport/os:status",
     ],
 )
 

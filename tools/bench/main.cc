@@ -43,9 +43,9 @@ absl::Status Run(const Options& options) {
     if (rank.rank() == 0) std::cout << text << std::flush;
   };
   const uint64_t largest = std::ranges::max(options.sizes);
-  WEFT_ASSIGN_OR_RETURN(const Buffer in, rank.Allocate(largest, options.weft_alloc));
+  WEFT_ASSIGN_OR_RETURN(const Buffer in, rank.Allocate(largest, options));
   WEFT_ASSIGN_OR_RETURN(const Buffer out,
-                        rank.Allocate(options.out_of_place ? largest : 0, options.weft_alloc));
+                        rank.Allocate(options.out_of_place ? largest : 0, options));
 
   if (!options.json) print(TableHead(options, rank.size()));
   std::vector<Row> rows;

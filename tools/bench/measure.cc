@@ -47,11 +47,11 @@ absl::StatusOr<int64_t> IterationsFor(double seconds, const Rank& rank, Workload
 absl::StatusOr<Measurement> Measure(const Rank& rank, const Options& options, Workload& workload) {
   uint64_t wrong = 0;
   if (options.check) {
-    workload.Prepare();
+    WEFT_RETURN_IF_ERROR(workload.Prepare());
     WEFT_RETURN_IF_ERROR(workload.Run(1));
-    wrong += workload.CountWrong();
+    WEFT_ASSIGN_OR_RETURN(wrong, workload.CountWrong());
   }
-  workload.Prepare();
+  WEFT_RETURN_IF_ERROR(workload.Prepare());
   WEFT_RETURN_IF_ERROR(workload.Run(options.warmups));
   int64_t iterations = options.iterations;
   if (options.batch_seconds > 0) {
@@ -74,7 +74,8 @@ absl::StatusOr<Measurement> Measure(const Rank& rank, const Options& options, Wo
                      .runs = workload.runs()};
   WEFT_ASSIGN_OR_RETURN(result.cpu_seconds, rank.Sum(cpu_seconds));
   if (options.check) {
-    if (!workload.in_place()) wrong += workload.CountWrong();
+    WEFT_ASSIGN_OR_RETURN(const uint64_t later, workload.in_place() ? 0 : workload.CountWrong());
+    wrong += later;
     WEFT_ASSIGN_OR_RETURN(const double total, rank.Sum(static_cast<double>(wrong)));
     // A library that gets sums wrong may get this one wrong too.
     result.wrong = std::max(wrong, static_cast<uint64_t>(total));

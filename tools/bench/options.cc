@@ -137,6 +137,7 @@ std::variant<Options, int> ParseOptions(std::span<const char* const> arguments, 
   std::string op = "sum";
   std::string collective = "allreduce";
   std::string buffers = "weft_alloc";
+  std::string memory = "host";
   std::string placement = "both";
 
   CLI::App app(
@@ -155,6 +156,8 @@ std::variant<Options, int> ParseOptions(std::span<const char* const> arguments, 
   app.add_option("--collective", collective, "What to run")->check(CLI::IsMember(collectives));
   app.add_option("--buffers", buffers, "Where the buffers come from")
       ->check(CLI::IsMember({"weft_alloc", "malloc"}));
+  app.add_option("--memory", memory, "Where the buffers are")
+      ->check(CLI::IsMember({"host", "cuda"}));
   app.add_option("--placement", placement, "Whether the output replaces the input")
       ->check(CLI::IsMember({"both", "out-of-place", "in-place"}));
   app.add_flag("--json", options.json, "Print one JSON object instead of the table");
@@ -174,6 +177,7 @@ std::variant<Options, int> ParseOptions(std::span<const char* const> arguments, 
   options.types = types.at(type);
   options.ops = ops.at(op);
   options.weft_alloc = buffers == "weft_alloc";
+  options.cuda = memory == "cuda";
   options.out_of_place = placement != "in-place";
   options.in_place = placement != "out-of-place";
   return options;

@@ -22,6 +22,7 @@ struct Options {
   bool out_of_place = true;
   bool in_place = true;
   bool weft_alloc = true;  // Otherwise malloc.
+  bool cuda = false;
 
   int warmups = 5;
   int iterations = 20;  // In each batch.

@@ -14,11 +14,12 @@ absl::StatusOr<Rank> Rank::Join() {
   return Rank(comm);
 }
 
-absl::StatusOr<Buffer> Rank::Allocate(size_t bytes, bool with_weft_alloc) const {
+absl::StatusOr<Buffer> Rank::Allocate(size_t bytes, const Options& options) const {
   bytes = std::max<size_t>(bytes, 1);
-  if (with_weft_alloc) {
+  if (options.weft_alloc || options.cuda) {
     void* memory = nullptr;
-    WEFT_RETURN_IF_ERROR(ToStatus(weft_alloc(comm(), bytes, WEFT_HOST, &memory)));
+    WEFT_RETURN_IF_ERROR(
+        ToStatus(weft_alloc(comm(), bytes, options.cuda ? WEFT_CUDA : WEFT_HOST, &memory)));
     return Buffer(static_cast<std::byte*>(memory),
                   [comm = comm()](std::byte* buffer) { weft_free(comm, buffer); });
   }

@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "tools/bench/options.h"
 #include "weft.h"
 
 namespace weft::bench {
@@ -29,7 +30,7 @@ class Rank {
   int rank() const { return weft_comm_rank(comm()); }
   int size() const { return weft_comm_size(comm()); }
 
-  absl::StatusOr<Buffer> Allocate(size_t bytes, bool with_weft_alloc) const;
+  absl::StatusOr<Buffer> Allocate(size_t bytes, const Options& options) const;
 
   // Collectives, by which the ranks agree on a figure.
   absl::StatusOr<double> Max(double value) const { return Reduce(value, WEFT_MAX); }

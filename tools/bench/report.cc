@@ -20,6 +20,7 @@ std::string_view OpName(const Row& row) {
 }
 
 std::string_view BuffersName(const Options& options) {
+  if (options.cuda) return "CUDA";
   return options.weft_alloc ? "weft_alloc" : "malloc";
 }
 

@@ -1,6 +1,10 @@
 #include "tools/bench/workload.h"
 
 #include <algorithm>
+#include <vector>
+
+#include "collnet/cuda/device_memory.h"
+#include "transport/os/status.h"
 
 namespace weft::bench {
 namespace {
@@ -26,10 +30,18 @@ Workload::Workload(const Rank& rank, const Signature& signature, std::byte* in, 
   if (signature.kind == Kind::kReduceScatter) out_ = out_.subspan(own, signature.bytes());
 }
 
-void Workload::Prepare() {
+absl::Status Workload::Prepare() {
   ++pattern_.seed;
-  std::ranges::fill(out_, kSpoilt);
-  pattern_.Input(rank_).Fill(in_);
+  if (!cuda::IsDevicePointer(out_.data())) {
+    std::ranges::fill(out_, kSpoilt);
+    pattern_.Input(rank_).Fill(in_);
+    return absl::OkStatus();
+  }
+  std::vector<std::byte> host(out_.size(), kSpoilt);
+  WEFT_RETURN_IF_ERROR(cuda::Copy(out_.data(), host.data(), host.size()));
+  host.resize(in_.size());
+  pattern_.Input(rank_).Fill(host);
+  return cuda::Copy(in_.data(), host.data(), host.size());
 }
 
 absl::Status Workload::Run(int64_t iterations) {
@@ -58,22 +70,29 @@ weft_status Workload::RunOnce() const {
   return weft_barrier(comm_);
 }
 
-uint64_t Workload::CountWrong() const {
+absl::StatusOr<uint64_t> Workload::CountWrong() const {
+  std::span<const std::byte> out = out_;
+  std::vector<std::byte> host;
+  if (cuda::IsDevicePointer(out.data())) {
+    host.resize(out.size());
+    WEFT_RETURN_IF_ERROR(cuda::Copy(host.data(), out.data(), out.size()));
+    out = host;
+  }
   switch (signature_.kind) {
     case Kind::kAllreduce:
-      return pattern_.Reduced().CountWrong(out_);
+      return pattern_.Reduced().CountWrong(out);
     case Kind::kAllgather: {
       uint64_t wrong = 0;
       const size_t slice = signature_.bytes();
       for (int rank = 0; rank < pattern_.ranks; ++rank) {
-        wrong += pattern_.Input(rank).CountWrong(out_.subspan(rank * slice, slice));
+        wrong += pattern_.Input(rank).CountWrong(out.subspan(rank * slice, slice));
       }
       return wrong;
     }
     case Kind::kReduceScatter:
-      return pattern_.Reduced().CountWrong(out_, rank_ * signature_.count);
+      return pattern_.Reduced().CountWrong(out, rank_ * signature_.count);
     case Kind::kBroadcast:
-      return pattern_.Input(signature_.root).CountWrong(out_);
+      return pattern_.Input(signature_.root).CountWrong(out);
     case Kind::kBarrier:
       break;
   }

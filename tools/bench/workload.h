@@ -29,10 +29,10 @@ class Workload {
   Workload(const Rank& rank, const Signature& signature, std::byte* in, std::byte* out);
 
   // Writes new inputs, and spoils the output. Ranks must call it equally often.
-  void Prepare();
+  absl::Status Prepare();
   absl::Status Run(int64_t iterations);
   // Counts this rank's wrong elements. In place, that is defined only after exactly one iteration.
-  uint64_t CountWrong() const;
+  absl::StatusOr<uint64_t> CountWrong() const;
 
   bool in_place() const { return in_place_; }
   // Iterations so far.

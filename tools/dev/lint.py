@@ -11,7 +11,7 @@ from pathlib import Path
 from tools.dev import tidy, workspace
 
 _KINDS = {
-    "c": r".*\.(c|cc|h)",
+    "c": r".*\.(c|cc|h|cu|cuh)",
     "bazel": r"(.*/)?(BUILD|WORKSPACE)|.*\.(bzl|BUILD)",
     "shell": r"dev|\.ci/run|.*\.sh",
     "python": r".*\.py",
@@ -30,11 +30,15 @@ def _find_files(roots: list[Path]) -> dict[str, list[Path]]:
 
 
 def _clang_tidy(files: list[Path]) -> bool:
-    sources = [path for path in files if path.suffix != ".h"]
+    # nvcc checks the kernels: clang cannot parse this Toolkit's device headers.
+    sources = [path for path in files if path.suffix in (".c", ".cc")]
     included = {name for path in sources for name in tidy.reached(path)}
     # A header is checked with the sources that include it, and alone only if none does.
     units = sources + [path for path in files if path.suffix == ".h" and str(path) not in included]
-    folders = [workspace.env_prefix("mpich") / "include"]
+    folders = [
+        workspace.env_prefix("mpich") / "include",
+        workspace.env_prefix("build") / "targets/x86_64-linux/include",
+    ]
     if any(name.endswith(".pb.h") for path in units for name in tidy.reached(path)):
         generated = workspace.bazel("query", r'filter("\.h$", kind(generated, //...:*))')
         workspace.bazel("build", "--show_result=0", *generated.split())

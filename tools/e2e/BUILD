@@ -140,6 +140,7 @@ filegroup(
         "//:docs/metrics.md",
         "//metrics/monitoring",
     ],
+    "progress_test": ["//tools/bench:weft-bench"],
     "sidecar_test": [],
     "verdicts_test": [],
     "weftctl_test": ["//collnet/nccl:libnccl-net-weft.so"],

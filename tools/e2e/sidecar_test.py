@@ -143,7 +143,7 @@ class SidecarTest(DeploymentTest):
         announce(page[:4096])
         announce(page, seal=False)
         announce(noise)
-        announce(page[:8] + b"\x63" + page[9:])
+        announce(page[:8] + 2 * (99).to_bytes(8, "little") + page[24:])
         dropped = "weft_telemetry_dropped_total"
         eventually(lambda: site.metric(sidecar, dropped, 'what="page"') == 4, sidecar.log)
         self.assertIn("version 99", sidecar.log())

@@ -1,12 +1,14 @@
-"""Checks the NCCL plugin under real PyTorch, on a machine with one NVIDIA GPU.
+"""Checks the NCCL plugin under real PyTorch, and libweft on GPU memory, on a machine with one NVIDIA GPU.
 
-Run `./dev package` first, then this from the repository's root, with a Python that has PyTorch.
+Run `./dev package` and `./dev bazel build //collnet/cuda/...` first, then this from the
+repository's root, with a Python that has PyTorch, and compute-sanitizer on PATH.
 Every rank runs in a network namespace of its own, so it needs iproute2 and util-linux.
 """
 
 import argparse
 import resource
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -15,11 +17,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from tools.gpu import speed
-from tools.gpu.checks import CHECKS
+from tools.gpu import checks, native, speed
 from tools.gpu.cluster import Setup
 from tools.lab.network import LabError
 
+CHECKS = checks.CHECKS | native.CHECKS
 Rows = Callable[[], Iterable[tuple[str, bool, str]]]
 
 
@@ -27,7 +29,7 @@ def _run(name: str, rows: Rows) -> list[bool]:
     start = time.monotonic()
     try:
         found = list(rows())
-    except (LabError, OSError) as error:
+    except (LabError, OSError, subprocess.SubprocessError) as error:
         found = [(name, False, str(error))]
     for title, passed, text in found:
         verdict = "ok" if passed else "FAILED"
@@ -36,12 +38,15 @@ def _run(name: str, rows: Rows) -> list[bool]:
 
 
 def main() -> int:
-    names = [*CHECKS, "speed", "profiler"]
+    names = [*CHECKS, "speed", "profiler", "rates"]
     parser = argparse.ArgumentParser(
         prog="python3 -m tools.gpu", description=__doc__, epilog=f"checks: {', '.join(names)}"
     )
     parser.add_argument("words", nargs="*", metavar="TEXT", help="run checks with this in the name")
     parser.add_argument("--package", type=Path, default=Path("dist/weft"), help="Weft's prefix")
+    parser.add_argument(
+        "--programs", type=Path, default=Path("bazel-bin/collnet/cuda"), help="built GPU tests"
+    )
     parser.add_argument("--logs", type=Path, help="a new folder with a short path")
     parser.add_argument("--rate", default="1G", help="bit/s of each link, for the speed check")
     parser.add_argument("--jobs", type=int, default=6, help="how many checks to run at once")
@@ -56,7 +61,9 @@ def main() -> int:
         parser.error("--jobs must be at least 1")
     chosen = [name for name in names if any(word in name for word in options.words or [""])]
     logs = options.logs or Path(tempfile.mkdtemp(prefix="weft-gpu-"))
-    setup = Setup(options.package.resolve(), logs.resolve(), options.patience)
+    setup = Setup(
+        options.package.resolve(), options.programs.resolve(), logs.resolve(), options.patience
+    )
     print(f"Logs are in {setup.logs}", flush=True)
     # PyTorch aborts on an error, and a core file of it is gigabytes.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -70,7 +77,7 @@ def main() -> int:
         return _run(name, rows)
 
     # Waiting kernels spin through their share of the GPU, so whatever is timed runs by itself.
-    together = [name for name in chosen if name.startswith(("exact", "train"))]
+    together = [name for name in chosen if name.startswith(("exact", "train", "cuda"))]
     with ThreadPoolExecutor(options.jobs) as pool:
         results = [passed for found in pool.map(check, together) for passed in found]
     with ThreadPoolExecutor(options.jobs) as pool:
@@ -80,6 +87,8 @@ def main() -> int:
         results += _run("speed", partial(speed.speed, setup, options.rate))
     if "profiler" in chosen:
         results += _run("profiler", partial(speed.profiler_cost, setup))
+    if "rates" in chosen:
+        results += _run("rates", partial(native.speed, setup, options.rate))
     print(f"{results.count(True)} passed, {results.count(False)} failed")
     return 0 if all(results) else 1
 

@@ -84,6 +84,22 @@ def _train(setup: Setup, name: str) -> str:
     return f"{'; '.join(findings)} of NCCL's sockets"
 
 
+def _reducer_kill(setup: Setup, name: str) -> str:
+    with Cluster(setup, name) as cluster:
+        cluster.launch("obey", 3, {}, reducers=2, rate="1G")
+        usual = [cluster.seconds("step") for _ in range(3)][-1]
+        cluster.order("step")
+        time.sleep(usual / 2)
+        cluster.reducers[0].kill()
+        stalled = max(report["seconds"] for report in cluster.reports())
+        cluster.seconds("step")
+        cluster.order("weights")
+        expect(len({report["seconds"] for report in cluster.reports()}) == 1, "the weights differ")
+        cluster.seconds("allreduce")
+        expect(cluster.counter("weft_fallback_total") == 3, "no reducer was lost")
+    return f"a DDP step of {usual:.2f} s took {stalled:.2f} s with the kill; the weights agree"
+
+
 def _await_verdict(cluster: Cluster, verdict: str, rank: int) -> str:
     start = time.monotonic()
     while True:
@@ -150,6 +166,7 @@ CHECKS: dict[str, Check] = {
         for size in (2, 3, 4)
     },
     "train": _train,
+    "train reducer kill": _reducer_kill,
     "faults net": partial(_faults, NET_ONLY),
     "faults CollNet": partial(_faults, {}),
     "churn": _churn,

@@ -27,6 +27,7 @@ NET_ONLY = {"NCCL_COLLNET_ENABLE": "0"}
 @dataclass(frozen=True)
 class Setup:
     package: Path
+    programs: Path  # Holds the tests and benchmarks of collnet/cuda.
     logs: Path
     patience: float  # Seconds to wait for a rank.
 
@@ -38,12 +39,29 @@ class Cluster(Network):
         self.folder = setup.logs / re.sub(r"[^\w+]+", "-", name)
         self.folder.mkdir(parents=True)
         self.ranks: list[subprocess.Popen[str]] = []
+        self.reducers: list[subprocess.Popen[str]] = []
         self._package = setup.package
         self._patience = setup.patience
         super().__init__()
         self._coordinator = f"{self.switch.address}:7400"
         self._metrics = f"{self.switch.address}:7401"
         self._socket = str(self.folder / "sidecar")
+
+    def serve(self, reducers: int = 0, rate: str | None = None) -> None:
+        self._serve(self.switch, "coordinator", "--listen", self._coordinator)
+        meet = ("--coordinator", self._coordinator)
+        self.sidecar = self._serve(
+            self.switch, "sidecar", *meet, "--socket", self._socket, "--metrics", self._metrics
+        )
+        for index in range(reducers):
+            self.reducers.append(
+                self._serve(self.add_host(rate), "reducer", *meet, "--name", f"r{index}")
+            )
+        deadline = time.monotonic() + 30
+        while reducers and len(self.ask("reducers").get("reducers", [])) < reducers:
+            if time.monotonic() > deadline:
+                raise LabError(f"the reducers did not register: see {self.folder}")
+            time.sleep(0.2)
 
     def launch(
         self,
@@ -54,29 +72,12 @@ class Cluster(Network):
         rate: str | None = None,
     ) -> None:
         """Starts everything. The ranks get the three variables that users set, then `env`."""
-        self._serve(self.switch, "coordinator", "--listen", self._coordinator)
-        meet = ("--coordinator", self._coordinator)
-        self._serve(
-            self.switch, "sidecar", *meet, "--socket", self._socket, "--metrics", self._metrics
-        )
-        for index in range(reducers):
-            self._serve(self.add_host(rate), "reducer", *meet, "--name", f"r{index}")
-        deadline = time.monotonic() + 30
-        while reducers and len(self.ask("reducers").get("reducers", [])) < reducers:
-            if time.monotonic() > deadline:
-                raise LabError(f"the reducers did not register: see {self.folder}")
-            time.sleep(0.2)
-
+        self.serve(reducers, rate)
         for rank in range(size):
             variables = {
                 "NCCL_NET_PLUGIN": str(self._package / "lib/libnccl-net-weft.so"),
                 "NCCL_NET": "weft",
                 "NCCL_COLLNET_ENABLE": "1",
-                "WEFT_JOB": JOB,
-                "WEFT_SIDECAR": self._socket,
-                "RANK": str(rank),
-                "WORLD_SIZE": str(size),
-                "CHECK_DIRECTORY": str(self.folder),
                 # NCCL refuses two ranks on one GPU only if it thinks that they share a host.
                 "NCCL_HOSTID": f"node{rank}",
                 "NCCL_MNNVL_ENABLE": "0",
@@ -86,10 +87,52 @@ class Cluster(Network):
                 "NCCL_DEBUG_FILE": str(self.folder / f"nccl{rank}.log"),
                 **env,
             }
-            with (self.folder / f"rank{rank}.log").open("w") as log:
-                command = [sys.executable, "-m", "tools.gpu.rank", workload]
-                pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
-                self.ranks.append(self.add_host(rate).start(command, variables, **pipes))
+            self._start_rank(self.add_host(rate), ["tools.gpu.rank", workload], size, variables)
+
+    def launch_native(self, workload: str, size: int, env: Mapping[str, str]) -> None:
+        """Starts ranks that call libweft, all on the sidecar's host."""
+        self.serve()
+        variables = {"CHECK_LIBRARY": str(self._package / "lib/libweft.so"), **env}
+        for _ in range(size):
+            self._start_rank(self.switch, ["tools.gpu.native_rank", workload], size, variables)
+
+    def bench(self, hosts: Sequence[Host], memory: str) -> float:
+        """The seconds that weft-bench takes for an allreduce of 64 MiB."""
+        command = [f"{self._package}/bin/weft-bench", "--json", f"--memory={memory}", "--sizes=64M"]
+        command += ["--placement=out-of-place", "-w0", "-n1", "--batches=3"]
+        processes = [
+            host.start(
+                command,
+                self._place(rank, len(hosts)),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
+            for rank, host in enumerate(hosts)
+        ]
+        outputs = [process.communicate(timeout=self._patience) for process in processes]
+        if any(process.returncode for process in processes):
+            raise LabError(str(outputs))
+        return float(json.loads(outputs[0][0])["results"][0]["out_of_place"]["time_us"]) / 1e6
+
+    def _place(self, rank: int, size: int) -> dict[str, str]:
+        return {
+            "WEFT_COORDINATOR": self._coordinator,
+            "WEFT_JOB": JOB,
+            "WEFT_SIDECAR": self._socket,
+            "RANK": str(rank),
+            "WORLD_SIZE": str(size),
+            "CHECK_DIRECTORY": str(self.folder),
+        }
+
+    def _start_rank(self, host: Host, words: list[str], size: int, env: Mapping[str, str]) -> None:
+        rank = len(self.ranks)
+        with (self.folder / f"rank{rank}.log").open("w") as log:
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
+            self.ranks.append(
+                host.start(
+                    [sys.executable, "-m", *words], {**self._place(rank, size), **env}, **pipes
+                )
+            )
 
     def order(self, order: str, ranks: Iterable[int] | None = None) -> None:
         for rank in range(len(self.ranks)) if ranks is None else ranks:
@@ -142,6 +185,6 @@ class Cluster(Network):
         process = self.switch.start(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         return dict(json.loads(process.communicate()[0] or "{}"))
 
-    def _serve(self, host: Host, *words: str) -> None:
+    def _serve(self, host: Host, *words: str) -> subprocess.Popen[str]:
         with (self.folder / "weftd.log").open("a") as log:
-            host.start([self._package / "bin/weftd", *words], stdout=log, stderr=log)
+            return host.start([self._package / "bin/weftd", *words], stdout=log, stderr=log)

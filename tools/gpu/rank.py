@@ -11,6 +11,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -88,7 +89,7 @@ def obey() -> dict[str, object]:
     """Runs each order, and reports the seconds that it took."""
     small = torch.zeros(1024, device=GPU)
     large = torch.empty(16 << 20, device=GPU)
-    steps: list[Callable[[], object]] = []
+    ddp = cache(lambda: training.large_ddp(GPU))
 
     def allreduce() -> float:
         large.fill_(RANK + 1)
@@ -98,9 +99,11 @@ def obey() -> dict[str, object]:
         return seconds
 
     def step() -> float:
-        if not steps:
-            steps.append(training.large_ddp_step(GPU))
-        return timed(steps[0])
+        return timed(ddp()[1])
+
+    def weights() -> float:
+        """Not a time, but a sum to compare."""
+        return float(sum(part.double().sum().item() for part in ddp()[0].parameters()))
 
     def enqueue() -> float:
         """The caller's time for one small allreduce, without waiting for the GPU."""
@@ -122,7 +125,9 @@ def obey() -> dict[str, object]:
         """After this, NCCL reports some kernels as finished too early."""
         return timed(lambda: dist.all_to_all_single(torch.empty_like(large), large))
 
-    orders = {order.__name__: order for order in (allreduce, step, enqueue, enter, shuffle)}
+    orders = {
+        order.__name__: order for order in (allreduce, step, weights, enqueue, enter, shuffle)
+    }
     for line in sys.stdin:
         report(seconds=orders[line.strip()]())
     return {}

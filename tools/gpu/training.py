@@ -59,9 +59,9 @@ def losses(kind: str, gpu: torch.device, mark_step: Callable[[], None]) -> list[
     return result
 
 
-def large_ddp_step(gpu: torch.device) -> Callable[[], object]:
-    """One step of a model with 73 MiB of gradients."""
+def large_ddp(gpu: torch.device) -> tuple[nn.Module, Callable[[], object]]:
+    """A model with 73 MiB of gradients, and one step of it."""
     model = DistributedDataParallel(transformer(512, 6, gpu), init_sync=False)
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
     tokens = examples(BATCH).to(gpu)
-    return lambda: step(model, optimizer, tokens)
+    return model, lambda: step(model, optimizer, tokens)

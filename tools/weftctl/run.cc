@@ -35,15 +35,21 @@ constexpr int kMaxReducers = 64;
 
 using Reducers = std::vector<std::unique_ptr<control::Reducer>>;
 
+transport::HostOptions LoopbackHost() {
+  // A bad variable is for the ranks to report.
+  const absl::StatusOr<collnet::Settings>& settings = collnet::ProcessSettings();
+  transport::HostOptions options =
+      settings.ok() ? collnet::ToHostOptions(*settings) : transport::HostOptions();
+  options.discovery.interfaces = "lo";
+  return options;
+}
+
 // Returns once the coordinator knows them, so that the first collective uses them.
 absl::StatusOr<Reducers> StartReducers(int count, const std::string& coordinator) {
   Reducers reducers;
   for (int i = 0; i < count; ++i) {
-    WEFT_RETURN_IF_ERROR(collnet::ProcessSettings().status());
-    control::ReducerOptions options{coordinator, absl::StrCat("local-", i),
-                                    collnet::ToHostOptions(*collnet::ProcessSettings())};
+    control::ReducerOptions options{coordinator, absl::StrCat("local-", i), LoopbackHost()};
     options.host.threads = 1;
-    options.host.discovery.interfaces = "lo";
     WEFT_ASSIGN_OR_RETURN(reducers.emplace_back(), control::Reducer::Start(options));
   }
   const Nanos deadline = os::Now() + 10 * kSecond;
@@ -63,7 +69,7 @@ absl::StatusOr<std::unique_ptr<control::Sidecar>> StartSidecar(const RunOptions&
                                   .pod = "local",
                                   .default_job = options.job,
                                   .expected_ranks = options.keeper.ranks,
-                                  .discovery = {.interfaces = "lo"}});
+                                  .host = LoopbackHost()});
 }
 
 cli::Outcome Run(RunOptions options) {

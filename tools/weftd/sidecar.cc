@@ -23,7 +23,7 @@ cli::Outcome Run(Options options) {
   if (options.sidecar.coordinator.empty()) options.sidecar.coordinator = settings.coordinator;
   options.sidecar.pod = settings.pod;
   options.sidecar.default_job = settings.job;
-  options.sidecar.discovery = settings.discovery;
+  options.sidecar.host = collnet::ToHostOptions(settings);
   WEFT_ASSIGN_OR_RETURN(const auto sidecar, control::Sidecar::Start(options.sidecar));
   cli::Daemon::Announce("sidecar listening", options.sidecar.socket);
   cli::Daemon::Announce("admin", sidecar->admin_address());
@@ -54,6 +54,8 @@ void AddSidecar(cli::Command weftd) {
                  "HOST:PORT for gRPC; weftctl finds it through the socket");
   command.Option("--expect-ranks", sidecar.expected_ranks, "The value of weft_ranks_expected");
   command.Duration("--keep", sidecar.lifetime, "How long an ended rank's series and records stay");
+  command.Bytes("--client-memory", sidecar.client_memory_bytes,
+                "What each process may hold here under WEFT_PROGRESS=sidecar");
   command.Flag("--per-peer", sidecar.per_peer, "Also export the time spent waiting for each peer");
   command.Flag("--exit-with-ranks", options->exit_with_ranks,
                "End a few seconds after the last rank does");

@@ -1,0 +1,162 @@
+#include "collnet/cuda/ipc_lane.h"
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "metrics/log.h"
+#include "transport/os/status.h"
+#include "transport/planner/planner.h"
+
+namespace weft::cuda {
+namespace {
+
+// A window is the barrier's words, then this much for input, then as much for results.
+constexpr size_t kWordsBytes = 4096;
+constexpr size_t kHalfBytes = 32 << 20;
+
+size_t RoundUp(size_t bytes) { return (bytes + kVectorBytes - 1) / kVectorBytes * kVectorBytes; }
+
+// Device memory can always go through the host's. The speeds are PCIe's and NVLink's, roughly.
+transport::LaneOffer Lanes(bool ipc) {
+  using transport::Medium;
+  transport::LaneOffer offer{{{.name = "staging",
+                               .medium = Medium::kMapped,
+                               .mbps = 200'000,
+                               .memory = transport::kHostMemory | transport::kCudaMemory}}};
+  if (ipc)
+    offer.devices.push_back({.name = "cuda_ipc",
+                             .medium = Medium::kCudaIpc,
+                             .mbps = 2'400'000,
+                             .memory = transport::kCudaMemory});
+  return offer;
+}
+
+}  // namespace
+
+// What each rank tells the others.
+struct IpcLane::Card {
+  cudaIpcMemHandle_t handle{};
+  std::array<char, 192> trouble{};  // Empty if it can use the lane.
+};
+
+absl::StatusOr<std::unique_ptr<IpcLane>> IpcLane::Connect(const GroupAccess& group,
+                                                          fifo::Header* header) {
+  std::unique_ptr<IpcLane> lane(new IpcLane(group.rank, group.ranks, header));
+  std::vector<Card> cards(group.ranks);
+  Card& own = cards[group.rank];
+  for (const bool offering : {true, false}) {
+    const absl::Status status = offering ? lane->Offer(own) : lane->Map(cards);
+    status.message().copy(own.trouble.data(), own.trouble.size() - 1);
+    WEFT_RETURN_IF_ERROR(
+        group.run_on_host({.kind = Kind::kAllgather, .count = sizeof(Card)}, &own, cards.data()));
+    // A rank that cannot use IPC is planned for alike by everyone, so all reach the same answer.
+    for (int rank = 0; rank < group.ranks; ++rank) {
+      const std::array<char, 192>& trouble = cards[rank].trouble;
+      WEFT_ASSIGN_OR_RETURN(const transport::LanePlan plan,
+                            PlanLanes(Lanes(true), Lanes(trouble[0] == '\0')));
+      const auto best = std::ranges::find_if(plan.lanes, [](const transport::PlannedLane& planned) {
+        return (planned.memory & transport::kCudaMemory) != 0;
+      });
+      if (best->medium == transport::Medium::kCudaIpc) continue;
+      const std::string why =
+          absl::StrCat("CUDA IPC, so GPU data is staged through the host: rank ", rank, ": ",
+                       std::string_view(trouble.data(), strnlen(trouble.data(), trouble.size())));
+      metrics::LogWarning("cannot use " + why);
+      group.note_lane("left out: " + why);
+      return nullptr;
+    }
+  }
+  group.note_lane("CUDA IPC, for GPU memory");
+  return lane;
+}
+
+absl::Status IpcLane::Offer(Card& card) {
+  if (barrier_.ranks > kMaxIpcRanks)
+    return absl::UnimplementedError(
+        absl::StrCat("the lane takes at most ", kMaxIpcRanks, " ranks"));
+  WEFT_ASSIGN_OR_RETURN(window_, AllocateZeroed(kWordsBytes + 2 * kHalfBytes));
+  return Check(cudaIpcGetMemHandle(&card.handle, window_.get()), "sharing memory");
+}
+
+absl::Status IpcLane::Map(const std::vector<Card>& cards) {
+  for (int rank = 0; rank < barrier_.ranks; ++rank) {
+    void* window = window_.get();
+    if (rank != barrier_.rank) {
+      WEFT_RETURN_IF_ERROR(
+          Check(cudaIpcOpenMemHandle(&window, cards[rank].handle, cudaIpcMemLazyEnablePeerAccess),
+                absl::StrCat("mapping rank ", rank,
+                             "'s memory (ranks must be processes that see each other's GPUs)")));
+      mapped_.emplace_back(window);
+    }
+    barrier_.words[rank] = static_cast<BarrierWords*>(window);
+  }
+  return absl::OkStatus();
+}
+
+std::byte* IpcLane::In(int rank) const {
+  return reinterpret_cast<std::byte*>(barrier_.words[rank]) + kWordsBytes;
+}
+
+std::byte* IpcLane::Out(int rank) const { return In(rank) + kHalfBytes; }
+
+absl::Status IpcLane::Enqueue(const Signature& signature, const std::byte* in, std::byte* out,
+                              cudaStream_t stream) const {
+  const size_t total = signature.count * SizeOf(signature.type);
+  const size_t most = kHalfBytes / (signature.kind == Kind::kReduceScatter ? barrier_.ranks : 1) /
+                      kVectorBytes * kVectorBytes;
+  for (size_t done = 0; done < total; done += most) {
+    WEFT_RETURN_IF_ERROR(Round(signature, in == nullptr ? nullptr : in + done, out + done,
+                               std::min(most, total - done), stream));
+  }
+  return absl::OkStatus();
+}
+
+// Nobody reads a window's input after a round's second barrier, or writes its results before the
+// next round's first.
+absl::Status IpcLane::Round(const Signature& signature, const std::byte* in, std::byte* out,
+                            size_t bytes, cudaStream_t stream) const {
+  const int rank = barrier_.rank;
+  const int ranks = barrier_.ranks;
+  const size_t stride = signature.count * SizeOf(signature.type);
+  absl::Status status;
+  const auto copy = [&](std::byte* to, const std::byte* from) {
+    status.Update(Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream),
+                        "copying between GPUs"));
+  };
+  const auto barrier = [&] {
+    status.Update(Check(LaunchBarrier(barrier_, stream), "launching a barrier"));
+  };
+
+  if (signature.kind == Kind::kBroadcast || signature.kind == Kind::kAllgather) {
+    const bool gathers = signature.kind == Kind::kAllgather;
+    if (gathers || signature.root == rank) copy(In(rank), in);
+    barrier();
+    for (int slice = 0; slice < (gathers ? ranks : 1); ++slice)
+      copy(out + slice * stride, In(gathers ? slice : signature.root));
+    barrier();
+    return status;
+  }
+
+  const bool scatters = signature.kind == Kind::kReduceScatter;
+  const size_t share = RoundUp(scatters ? bytes : (bytes + ranks - 1) / ranks);
+  for (int slice = 0; slice < (scatters ? ranks : 1); ++slice)
+    copy(In(rank) + slice * share, in + slice * stride);
+  barrier();
+  const size_t begin = rank * share;
+  const size_t end = scatters ? begin + share : std::min(begin + share, RoundUp(bytes));
+  if (begin < end) {
+    ReduceJob job{signature.type, signature.op, ranks, scatters ? 1 : ranks, end - begin};
+    for (int peer = 0; peer < ranks; ++peer) {
+      job.inputs[peer] = In(peer) + begin;
+      job.outputs[peer] = scatters ? Out(rank) : Out(peer) + begin;
+    }
+    status.Update(Check(LaunchReduce(job, stream), "launching a reduction"));
+  }
+  barrier();
+  copy(out, Out(rank));
+  return status;
+}
+
+}  // namespace weft::cuda

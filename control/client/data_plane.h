@@ -1,0 +1,60 @@
+#ifndef WEFT_CONTROL_CLIENT_DATA_PLANE_H_
+#define WEFT_CONTROL_CLIENT_DATA_PLANE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "collnet/request.h"
+#include "collnet/settings.h"
+#include "control/client/rendezvous.h"
+#include "metrics/page/group_recorder.h"
+#include "metrics/signature.h"
+#include "transport/os/fd.h"
+
+namespace weft::control {
+
+struct PlaneOptions {
+  RendezvousOptions rendezvous;  // Without a contact.
+  bool mapped_lanes = true;
+  Nanos peer_timeout = 0;
+  collnet::ReducerUse reducers = collnet::ReducerUse::kAuto;
+};
+
+// What runs one rank's collectives: progress threads in this process, or in its sidecar.
+//
+// Call Meet, then Connect. From then on it is thread-safe; Abort is so from the start. Recorders
+// must outlive it. The methods without a comment are as on Communicator.
+class DataPlane {
+ public:
+  struct Connected {
+    bool one_host = false;
+    std::vector<std::string> lanes;
+  };
+
+  virtual ~DataPlane() = default;
+
+  // Blocks until all ranks have come to the coordinator, and returns the group's id.
+  virtual absl::StatusOr<uint64_t> Meet() = 0;
+  virtual absl::StatusOr<Connected> Connect(metrics::GroupRecorder& recorder) = 0;
+
+  virtual absl::Status Run(const Signature& signature, const void* in, void* out) = 0;
+  virtual absl::Status Start(const Signature& signature, const void* in, void* out,
+                             collnet::Request& request) = 0;
+  virtual absl::Status Wait(const collnet::Request& request) = 0;
+  virtual absl::StatusOr<void*> Allocate(size_t bytes) = 0;
+  virtual absl::Status Free(void* pointer) = 0;
+  // Once: starts a proxy for a GPU's steps. Returns what fifo::Port::Open takes.
+  virtual absl::StatusOr<os::Fd> OpenGpuFifo(metrics::GroupRecorder& steps) = 0;
+
+  virtual absl::Status status() = 0;
+  virtual void Abort(std::string_view reason) = 0;
+  virtual void Close() = 0;
+};
+
+}  // namespace weft::control
+
+#endif  // WEFT_CONTROL_CLIENT_DATA_PLANE_H_

@@ -1,0 +1,84 @@
+#include "control/client/local_plane.h"
+
+#include <utility>
+
+#include "transport/os/process.h"
+#include "transport/os/status.h"
+
+namespace weft::control {
+
+absl::StatusOr<std::unique_ptr<LocalPlane>> LocalPlane::Create(transport::Host& host,
+                                                               PlaneOptions options) {
+  WEFT_ASSIGN_OR_RETURN(auto communicator, collnet::Communicator::Listen(
+                                               host, {options.rendezvous.size, options.mapped_lanes,
+                                                      options.peer_timeout}));
+  return std::unique_ptr<LocalPlane>(new LocalPlane(std::move(options), std::move(communicator)));
+}
+
+LocalPlane::~LocalPlane() {
+  leases_.reset();
+  communicator_->OnLoop([&](transport::Loop& loop, collnet::Inlet& /*inlet*/) {
+    for (; !proxies_.empty(); proxies_.pop_back()) loop.Remove(proxies_.back().get());
+  });
+}
+
+absl::StatusOr<uint64_t> LocalPlane::Meet() {
+  RendezvousOptions options = options_.rendezvous;
+  options.contact = communicator_->contact();
+  options.cancelled = [this, &asked = options_.rendezvous.cancelled] {
+    return aborted_ || (asked && asked());
+  };
+  if (options.size == 1) {
+    membership_ = {.group_id = os::RandomWord() | 1, .contacts = {options.contact}};
+    return membership_.group_id;
+  }
+  absl::StatusOr<Membership> met = Rendezvous(options);
+  if (!met.ok()) return aborted_ ? communicator_->status() : met.status();
+  membership_ = *std::move(met);
+  return membership_.group_id;
+}
+
+absl::StatusOr<DataPlane::Connected> LocalPlane::Connect(metrics::GroupRecorder& recorder) {
+  const RendezvousOptions& place = options_.rendezvous;
+  collnet::GroupOptions group{
+      .rank = place.rank,
+      .members = std::move(membership_.contacts),
+      .require_reducers = options_.reducers == collnet::ReducerUse::kRequire,
+      .observer = &recorder};
+  if (place.rank == 0 && collnet::GainsFromReducers(place.size) &&
+      options_.reducers != collnet::ReducerUse::kOff) {
+    leases_ = std::make_unique<LeaseClient>(
+        LeaseOptions{place.coordinator, place.job, membership_.group_id, place.size});
+    group.reducers = leases_->Lease();
+  }
+  WEFT_RETURN_IF_ERROR(communicator_->Connect(std::move(group)));
+  if (!communicator_->WantsReducers()) leases_.reset();
+  if (leases_ != nullptr) {
+    WEFT_RETURN_IF_ERROR(leases_->Watch(
+        [this](collnet::ReducerNews news) { communicator_->OfferReducers(std::move(news)); }));
+  }
+  return Connected{communicator_->OnOneHost(), communicator_->Lanes()};
+}
+
+void LocalPlane::Abort(std::string_view reason) {
+  communicator_->Abort(reason);
+  aborted_ = true;
+}
+
+absl::StatusOr<os::Fd> LocalPlane::OpenFifo(fifo::ProxyOptions options) {
+  options.rank = options_.rendezvous.rank;
+  options.ranks = options_.rendezvous.size;
+  WEFT_ASSIGN_OR_RETURN(auto ends, fifo::Port::Create(fifo::GeometryFor(options.ranks)));
+  absl::Status status;
+  communicator_->OnLoop([&](transport::Loop& loop, collnet::Inlet& inlet) {
+    if (!proxies_.empty())
+      options.may_begin = [earlier = proxies_.back().get()] { return earlier->CaughtUp(); };
+    auto proxy = fifo::Proxy::Create(std::move(ends.first), inlet, std::move(options));
+    status = proxy.status();
+    if (proxy.ok()) loop.Add(proxies_.emplace_back(*std::move(proxy)).get());
+  });
+  WEFT_RETURN_IF_ERROR(status);
+  return std::move(ends.second);
+}
+
+}  // namespace weft::control

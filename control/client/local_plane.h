@@ -1,0 +1,65 @@
+#ifndef WEFT_CONTROL_CLIENT_LOCAL_PLANE_H_
+#define WEFT_CONTROL_CLIENT_LOCAL_PLANE_H_
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "collnet/communicator.h"
+#include "collnet/fifo/proxy.h"
+#include "control/client/data_plane.h"
+#include "control/reducer/lease_client.h"
+#include "transport/host.h"
+
+namespace weft::control {
+
+// A communicator in this process, with its leases and the proxies that feed it.
+class LocalPlane final : public DataPlane {
+ public:
+  static absl::StatusOr<std::unique_ptr<LocalPlane>> Create(transport::Host& host,
+                                                            PlaneOptions options);
+  ~LocalPlane() override;
+
+  absl::StatusOr<uint64_t> Meet() override;
+  absl::StatusOr<Connected> Connect(metrics::GroupRecorder& recorder) override;
+
+  absl::Status Run(const Signature& signature, const void* in, void* out) override {
+    return communicator_->Run(signature, in, out);
+  }
+  absl::Status Start(const Signature& signature, const void* in, void* out,
+                     collnet::Request& request) override {
+    return communicator_->Start(signature, in, out, request);
+  }
+  absl::Status Wait(const collnet::Request& request) override {
+    return communicator_->Wait(request);
+  }
+  absl::StatusOr<void*> Allocate(size_t bytes) override { return communicator_->Allocate(bytes); }
+  absl::Status Free(void* pointer) override { return communicator_->Free(pointer); }
+  absl::StatusOr<os::Fd> OpenGpuFifo(metrics::GroupRecorder& steps) override {
+    return OpenFifo({.silent = true, .observer = &steps});
+  }
+
+  absl::Status status() override { return communicator_->status(); }
+  void Abort(std::string_view reason) override;
+  void Close() override { communicator_->Close(); }
+
+  // Fills in the options' ranks. A proxy begins no collective before those that were opened earlier
+  // have all of theirs under way.
+  absl::StatusOr<os::Fd> OpenFifo(fifo::ProxyOptions options);
+  collnet::Communicator& communicator() { return *communicator_; }
+
+ private:
+  LocalPlane(PlaneOptions options, std::unique_ptr<collnet::Communicator> communicator)
+      : options_(std::move(options)), communicator_(std::move(communicator)) {}
+
+  const PlaneOptions options_;
+  const std::unique_ptr<collnet::Communicator> communicator_;
+  std::atomic<bool> aborted_{false};
+  Membership membership_;
+  std::vector<std::unique_ptr<fifo::Proxy>> proxies_;  // Under the loop's lock.
+  std::unique_ptr<LeaseClient> leases_;                // On rank 0.
+};
+
+}  // namespace weft::control
+
+#endif  // WEFT_CONTROL_CLIENT_LOCAL_PLANE_H_

@@ -1,0 +1,140 @@
+"""The checks of libweft's own CUDA path."""
+
+import json
+import re
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from tools.gpu.checks import Check, expect
+from tools.gpu.cluster import JOB, SOCKETS, Cluster, Setup
+
+_LANES = {"ipc": {}, "staged": {"WEFT_LANES": "fabric"}}
+
+
+def _run(*command: str | Path) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, check=False, timeout=200)
+    expect(done.returncode == 0, (done.stdout + done.stderr)[-1500:])
+    return done.stdout
+
+
+def _exact(size: int, lane: str, protocol: str, progress: str, setup: Setup, name: str) -> str:
+    with Cluster(setup, name) as cluster:
+        cluster.launch_native(
+            "exact", size, {**_LANES[lane], "WEFT_PROTOCOL": protocol, "WEFT_PROGRESS": progress}
+        )
+        reports = cluster.reports()
+        wrong = sorted({case for report in reports for case in report["wrong"]})
+        expect(not wrong, f"wrong results: {wrong}")
+        lanes = json.dumps(cluster.ask("lanes", JOB))
+        expect(("CUDA IPC, for" in lanes) == (lane == "ipc"), f"the lanes were {lanes}")
+        steps = cluster.counter("weft_proxy_steps_total", 'state="done"')
+    return f"{reports[0]['cases']} calls and replays equal the CPU's; {steps:.0f} FIFO steps"
+
+
+def _kill(lane: str, victim: str, setup: Setup, name: str) -> str:
+    with Cluster(setup, name) as cluster:
+        progress = "sidecar" if victim == "sidecar" else "thread"
+        cluster.launch_native("hang", 3, {**_LANES[lane], "WEFT_PROGRESS": progress})
+        expect(all(report["waiting"] for report in cluster.reports()[1:]), "no kernel waited")
+        first = cluster.ranks.pop(0)
+        start = time.monotonic()
+        (cluster.sidecar if victim == "sidecar" else first).kill()
+        reports = cluster.reports()
+    cause = "sidecar" if victim == "sidecar" else "rank 0"
+    expect(all(cause in report["error"] for report in reports), str(reports))
+    return f"kernels ended {max(report['at'] for report in reports) - start:.1f} s after the kill"
+
+
+def _kernels(setup: Setup, _name: str) -> str:
+    expect("SKIPPED" not in _run(setup.programs / "kernels_test"), "the test was skipped")
+    return "every type and op on 2 to 16 inputs equals the reference"
+
+
+def _sanitizer(setup: Setup, _name: str) -> str:
+    tool = shutil.which("compute-sanitizer")
+    expect(tool is not None, "compute-sanitizer is not on PATH")
+    bench = [
+        setup.package / "bin/weft-bench",
+        "--memory=cuda",
+        "--sizes=6,3002,1200002",
+        "-dbfloat16",
+    ]
+    for kind, lanes in [
+        ("memcheck", "auto"),
+        ("memcheck", "fabric"),
+        ("racecheck", "fabric"),
+        ("synccheck", "fabric"),
+    ]:
+        # Asking the driver about a host pointer is an error by design, and no fault.
+        wrapper = [
+            "env",
+            f"WEFT_LANES={lanes}",
+            str(tool),
+            f"--tool={kind}",
+            "--error-exitcode=9",
+            "--report-api-errors=no",
+        ]
+        _run(
+            setup.package / "bin/weftctl",
+            "run",
+            "-n2",
+            "--",
+            *wrapper,
+            *bench,
+            "-n1",
+            "-w0",
+            "--batches=1",
+        )
+    return "memcheck on both lanes, racecheck and synccheck are clean"
+
+
+CHECKS: dict[str, Check] = {
+    **{
+        f"cuda {' '.join(map(str, case))}": partial(_exact, *case)
+        for case in [
+            (2, "ipc", "auto", "thread"),
+            (3, "ipc", "simple", "sidecar"),
+            (4, "ipc", "ll", "thread"),
+            (2, "staged", "ll", "sidecar"),
+            (3, "staged", "ll", "thread"),
+            (3, "staged", "simple", "sidecar"),
+            (4, "staged", "simple", "thread"),
+        ]
+    },
+    "cuda kernels": _kernels,
+    "cuda sanitizer": _sanitizer,
+    **{
+        f"cuda kill {lane} {victim}": partial(_kill, lane, victim)
+        for lane, victim in [("ipc", "rank"), ("staged", "rank"), ("staged", "sidecar")]
+    },
+}
+
+
+def speed(setup: Setup, rate: str) -> Iterator[tuple[str, bool, str]]:
+    rates = {
+        name: float(value)
+        for name, value in re.findall(
+            r"(\S+) (\S+) GB/s", _run(setup.programs / "reduce_benchmark")
+        )
+    }
+    copy = rates.pop("copy")
+    shares = ", ".join(f"{name} {value / copy:.0%}" for name, value in rates.items())
+    yield "cuda reduce", min(rates.values()) >= 0.85 * copy, f"{shares} of a copy's {copy:.0f} GB/s"
+
+    with Cluster(setup, "cuda lab") as weft, Cluster(setup, "cuda lab sockets") as sockets:
+        sockets.launch("obey", 4, SOCKETS, rate=rate)
+        weft.serve()
+        hosts = [weft.add_host(rate) for _ in range(4)]
+        sockets.seconds("allreduce")
+        samples = [
+            [weft.bench(hosts, "host"), weft.bench(hosts, "cuda"), sockets.seconds("allreduce")]
+            for _ in range(2)
+        ]
+    host, cuda, nccl = map(median, zip(*samples, strict=True))
+    times = f"GPU buffers {cuda * 1e3:.0f} ms, host {host * 1e3:.0f} ms, NCCL {nccl * 1e3:.0f} ms"
+    yield "cuda lab", host / cuda >= 0.9, f"4 ranks, 64 MiB at {rate}bit/s: {times}"

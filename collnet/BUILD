@@ -95,3 +95,15 @@ cc_library(
         "//third_party:absl",
     ],
 )
+
+cc_library(
+    name = "settings_fuzz",
+    testonly = True,
+    srcs = ["settings_fuzz.cc"],
+    tags = ["fuzz"],
+    deps = [
+        ":settings",
+        ":units",
+        "//third_party:absl",
+    ],
+)

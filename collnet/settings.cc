@@ -98,6 +98,11 @@ constexpr auto kVariables = std::to_array<Variable>({
        return value.text.size() <= 107 ? absl::OkStatus()
                                        : absl::InvalidArgumentError("expected at most 107 bytes");
      }},
+    {"WEFT_TLS_DIR", "", "",
+     "A folder with `ca.crt`, `tls.crt` and `tls.key`, for mutual TLS on gRPC",
+     AnyText<&Settings::tls_dir>},
+    {"WEFT_TOKEN_FILE", "", "", "A file with the token to show to the coordinator",
+     AnyText<&Settings::token_file>},
     {"WEFT_POD", "", "", "This pod's name in metrics and verdicts; if unset, the host name",
      AnyText<&Settings::pod>},
     {"WEFT_NODE", "", "", "This node's name in metrics and verdicts; if unset, the host name",

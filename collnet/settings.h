@@ -26,6 +26,8 @@ struct Settings {
   std::string job;          // May be empty.
   std::string attempt;      // May be empty.
   std::string sidecar;      // Its socket's path.
+  std::string tls_dir;
+  std::string token_file;
   std::string pod;
   std::string node;
   // Not every program needs these, so a missing or bad one is an error only for those that do.

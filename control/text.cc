@@ -10,7 +10,8 @@ namespace weft::control {
 namespace {
 
 std::string Quantity(double value, const char* unit) {
-  return absl::StrFormat(value < 9.95 ? "%.2g %s" : "%.0f %s", value, unit);
+  return value < 9.95 ? absl::StrFormat("%.2g %s", value, unit)
+                      : absl::StrFormat("%.0f %s", value, unit);
 }
 
 }  // namespace

@@ -60,3 +60,14 @@ cc_library(
     hdrs = ["tenancy.h"],
     deps = ["//transport/os:clock"],
 )
+
+cc_library(
+    name = "socket_fuzz",
+    testonly = True,
+    srcs = ["socket_fuzz.cc"],
+    tags = ["fuzz"],
+    deps = [
+        ":messages",
+        "//transport/os:codec",
+    ],
+)

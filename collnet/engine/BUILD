@@ -187,3 +187,16 @@ cc_library(
         "//collnet/kernels:reduce",
     ],
 )
+
+cc_library(
+    name = "wire_fuzz",
+    testonly = True,
+    srcs = ["wire_fuzz.cc"],
+    tags = ["fuzz"],
+    deps = [
+        ":messages",
+        ":owner",
+        "//transport:fabric_channel",
+        "//transport/os:codec",
+    ],
+)

@@ -11,6 +11,7 @@
 #include <ranges>
 #include <string>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "collnet/testing/simulated_job.h"
@@ -304,6 +305,73 @@ TEST(ReducerTest, LosingThemAtAnyMomentChangesNoBit) {
     for (int rank = 0; rank < job.size(); ++rank) {
       EXPECT_EQ(job.rank(rank).observed.reducers, 0);
       EXPECT_THAT(job.rank(rank).observed.fallbacks, Contains(FallbackReason::kUnreachable));
+    }
+  });
+}
+
+// Returns the ranks of which one must be named, if the fault is one that a group cannot outlive.
+std::vector<int> Strike(SimulatedJob& job, const std::vector<SimulatedJob::Reducer*>& reducers,
+                        bool fatal) {
+  transport::Simulation& simulation = job.simulation();
+  const int victim = static_cast<int>(simulation.Random(job.size()));
+  const int other = (victim + 1) % job.size();
+  transport::SimulatedNode& node = *job.rank(victim).node;
+  const uint64_t how = simulation.Random(3);
+  const auto span = static_cast<Nanos>(simulation.Random(8 * kSecond));
+  if (fatal) {
+    Soon(job, [&job, &node, how, other] {
+      how == 0   ? node.Kill()
+      : how == 1 ? node.Freeze()
+                 : job.simulation().Cut(node, *job.rank(other).node);
+    });
+    return how == 2 ? std::vector{victim, other} : std::vector{victim};
+  }
+  if (how == 0 && !reducers.empty()) {
+    SimulatedJob::Reducer& reducer = *reducers[simulation.Random(reducers.size())];
+    Soon(job, [&job, &reducer] { Harm(job, reducer); });
+    Soon(job, [&reducer] { reducer.node->Thaw(); }, span);
+  } else if (how == 1) {
+    Soon(job, [&node] { node.Freeze(); });
+    Soon(job, [&node] { node.Thaw(); }, span + 3 * kMillisecond);
+  } else {
+    Soon(job, [&simulation, &node, span] { simulation.Stall(node, 0, span); });
+  }
+  return {};
+}
+
+TEST(ChaosTest, EveryRunEndsExactOrWithTheRightError) {
+  ForSeeds(300, [](uint64_t seed) {
+    SimulatedJob job(seed, static_cast<int>(seed % 5 + 2),
+                     {.max_delay = seed % 7 == 0 ? 3 * kMillisecond : 200 * kMicrosecond,
+                      .loss = seed % 11 == 0 ? 0.005 : 0,
+                      .lanes = static_cast<int>(seed / 5 % 2 + 1)});
+    std::vector<SimulatedJob::Reducer*> reducers;
+    for (uint64_t i = 0; i < seed / 10 % 3; ++i) reducers.push_back(&job.AddReducer(2000));
+    ASSERT_TRUE(job.Connect());
+    const auto work = [&] {
+      for (int i = 0; i < 2; ++i) job.StartAll(Sum(1 + job.simulation().Random(12000)));
+      StartRandom(job, 2);
+      Pass(job, 12 * kSecond);
+      return job.Finish();
+    };
+    for (uint64_t i = job.simulation().Random(4); i > 0; --i)
+      Strike(job, reducers, /*fatal=*/false);
+    ASSERT_TRUE(work());
+    ASSERT_TRUE(job.AllExact());
+    if (seed % 3 != 0) return;
+
+    const std::vector<int> culprits = Strike(job, reducers, /*fatal=*/true);
+    ASSERT_TRUE(work());
+    Pass(job, 20 * kSecond);
+    EXPECT_TRUE(job.NoneWrong());
+    for (int rank = 0; rank < job.size(); ++rank) {
+      if (culprits == std::vector{rank}) continue;
+      const std::string error = job.rank(rank).group->status().ToString();
+      const auto named = [&](int culprit) {
+        return absl::StrContains(error, absl::StrCat("lost rank ", culprit)) ||
+               absl::StrContains(error, absl::StrCat("rank ", culprit, " has not"));
+      };
+      EXPECT_TRUE(std::ranges::any_of(culprits, named)) << "rank " << rank << ": " << error;
     }
   });
 }

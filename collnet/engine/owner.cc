@@ -7,7 +7,7 @@
 
 namespace weft::collnet {
 
-Owner::Owner(std::vector<transport::Channel*> channels) {
+Owner::Owner(const std::vector<transport::Channel*>& channels) {
   for (transport::Channel* channel : channels) seats_.push_back({.channel = channel});
   inputs_.reserve(seats_.size());
   outputs_.reserve(seats_.size());

@@ -21,7 +21,7 @@ class Owner {
   static constexpr int kNobody = -1;
 
   // One channel per rank, null for this rank itself. They must outlive the owner.
-  explicit Owner(std::vector<transport::Channel*> channels);
+  explicit Owner(const std::vector<transport::Channel*>& channels);
 
   // Uses the chunk's size, contributor and whether it is scattered.
   bool Gather(const PieceHeader& header, const Chunk& chunk);

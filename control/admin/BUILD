@@ -101,6 +101,9 @@ cc_library(
         ":probe",
         "//control/proto:admin",
         "//control/rpc:channel",
+        "//control/rpc:gate",
         "//metrics:version",
+        "//third_party:absl",
+        "//transport/os:status",
     ],
 )

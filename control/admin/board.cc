@@ -143,11 +143,12 @@ absl::StatusOr<Board::Found> Board::Find(const v1::JobRequest& request) {
   return Found{&job->second, &attempts.end()[request.previous() ? -2 : -1]};
 }
 
-v1::ListJobsResponse Board::ListJobs() {
+v1::ListJobsResponse Board::ListJobs(const std::string& only) {
   v1::ListJobsResponse response;
   const std::scoped_lock lock(mutex_);
   for (const auto& [name, file] : jobs_) {
-    if (!file.attempts().empty()) *response.add_jobs() = Summarize(file.attempts().back());
+    if (!file.attempts().empty() && (only.empty() || only == name))
+      *response.add_jobs() = Summarize(file.attempts().back());
   }
   return response;
 }

@@ -30,7 +30,7 @@ class Board {
 
   v1::ReportResponse Report(const v1::ReportRequest& report);
 
-  v1::ListJobsResponse ListJobs();
+  v1::ListJobsResponse ListJobs(const std::string& only);  // Empty for all.
   absl::StatusOr<v1::Job> GetJob(const v1::JobRequest& request);
   absl::StatusOr<v1::Verdict> Why(const v1::JobRequest& request);
   v1::ListEventsResponse ListEvents(const v1::ListEventsRequest& request);

@@ -14,7 +14,7 @@ using Admin = v1::Admin::Stub;
 
 absl::Status AdminClient::Dial() {
   if (channel_ == nullptr) {
-    WEFT_ASSIGN_OR_RETURN(channel_, rpc::Dial(address_));
+    WEFT_ASSIGN_OR_RETURN(channel_, rpc::Dial(address_, /*check_name=*/!sidecar_));
   }
   return absl::OkStatus();
 }
@@ -31,7 +31,7 @@ absl::StatusOr<Response> AdminClient::Call(Status (Stub::*method)(Context*, cons
                                            const Request& request, Nanos work) {
   WEFT_RETURN_IF_ERROR(Dial());
   Context context;
-  rpc::SetTimeout(context, timeout_ + work);
+  rpc::Prepare(context, timeout_ + work);
   Response response;
   Stub stub(channel_);
   WEFT_RETURN_IF_ERROR(Explain(rpc::FromGrpc((stub.*method)(&context, request, &response))));
@@ -59,7 +59,7 @@ absl::Status AdminClient::Dump(const v1::JobRequest& request,
                                const std::function<void(const v1::Process&)>& take) {
   WEFT_RETURN_IF_ERROR(Dial());
   grpc::ClientContext context;
-  rpc::SetTimeout(context, timeout_ + kOrderTimeout);
+  rpc::Prepare(context, timeout_ + kOrderTimeout);
   Admin stub(channel_);
   const auto reader = stub.Dump(&context, request);
   for (v1::Process process; reader->Read(&process);) take(process);

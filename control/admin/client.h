@@ -21,8 +21,8 @@ namespace weft::control {
 class AdminClient {
  public:
   // `timeout` bounds each call, beyond the time that the server is meant to take.
-  AdminClient(std::string address, Nanos timeout)
-      : address_(std::move(address)), timeout_(timeout) {}
+  AdminClient(std::string address, Nanos timeout, bool sidecar = false)
+      : address_(std::move(address)), timeout_(timeout), sidecar_(sidecar) {}
 
   const std::string& address() const { return address_; }
 
@@ -47,6 +47,7 @@ class AdminClient {
 
   const std::string address_;
   const Nanos timeout_;
+  const bool sidecar_;  // Its certificate does not name its address.
   std::shared_ptr<grpc::Channel> channel_;
 };
 

@@ -1,10 +1,12 @@
-// Times that the admin service, its clients and sidecars must agree on.
+// What the admin service, its clients and sidecars must agree on.
 #ifndef WEFT_CONTROL_ADMIN_LIMITS_H_
 #define WEFT_CONTROL_ADMIN_LIMITS_H_
 
 #include "transport/os/clock.h"
 
 namespace weft::control {
+
+inline constexpr char kProbeJob[] = "weft-probe";
 
 inline constexpr Nanos kReportPeriod = 500 * kMillisecond;
 // How long the service waits for sidecars to abort or dump, and to finish one round of a probe.

@@ -1,10 +1,14 @@
 #include "control/admin/services.h"
 
+#include <functional>
+
+#include "absl/strings/str_cat.h"
 #include "control/admin/board.h"
 #include "control/admin/probe.h"
 #include "control/proto/admin.grpc.pb.h"
 #include "control/rpc/channel.h"
 #include "metrics/version.h"
+#include "transport/os/status.h"
 
 namespace weft::control {
 namespace {
@@ -12,53 +16,59 @@ namespace {
 using grpc::ServerContext;
 using grpc::Status;
 
-template <typename Response>
-Status Reply(absl::StatusOr<Response> answer, Response* response) {
-  if (answer.ok()) *response = *std::move(answer);
-  return rpc::ToGrpc(answer.status());
-}
+using rpc::Right;
 
 class AdminService final : public v1::Admin::Service {
  public:
-  explicit AdminService(Board& board) : board_(board) {}
+  AdminService(Board& board, rpc::Gate& gate) : board_(board), gate_(gate) {}
 
-  Status ListJobs(ServerContext* /*context*/, const v1::ListJobsRequest* /*request*/,
+  Status ListJobs(ServerContext* context, const v1::ListJobsRequest* /*request*/,
                   v1::ListJobsResponse* response) override {
-    *response = board_.ListJobs();
-    return Status::OK;
+    return Answer(context, Right::kRead, v1::JobRequest(), response,
+                  [&](const v1::JobRequest& own) { return board_.ListJobs(own.job()); });
   }
-  Status GetJob(ServerContext* /*context*/, const v1::JobRequest* request,
-                v1::Job* response) override {
-    return Reply(board_.GetJob(*request), response);
+
+  Status GetJob(ServerContext* context, const v1::JobRequest* request, v1::Job* response) override {
+    return Answer(context, Right::kRead, *request, response,
+                  std::bind_front(&Board::GetJob, &board_));
   }
-  Status Why(ServerContext* /*context*/, const v1::JobRequest* request,
+
+  Status Why(ServerContext* context, const v1::JobRequest* request,
              v1::Verdict* response) override {
-    return Reply(board_.Why(*request), response);
+    return Answer(context, Right::kRead, *request, response, std::bind_front(&Board::Why, &board_));
   }
-  Status ListEvents(ServerContext* /*context*/, const v1::ListEventsRequest* request,
+
+  Status ListEvents(ServerContext* context, const v1::ListEventsRequest* request,
                     v1::ListEventsResponse* response) override {
-    *response = board_.ListEvents(*request);
-    return Status::OK;
+    return Answer(context, Right::kRead, *request, response,
+                  std::bind_front(&Board::ListEvents, &board_));
   }
-  Status Dump(ServerContext* /*context*/, const v1::JobRequest* request,
+
+  Status Dump(ServerContext* context, const v1::JobRequest* request,
               grpc::ServerWriter<v1::Process>* writer) override {
-    const absl::StatusOr<std::vector<std::string>> dumps = board_.Dump(*request);
-    if (!dumps.ok()) return rpc::ToGrpc(dumps.status());
+    std::vector<std::string> dumps;
+    Status status =
+        Answer(context, Right::kRead, *request, &dumps, std::bind_front(&Board::Dump, &board_));
     v1::Process process;
-    for (const std::string& dump : *dumps) {
+    for (const std::string& dump : dumps) {
       if (!process.ParseFromString(dump) || !writer->Write(process)) return Status::CANCELLED;
     }
-    return Status::OK;
+    return status;
   }
-  Status Abort(ServerContext* /*context*/, const v1::AbortRequest* request,
+
+  Status Abort(ServerContext* context, const v1::AbortRequest* request,
                v1::AbortResponse* response) override {
-    return Reply(board_.Abort(*request), response);
+    return Answer(context, Right::kAct, *request, response,
+                  std::bind_front(&Board::Abort, &board_));
   }
+
   Status Probe(ServerContext* context, const v1::ProbeRequest* request,
                v1::ProbeResponse* response) override {
-    return Reply(control::Probe(board_, *request, [&] { return context->IsCancelled(); }),
-                 response);
+    return Answer(context, Right::kAct, *request, response, [&](const v1::ProbeRequest& admitted) {
+      return control::Probe(board_, admitted, [&] { return context->IsCancelled(); });
+    });
   }
+
   Status Version(ServerContext* /*context*/, const v1::VersionRequest* /*request*/,
                  v1::VersionResponse* response) override {
     response->set_version(kVersion);
@@ -66,35 +76,61 @@ class AdminService final : public v1::Admin::Service {
   }
 
  private:
+  // The request that `work` gets names the caller's job, if it may see only one.
+  template <typename Response>
+  Status Answer(ServerContext* context, Right right, auto request, Response* response, auto work) {
+    const absl::StatusOr<std::string> confined = gate_.Admit(*context, right, request.job());
+    if (!confined.ok()) return rpc::ToGrpc(confined.status());
+    if (!confined->empty()) request.set_job(*confined);
+    absl::StatusOr<Response> answer = work(request);
+    if (answer.ok()) *response = *std::move(answer);
+    return rpc::ToGrpc(answer.status());
+  }
+
   Board& board_;
+  rpc::Gate& gate_;
 };
 
 // With callbacks, so that a thousand sidecars need no thousand threads.
 class SidecarsService final : public v1::Sidecars::CallbackService {
  public:
-  explicit SidecarsService(Board& board) : board_(board) {}
+  SidecarsService(Board& board, rpc::Gate& gate) : board_(board), gate_(gate) {}
 
   grpc::ServerUnaryReactor* Report(grpc::CallbackServerContext* context,
                                    const v1::ReportRequest* request,
                                    v1::ReportResponse* response) override {
-    *response = board_.Report(*request);
+    const absl::Status status = Check(*context, *request);
+    if (status.ok()) *response = board_.Report(*request);
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    reactor->Finish(Status::OK);
+    reactor->Finish(rpc::ToGrpc(status));
     return reactor;
   }
 
  private:
+  absl::Status Check(const grpc::CallbackServerContext& context, const v1::ReportRequest& report) {
+    WEFT_ASSIGN_OR_RETURN(const std::string confined, gate_.Admit(context, Right::kMember));
+    for (const v1::Process& process : report.processes()) {
+      if (!confined.empty() && process.job() != confined) {
+        return absl::PermissionDeniedError(absl::StrCat("a process is of job '", process.job(),
+                                                        "', but the token is for '", confined,
+                                                        "'; make WEFT_JOB and the token agree"));
+      }
+    }
+    return absl::OkStatus();
+  }
+
   Board& board_;
+  rpc::Gate& gate_;
 };
 
 }  // namespace
 
-std::shared_ptr<grpc::Service> NewAdminService(Board& board) {
-  return std::make_shared<AdminService>(board);
+std::shared_ptr<grpc::Service> NewAdminService(Board& board, rpc::Gate& gate) {
+  return std::make_shared<AdminService>(board, gate);
 }
 
-std::shared_ptr<grpc::Service> NewSidecarsService(Board& board) {
-  return std::make_shared<SidecarsService>(board);
+std::shared_ptr<grpc::Service> NewSidecarsService(Board& board, rpc::Gate& gate) {
+  return std::make_shared<SidecarsService>(board, gate);
 }
 
 }  // namespace weft::control

@@ -164,3 +164,12 @@ cc_library(
         "//transport/os:unix_socket",
     ],
 )
+
+cc_binary(
+    name = "join_benchmark",
+    srcs = ["join_benchmark.cc"],
+    deps = [
+        ":rendezvous",
+        "//third_party:absl",
+    ],
+)

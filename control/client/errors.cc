@@ -23,6 +23,8 @@ weft_status Set(weft_status code, const char* call, const char* why) {
 weft_status Translate(absl::StatusCode code) {
   switch (code) {
     case absl::StatusCode::kInvalidArgument:
+    case absl::StatusCode::kUnauthenticated:
+    case absl::StatusCode::kPermissionDenied:
       return WEFT_ERROR_INVALID_ARGUMENT;
     case absl::StatusCode::kFailedPrecondition:
       return WEFT_ERROR_MISMATCH;

@@ -43,7 +43,7 @@ absl::StatusOr<Membership> JoinOnce(const RendezvousOptions& options, v1::JoinRe
   WEFT_ASSIGN_OR_RETURN(const auto channel, rpc::Dial(coordinator));
   request.set_timeout_ms(std::clamp<Nanos>(timeout / kMillisecond, 1, UINT32_MAX));
   grpc::ClientContext context;
-  rpc::SetTimeout(context, timeout + kAnswerGrace);
+  rpc::Prepare(context, timeout + kAnswerGrace);
   const Nanos give_up = os::Now() + timeout + kAnswerGrace;
   v1::JoinResponse response;
   v1::Rendezvous::Stub stub(channel);

@@ -22,8 +22,10 @@ cc_library(
     hdrs = ["rendezvous_service.h"],
     deps = [
         ":meetings",
+        "//control/admin:limits",
         "//control/proto:rendezvous",
         "//control/rpc:channel",
+        "//control/rpc:gate",
     ],
 )
 
@@ -53,6 +55,8 @@ cc_library(
     deps = [
         "//collnet:group_options",
         "//control/proto:reducers",
+        "//control/rpc:channel",
+        "//control/rpc:gate",
         "//metrics:log",
         "//third_party:absl",
         "//transport/os:clock",

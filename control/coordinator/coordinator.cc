@@ -9,27 +9,31 @@
 namespace weft::control {
 
 Coordinator::Coordinator(const CoordinatorOptions& options)
-    : meetings_(EncodeRoster),
+    : gate_(options.gate),
+      meetings_(EncodeRoster),
       board_(std::make_shared<Board>(options.board, &meetings_)),
       ticker_(100 * kMillisecond, [this] { meetings_.Expire(os::Now()); }) {
-  services_.push_back(NewRendezvousService(meetings_));
-  services_.push_back(NewReducerRegistry());
-  services_.push_back(NewAdminService(*board_));
-  services_.push_back(NewSidecarsService(*board_));
+  services_.push_back(NewRendezvousService(meetings_, gate_));
+  services_.push_back(NewReducerRegistry(gate_));
+  services_.push_back(NewAdminService(*board_, gate_));
+  services_.push_back(NewSidecarsService(*board_, gate_));
 }
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(const CoordinatorOptions& options) {
+  WEFT_RETURN_IF_ERROR(rpc::Gate::Check(options.gate));
   std::unique_ptr<Coordinator> self(new Coordinator(options));
   std::vector<grpc::Service*> services;
   services.reserve(self->services_.size());
   for (const auto& service : self->services_) services.push_back(service.get());
-  WEFT_ASSIGN_OR_RETURN(self->server_, rpc::Server::Start(options.listen, services));
+  WEFT_ASSIGN_OR_RETURN(self->server_, rpc::Server::Start(options.listen, services, self->gate_));
   if (!options.metrics.empty()) {
     WEFT_ASSIGN_OR_RETURN(
         self->exporter_,
-        metrics::Exporter::Start(options.metrics, [board = self->board_](metrics::Report& report) {
-          board->Collect(report);
-        }));
+        metrics::Exporter::Start(
+            options.metrics, [board = self->board_, &gate = self->gate_](metrics::Report& report) {
+              board->Collect(report);
+              gate.Collect(report);
+            }));
   }
   return self;
 }

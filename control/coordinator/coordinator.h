@@ -20,6 +20,7 @@ struct CoordinatorOptions {
   std::string listen;   // HOST:PORT; port 0 takes a free one.
   std::string metrics;  // The same, or empty to serve none.
   BoardOptions board;
+  rpc::Gate::Options gate;
 };
 
 // The coordinator's state and services, running until it is destroyed. All of the state is soft:
@@ -35,6 +36,7 @@ class Coordinator {
  private:
   explicit Coordinator(const CoordinatorOptions& options);
 
+  rpc::Gate gate_;
   Meetings meetings_;
   const std::shared_ptr<Board> board_;
   std::vector<std::shared_ptr<grpc::Service>> services_;

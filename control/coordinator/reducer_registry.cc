@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "collnet/group_options.h"
 #include "control/proto/reducers.grpc.pb.h"
+#include "control/rpc/channel.h"
 #include "metrics/log.h"
 #include "transport/os/clock.h"
 
@@ -39,8 +40,12 @@ uint32_t SpareMbps(const v1::ReducerStatus& status) {
 
 class ReducerRegistry final : public v1::Reducers::Service {
  public:
+  explicit ReducerRegistry(rpc::Gate& gate) : gate_(gate) {}
+
   grpc::Status Serve(ServerContext* context, const v1::ServeRequest* request,
                      v1::ServeResponse* response) override {
+    const auto admitted = gate_.Admit(*context, rpc::Right::kReduce);
+    if (!admitted.ok()) return rpc::ToGrpc(admitted.status());
     const uint64_t incarnation = request->status().incarnation();
     std::unique_lock lock(mutex_);
     Expire();
@@ -78,8 +83,10 @@ class ReducerRegistry final : public v1::Reducers::Service {
     return grpc::Status::OK;
   }
 
-  grpc::Status Lease(ServerContext* /*context*/, const v1::LeaseRequest* request,
+  grpc::Status Lease(ServerContext* context, const v1::LeaseRequest* request,
                      v1::LeaseResponse* response) override {
+    const auto admitted = gate_.Admit(*context, rpc::Right::kMember, request->job());
+    if (!admitted.ok()) return rpc::ToGrpc(admitted.status());
     if (request->ranks() < 1 || request->ranks() > collnet::kMaxRanks ||
         request->job().size() > kMaxNameBytes) {
       return {StatusCode::INVALID_ARGUMENT,
@@ -92,6 +99,7 @@ class ReducerRegistry final : public v1::Reducers::Service {
     const std::vector<Entry*> chosen = Choose(*request, shards);
     for (Entry* entry : chosen) {
       v1::LeaseRequest& order = *entry->orders.add_orders() = *request;
+      if (!admitted->empty()) order.set_job(*admitted);
       order.clear_skip();
       order.set_max_shards(shards / chosen.size());
       entry->ordered.notify_all();
@@ -108,16 +116,26 @@ class ReducerRegistry final : public v1::Reducers::Service {
     return grpc::Status::OK;
   }
 
-  grpc::Status ListReducers(ServerContext* /*context*/, const v1::ListReducersRequest* /*request*/,
+  grpc::Status ListReducers(ServerContext* context, const v1::ListReducersRequest* /*request*/,
                             v1::ListReducersResponse* response) override {
+    const auto admitted = gate_.Admit(*context, rpc::Right::kRead);
+    if (!admitted.ok()) return rpc::ToGrpc(admitted.status());
     const std::scoped_lock lock(mutex_);
     Expire();
-    for (const Entry* entry : ByName()) *response->add_reducers() = entry->status;
+    for (const Entry* entry : ByName()) {
+      v1::ReducerStatus& status = *response->add_reducers() = entry->status;
+      for (v1::LeaseStatus& lease : *status.mutable_leases()) {
+        lease.clear_group();
+        if (!admitted->empty() && lease.job() != *admitted) lease.clear_job();
+      }
+    }
     return grpc::Status::OK;
   }
 
-  grpc::Status Drain(ServerContext* /*context*/, const v1::DrainRequest* request,
+  grpc::Status Drain(ServerContext* context, const v1::DrainRequest* request,
                      v1::DrainResponse* /*response*/) override {
+    const auto admitted = gate_.Admit(*context, rpc::Right::kAct);
+    if (!admitted.ok()) return rpc::ToGrpc(admitted.status());
     const std::scoped_lock lock(mutex_);
     Expire();
     bool found = false;
@@ -182,6 +200,7 @@ class ReducerRegistry final : public v1::Reducers::Service {
     answered_.notify_all();
   }
 
+  rpc::Gate& gate_;
   std::mutex mutex_;
   std::map<uint64_t, std::shared_ptr<Entry>> reducers_;  // By incarnation.
   // By group and incarnation: where a waiting Lease call wants the answer.
@@ -191,6 +210,8 @@ class ReducerRegistry final : public v1::Reducers::Service {
 
 }  // namespace
 
-std::shared_ptr<grpc::Service> NewReducerRegistry() { return std::make_shared<ReducerRegistry>(); }
+std::shared_ptr<grpc::Service> NewReducerRegistry(rpc::Gate& gate) {
+  return std::make_shared<ReducerRegistry>(gate);
+}
 
 }  // namespace weft::control

@@ -3,6 +3,8 @@
 
 #include <memory>
 
+#include "control/rpc/gate.h"
+
 namespace grpc {
 class Service;
 }  // namespace grpc
@@ -11,7 +13,7 @@ namespace weft::control {
 
 // weft.v1.Reducers. It knows the reducers that have called lately, and nothing that they would not
 // say again after a restart.
-std::shared_ptr<grpc::Service> NewReducerRegistry();
+std::shared_ptr<grpc::Service> NewReducerRegistry(rpc::Gate& gate);
 
 }  // namespace weft::control
 

@@ -1,5 +1,6 @@
 #include "control/coordinator/rendezvous_service.h"
 
+#include "control/admin/limits.h"
 #include "control/proto/rendezvous.grpc.pb.h"
 #include "control/rpc/channel.h"
 
@@ -17,11 +18,19 @@ grpc::ByteBuffer Share(const Meetings::Roster& roster) {
 
 class JoinCall final : public grpc::ServerUnaryReactor {
  public:
-  JoinCall(Meetings& meetings, grpc::ByteBuffer bytes, grpc::ByteBuffer* response)
+  JoinCall(Meetings& meetings, rpc::Gate& gate, const grpc::CallbackServerContext& context,
+           grpc::ByteBuffer bytes, grpc::ByteBuffer* response)
       : meetings_(meetings) {
     v1::JoinRequest request;
     if (!grpc::SerializationTraits<v1::JoinRequest>::Deserialize(&bytes, &request).ok()) {
       Finish({grpc::INVALID_ARGUMENT, "the request is not a weft.v1.JoinRequest"});
+      return;
+    }
+    // Sidecars of any job may meet for a probe, under a name that only they were told.
+    const bool probe = request.job() == kProbeJob;
+    if (const auto admitted = gate.Admit(context, rpc::Right::kMember, probe ? "" : request.job());
+        !admitted.ok()) {
+      Finish(rpc::ToGrpc(admitted.status()));
       return;
     }
     key_ = {request.job(), request.attempt(), request.communicator()};
@@ -56,16 +65,17 @@ class JoinCall final : public grpc::ServerUnaryReactor {
 class RendezvousService final
     : public v1::Rendezvous::WithRawCallbackMethod_Join<v1::Rendezvous::Service> {
  public:
-  explicit RendezvousService(Meetings& meetings) : meetings_(meetings) {}
+  RendezvousService(Meetings& meetings, rpc::Gate& gate) : meetings_(meetings), gate_(gate) {}
 
-  grpc::ServerUnaryReactor* Join(grpc::CallbackServerContext* /*context*/,
+  grpc::ServerUnaryReactor* Join(grpc::CallbackServerContext* context,
                                  const grpc::ByteBuffer* request,
                                  grpc::ByteBuffer* response) override {
-    return new JoinCall(meetings_, *request, response);
+    return new JoinCall(meetings_, gate_, *context, *request, response);
   }
 
  private:
   Meetings& meetings_;
+  rpc::Gate& gate_;
 };
 
 }  // namespace
@@ -81,8 +91,8 @@ std::string EncodeRoster(uint64_t group_id, std::vector<transport::Contact> cont
   return response.SerializeAsString();
 }
 
-std::shared_ptr<grpc::Service> NewRendezvousService(Meetings& meetings) {
-  return std::make_shared<RendezvousService>(meetings);
+std::shared_ptr<grpc::Service> NewRendezvousService(Meetings& meetings, rpc::Gate& gate) {
+  return std::make_shared<RendezvousService>(meetings, gate);
 }
 
 }  // namespace weft::control

@@ -13,6 +13,7 @@ cc_library(
     hdrs = ["channel.h"],
     deps = [
         ":address",
+        ":credentials",
         "//third_party:absl",
         "//third_party:grpc",
         "//transport/os:clock",
@@ -26,9 +27,13 @@ cc_library(
     hdrs = ["server.h"],
     deps = [
         ":address",
+        ":credentials",
+        ":gate",
+        "//metrics:log",
         "//third_party:absl",
         "//third_party:grpc",
         "//third_party:grpc_reflection",
+        "//transport/os:address",
         "//transport/os:status",
     ],
 )
@@ -39,6 +44,34 @@ cc_library(
     deps = [
         ":channel",
         "//third_party:absl",
+        "//transport/os:clock",
+        "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "credentials",
+    srcs = ["credentials.cc"],
+    hdrs = ["credentials.h"],
+    deps = [
+        "//collnet:settings",
+        "//third_party:absl",
+        "//third_party:grpc",
+        "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "gate",
+    srcs = ["gate.cc"],
+    hdrs = ["gate.h"],
+    deps = [
+        ":credentials",
+        "//metrics:log",
+        "//metrics:report",
+        "//third_party:absl",
+        "//third_party:crypto",
+        "//third_party:grpc",
         "//transport/os:clock",
         "//transport/os:status",
     ],

@@ -28,10 +28,10 @@ class Caller {
       stub_ = Service::NewStub(channel);
     }
     grpc::ClientContext context;
-    SetTimeout(context, timeout);
+    Prepare(context, timeout);
     Track(&context);
     Response response;
-    const absl::Status status = FromGrpc((*stub_.*method)(&context, request, &response));
+    absl::Status status = FromGrpc((*stub_.*method)(&context, request, &response));
     Track(nullptr);
     if (status.ok()) return response;
     stub_.reset();

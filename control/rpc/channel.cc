@@ -5,12 +5,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "control/rpc/address.h"
+#include "control/rpc/credentials.h"
 #include "grpcpp/create_channel.h"
 #include "transport/os/status.h"
 
 namespace weft::rpc {
 
-absl::StatusOr<std::shared_ptr<grpc::Channel>> Dial(std::string_view address) {
+absl::StatusOr<std::shared_ptr<grpc::Channel>> Dial(std::string_view address, bool check_name) {
+  WEFT_ASSIGN_OR_RETURN(const auto credentials, ClientCredentials(check_name));
+  WEFT_RETURN_IF_ERROR(OwnToken().status());
   WEFT_ASSIGN_OR_RETURN(const HostPort parsed, ParseHostPort(address));
   const std::string target = absl::StrCat("dns:///", parsed.ToString());
   grpc::ChannelArguments arguments;
@@ -28,10 +31,12 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Dial(std::string_view address) {
   arguments.SetInt("grpc.http2.ping_timeout_ms", 10'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   arguments.SetMaxReceiveMessageSize(256 << 20);
-  return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
+  return grpc::CreateCustomChannel(target, credentials, arguments);
 }
 
-void SetTimeout(grpc::ClientContext& context, Nanos timeout) {
+void Prepare(grpc::ClientContext& context, Nanos timeout) {
+  if (const std::string token = OwnToken().value_or(""); !token.empty())
+    context.AddMetadata("authorization", "Bearer " + token);
   context.set_deadline(std::chrono::system_clock::now() + std::chrono::nanoseconds(timeout));
 }
 

@@ -18,9 +18,11 @@ namespace weft::rpc {
 //
 // After kUnavailable, dial again instead of waiting for the channel: once a name has failed to
 // resolve, gRPC waits up to two minutes before it looks again.
-absl::StatusOr<std::shared_ptr<grpc::Channel>> Dial(std::string_view address);
+absl::StatusOr<std::shared_ptr<grpc::Channel>> Dial(std::string_view address,
+                                                    bool check_name = true);
 
-void SetTimeout(grpc::ClientContext& context, Nanos timeout);
+// Gives a call its deadline and this process's token.
+void Prepare(grpc::ClientContext& context, Nanos timeout);
 
 absl::Status FromGrpc(const grpc::Status& status);
 // Long messages are cut, since a peer drops a call whose trailers are too large.

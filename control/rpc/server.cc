@@ -5,16 +5,21 @@
 
 #include "absl/strings/str_cat.h"
 #include "control/rpc/address.h"
+#include "control/rpc/credentials.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/health_check_service_interface.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
+#include "metrics/log.h"
+#include "transport/os/address.h"
 #include "transport/os/status.h"
 
 namespace weft::rpc {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const std::string& address,
-                                                      const std::vector<grpc::Service*>& services) {
+                                                      const std::vector<grpc::Service*>& services,
+                                                      const Gate& gate) {
+  WEFT_ASSIGN_OR_RETURN(const auto credentials, ServerCredentials());
   static std::once_flag once;
   std::call_once(once, [] {
     grpc::EnableDefaultHealthCheckService(true);
@@ -30,14 +35,24 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const std::string& address
   builder.AddChannelArgument("grpc.http2.ping_timeout_ms", 10'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000);
   builder.SetMaxReceiveMessageSize(16 << 20);
   int port = 0;
-  builder.AddListeningPort("dns:///" + bound.ToString(), grpc::InsecureServerCredentials(), &port);
+  builder.AddListeningPort("dns:///" + bound.ToString(), credentials, &port);
   for (grpc::Service* service : services) builder.RegisterService(service);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr) {
     return absl::UnavailableError(absl::StrCat(
         "cannot listen on ", address, ": the port is taken, or the address is not this host's"));
+  }
+  const bool loopback =
+      bound.host == "localhost" || bound.host == "[::1]" ||
+      (os::Address::Parse(bound.host).has_value() && os::Address::Parse(bound.host)->loopback());
+  if (!loopback && (!UsesTls() || gate.open())) {
+    metrics::LogWarning(absl::StrCat(
+        "listening on ", address, " with no ", UsesTls() ? "" : "TLS (WEFT_TLS_DIR)",
+        !UsesTls() && gate.open() ? " and no " : "", gate.open() ? "tokens (--tokens)" : "",
+        ": whoever reaches it may be able to join, read and abort jobs"));
   }
   bound.port = static_cast<uint16_t>(port);
   return std::unique_ptr<Server>(new Server(std::move(server), bound.ToString()));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "control/rpc/gate.h"
 
 namespace grpc {
 class Server;
@@ -17,9 +18,11 @@ namespace weft::rpc {
 // A gRPC server with reflection and the standard health service.
 class Server {
  public:
-  // `address` is HOST:PORT, where port 0 takes a free one. The services must outlive it.
+  // `address` is HOST:PORT, where port 0 takes a free one. It warns if it is open to the network,
+  // going by the gate that they use. The services must outlive it.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const std::string& address,
-                                                       const std::vector<grpc::Service*>& services);
+                                                       const std::vector<grpc::Service*>& services,
+                                                       const Gate& gate);
   // Cancels the calls in progress, and waits for their handlers.
   ~Server();
 

@@ -65,6 +65,7 @@ cc_library(
     hdrs = ["prober.h"],
     deps = [
         "//collnet:communicator",
+        "//control/admin:limits",
         "//control/client:rendezvous",
         "//third_party:absl",
         "//transport:host",

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "collnet/communicator.h"
+#include "control/admin/limits.h"
 #include "control/client/rendezvous.h"
 #include "transport/host.h"
 #include "transport/os/status.h"
@@ -68,7 +69,7 @@ absl::StatusOr<Measurement> MeasureLink(const transport::HostOptions& options,
                         collnet::Communicator::Listen(
                             *host, {.size = 2, .mapped_lanes = false, .peer_timeout = kPatience}));
   WEFT_ASSIGN_OR_RETURN(Membership membership, Rendezvous({.coordinator = coordinator,
-                                                           .job = "weft-probe",
+                                                           .job = kProbeJob,
                                                            .name = name,
                                                            .rank = rank,
                                                            .size = 2,

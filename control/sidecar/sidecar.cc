@@ -44,7 +44,8 @@ class RunningSidecar final : public Sidecar {
   }
 
   absl::Status Start() {
-    WEFT_ASSIGN_OR_RETURN(server_, rpc::Server::Start(options_.listen, {admin_.get()}));
+    WEFT_RETURN_IF_ERROR(rpc::Gate::Check(gate_options_));
+    WEFT_ASSIGN_OR_RETURN(server_, rpc::Server::Start(options_.listen, {admin_.get()}, gate_));
     local_.emplace(pod_, Parts([this](const auto& report) { return board_.Report(report); }));
     if (!options_.coordinator.empty()) {
       WEFT_RETURN_IF_ERROR(rpc::ParseHostPort(options_.coordinator).status());
@@ -128,7 +129,9 @@ class RunningSidecar final : public Sidecar {
   const SidecarOptions options_;
   Pod pod_;
   Board board_;
-  const std::shared_ptr<grpc::Service> admin_ = NewAdminService(board_);
+  const rpc::Gate::Options gate_options_{.tokens = options_.tokens, .guard_with_own_token = true};
+  rpc::Gate gate_{gate_options_};
+  const std::shared_ptr<grpc::Service> admin_ = NewAdminService(board_, gate_);
   std::unique_ptr<rpc::Server> server_;
   AdminClient coordinator_;
   Tenants tenants_;

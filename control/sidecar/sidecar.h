@@ -16,6 +16,7 @@ struct SidecarOptions {
   // HOST:PORT of the exporter and of the admin service; port 0 takes a free one.
   std::string metrics = "127.0.0.1:0";
   std::string listen = "127.0.0.1:0";
+  std::string tokens;  // As in Gate::Options.
   std::string pod;
   std::string default_job;  // For ranks that have no WEFT_JOB.
   int expected_ranks = 1;

@@ -63,3 +63,23 @@ cc_test(
         "//third_party:gtest_main",
     ],
 )
+
+cc_library(
+    name = "page_fuzz",
+    testonly = True,
+    srcs = ["page_fuzz.cc"],
+    tags = ["fuzz"],
+    deps = [
+        ":reader",
+        ":writer",
+    ],
+)
+
+cc_binary(
+    name = "page_benchmark",
+    srcs = ["page_benchmark.cc"],
+    deps = [
+        ":writer",
+        "//third_party:benchmark",
+    ],
+)

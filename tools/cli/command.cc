@@ -1,5 +1,6 @@
 #include "tools/cli/command.h"
 
+#include <algorithm>
 #include <iostream>
 
 #include "CLI/CLI.hpp"
@@ -20,6 +21,21 @@ std::string Footer(const std::string& examples) {
 int Fail(const std::string& program, std::string_view message) {
   std::cerr << absl::StrCat(program, ": ", metrics::Printable(message), "\n");
   return kErrorExit;
+}
+
+// For shell completion: what may follow the words typed so far.
+void PrintWords(const CLI::App& program, const std::vector<std::string>& typed) {
+  const auto subcommands = program.get_subcommands([](const CLI::App*) { return true; });
+  const auto chosen = std::ranges::find_first_of(subcommands, typed, {}, &CLI::App::get_name);
+  std::vector<const CLI::Option*> options = program.get_options();
+  if (chosen == subcommands.end()) {
+    for (const CLI::App* subcommand : subcommands) std::cout << subcommand->get_name() << "\n";
+  } else {
+    std::ranges::copy((*chosen)->get_options(), std::back_inserter(options));
+  }
+  for (const CLI::Option* option : options) {
+    for (const std::string& name : option->get_lnames()) std::cout << "--" << name << "\n";
+  }
 }
 
 template <typename T>
@@ -46,6 +62,10 @@ int Command::Main(int argc, char** argv, const std::string& name, const std::str
   app.set_version_flag("--version", absl::StrCat(name, " ", kVersion));
   app.require_subcommand(0, 1);
   declare(Command(&app, &chosen));
+  if (argc >= 2 && std::string_view(argv[1]) == "--words") {
+    PrintWords(app, {argv + 2, argv + argc});
+    return 0;
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

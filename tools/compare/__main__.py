@@ -2,7 +2,7 @@
 
 import sys
 
-from tools.compare import console, footprint, kernels, speed
+from tools.compare import console, footprint, kernels, observing, speed
 
 # To add a suite, write a console.Suite and name it here.
 SUITES: dict[str, console.Suite] = {
@@ -12,6 +12,10 @@ SUITES: dict[str, console.Suite] = {
     "crowded": speed.crowded,
     "memory": footprint.memory,
     "idle": footprint.idle,
+    "fifo": speed.fifo,
+    "faults": observing.faults,
+    "counters": observing.counters,
+    "joins": observing.joins,
 }
 
 

@@ -73,6 +73,15 @@ def tcp(options: Namespace) -> None:
     _race(options, field, 2, _SIZES)
 
 
+def fifo(options: Namespace) -> None:
+    """Two ranks over TCP loopback, with the data plane in the sidecar."""
+    field = [contenders.weft("in the process", "malloc", _FABRIC)]
+    for protocol in ["ll", "simple"]:
+        env = {**_FABRIC, "WEFT_PROGRESS": "sidecar", "WEFT_PROTOCOL": protocol}
+        field.append(contenders.weft(f"in the sidecar, {protocol}", "malloc", env))
+    _race(options, field, 2, [8, 64 * KIB])
+
+
 def crowded(options: Namespace) -> None:
     """Eight ranks on two cores."""
     field = [*_weft_on_one_host(), contenders.weft("Weft, TCP", "malloc", _FABRIC)]

@@ -4,6 +4,7 @@ exports_files(
     [
         "python_test.sh",
         "run_unittest.py",
+        "workspace.py",
     ],
     visibility = ["//:metrics_and_above"],
 )

@@ -15,12 +15,48 @@ PACKAGE_FILES=(
   //collnet/nccl:libnccl-net-weft.so lib
 )
 
+# The conda packages that are compiled into Weft's own files.
+COMPILED_IN=(cli11 libhwy cuda-cudart-static)
+
+# Credits the conda package whose record is $1.
+add_licence() {
+  local folder source
+  folder=$PACKAGE/share/weft/licences/$(basename "$1" .json)
+  [[ ! -e $folder ]] || return 0
+  mkdir -p "$folder"
+  sed -n 's/^ *"license": "\(.*\)",$/\1/p' "$1" >"$folder/SPDX"
+  source=$(sed -n 's/^ *"extracted_package_dir": "\(.*\)",$/\1/p' "$1")
+  if [[ -d $source/info/licenses ]]; then cp -RL "$source/info/licenses/." "$folder"; fi
+}
+
+# Everything in the package that is not compiled.
+add_files() {
+  local share=$PACKAGE/share own=$WEFT_ROOT/tools/dev/share version name
+  version=$("$PACKAGE/bin/weft-bench" --version)
+  put() { install -D -m 644 "$@"; }
+  put -t "$PACKAGE/include" "$WEFT_ROOT/control/client/weft.h"
+  put -t "$PACKAGE/lib/pkgconfig" "$own/weft.pc"
+  put -t "$PACKAGE/lib/cmake/weft" "$own"/*.cmake
+  sed -i "s/@VERSION@/${version##* }/" "$PACKAGE"/lib/{pkgconfig,cmake/weft}/*
+  for name in weftctl weftd; do put "$own/completion.sh" "$share/bash-completion/completions/$name"; done
+  put "$own/completion.zsh" "$share/zsh/site-functions/_weft"
+  put -t "$share/weft" "$WEFT_ROOT/LICENSE"
+  put -t "$share/weft/docs" "$WEFT_ROOT"/docs/*
+  put -t "$share/weft/proto/control/proto" "$WEFT_ROOT"/control/proto/*.proto
+  cp -RL "$WEFT_ROOT"/tools/deploy/{chart,components,examples} "$share/weft"
+  put -t "$share/weft/examples" "$WEFT_ROOT/tools/examples/train.c"
+  for name in "${COMPILED_IN[@]}"; do add_licence "$TOOLCHAIN/conda-meta/$name"-[0-9]*.json; done
+}
+
 # Copies into lib/weft each library of the environment that $1 needs, and those that they need.
 bundle_libraries() {
-  local name
+  local name prefix
   for name in $(patchelf --print-needed "$1"); do
-    [[ -e $TOOLCHAIN/lib/$name && ! -e $PACKAGE/lib/weft/$name ]] || continue
-    install -m 755 "$TOOLCHAIN/lib/$name" "$PACKAGE/lib/weft/$name"
+    prefix=$SHIPPED
+    [[ -e $prefix/lib/$name && $name == libxml2* ]] || prefix=$TOOLCHAIN
+    [[ -e $prefix/lib/$name && ! -e $PACKAGE/lib/weft/$name ]] || continue
+    install -m 755 "$prefix/lib/$name" "$PACKAGE/lib/weft/$name"
+    add_licence "$(grep -lF "\"lib/$name\"" "$prefix"/conda-meta/*.json | head -n 1)"
     bundle_libraries "$PACKAGE/lib/weft/$name"
   done
 }
@@ -49,6 +85,7 @@ patchelf() { "$TOOLCHAIN/bin/patchelf" "$@"; }
 # Fills $PACKAGE.
 stage_package() {
   TOOLCHAIN=$(env_prefix build)
+  SHIPPED=$(env_prefix shipped)
   BINUTILS=$TOOLCHAIN/bin/x86_64-conda-linux-gnu
   local labels=() outputs i path file
   for ((i = 0; i < ${#PACKAGE_FILES[@]}; i += 2)); do labels+=("${PACKAGE_FILES[i]}"); done
@@ -68,9 +105,7 @@ stage_package() {
   for file in "$PACKAGE"/lib/*.so; do patchelf --set-rpath "\$ORIGIN/weft" "$file"; done
   for file in "$PACKAGE"/lib/weft/*; do patchelf --set-rpath "\$ORIGIN" "$file"; done
 
-  install -D -m 644 -t "$PACKAGE/include" "$WEFT_ROOT/control/client/weft.h"
-  install -D -m 644 -t "$PACKAGE/share/weft" "$WEFT_ROOT/LICENSE"
-  install -D -m 644 -t "$PACKAGE/share/weft/examples" "$WEFT_ROOT/tools/examples/train.c"
+  add_files
 }
 
 make_package() {

@@ -1,4 +1,4 @@
-"""Runs one module's unittest cases under Bazel, and reports each of them in Bazel's XML file."""
+"""Runs modules' unittest cases, and reports each in the XML file that Bazel or CI names."""
 
 import os
 import sys
@@ -15,12 +15,12 @@ def _names(test: unittest.TestSuite | unittest.TestCase) -> Iterator[str]:
             yield from _names(part)
 
 
-def main() -> int:
-    classes = unittest.defaultTestLoader.loadTestsFromName(sys.argv[1])
+def run(modules: list[str]) -> int:
+    classes = unittest.defaultTestLoader.loadTestsFromNames(modules)
     names = list(_names(classes))
     result = unittest.TextTestRunner(verbosity=2).run(classes)
 
-    report = ElementTree.Element("testsuite", name=sys.argv[1])
+    report = ElementTree.Element("testsuite", name=modules[0])
     elements = {name: ElementTree.SubElement(report, "testcase", name=name) for name in names}
     for tag, outcomes in [
         ("failure", result.failures + result.errors),
@@ -30,9 +30,10 @@ def main() -> int:
             if case.id() not in elements:
                 elements[case.id()] = ElementTree.SubElement(report, "testcase", name=case.id())
             ElementTree.SubElement(elements[case.id()], tag, message=message)
-    ElementTree.ElementTree(report).write(os.environ["XML_OUTPUT_FILE"])
+    if path := os.environ.get("XML_OUTPUT_FILE"):
+        ElementTree.ElementTree(report).write(path)
     return 0 if result.wasSuccessful() and names else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run(sys.argv[1:]))

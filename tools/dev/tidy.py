@@ -49,15 +49,20 @@ def _libraries(path: Path) -> tuple[str, ...]:
     return tuple(header for header, sign in _LIBRARIES.items() if any(map(sign.match, names)))
 
 
-def run(files: list[Path], clang: Path, toolchain: Path, include_folders: list[Path]) -> bool:
-    """Prints each finding once, and returns whether there were none."""
+def compiler_flags(toolchain: Path) -> list[str]:
+    """What makes clang see the headers and libraries that Bazel's compiler does."""
     target = "x86_64-conda-linux-gnu"
-    flags = [
+    return [
         *(f"--target={target}", f"--gcc-toolchain={toolchain}"),
         *(f"--sysroot={toolchain}/{target}/sysroot", "--no-default-config"),
         *("-DNDEBUG", "-w", "-iquote", ".", "-iquote", "control/client"),
-        *(f"-isystem{folder}" for folder in [toolchain / "include", *include_folders]),
+        f"-isystem{toolchain}/include",
     ]
+
+
+def run(files: list[Path], clang: Path, toolchain: Path, include_folders: list[Path]) -> bool:
+    """Prints each finding once, and returns whether there were none."""
+    flags = [*compiler_flags(toolchain), *(f"-isystem{folder}" for folder in include_folders)]
     cxx_flags = [*flags, "-std=c++20"]
     libraries = {path: _libraries(path) for path in files if path.suffix != ".c"}
     groups = list(libraries.values())

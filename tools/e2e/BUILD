@@ -135,7 +135,13 @@ filegroup(
         "//transport:port_test",
         "//transport/testing/strict:libstrict-fi.so",
     ],
+    "faults_test": [
+        "soak.py",
+        "//tools/dev:workspace.py",
+        "//transport/testing/strict:libstrict-fi.so",
+    ],
     "links_test": [],
+    "security_test": [],
     "monitoring_test": [
         "//:docs/metrics.md",
         "//metrics/monitoring",

@@ -56,7 +56,7 @@ class Suite:
     def test_plugin(self):
         self.gtest(
             "collnet/nccl/plugin_test",
-            "*NcclSends/11:*Replays*/12:*Aborts*/11:*Frozen*/12:NetLines*",
+            "*NcclSends/11:*Replays*/12:*Aborts*/11:*Frozen*/12:*Unread*/11:NetLines*",
         )
 
 

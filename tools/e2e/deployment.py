@@ -115,7 +115,7 @@ class Deployment(ExitStack):
         env: Mapping[str, str] | None = None,
         flags: Sequence[str] = (),
     ) -> None:
-        """`built` holds Bazel's outputs, `env` is for every process, `flags` for the coordinator."""
+        """`built` holds Bazel's outputs. `env` is for all, `flags` for the coordinator."""
         super().__init__()
         self.built = built
         self.folder = Path(
@@ -264,6 +264,9 @@ class Deployment(ExitStack):
         """The body of an HTTP answer, or nothing if its status is not 200."""
         done = self.run([sys.executable, "-c", _GET, address, path], host=host)
         return "" if done.returncode else done.stdout
+
+    def answers(self, address: str, path: str) -> bool:
+        return self.run([sys.executable, "-c", _GET, address, path]).returncode == 0
 
     def metric(self, service: Service, name: str, label: str = "") -> float:
         """The sum of the series of that name whose labels hold the given text."""

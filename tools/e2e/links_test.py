@@ -79,7 +79,8 @@ class LinksTest(DeploymentTest):
             reset = "meta l4proto tcp reject with tcp reset"
             self.firewall(
                 hosts[0],
-                f"chain c {{ type filter hook input priority 0; tcp flags != syn ip length > 2000 {reset}; }}",
+                f"chain c {{ type filter hook input priority 0; "
+                f"tcp flags != syn ip length > 2000 {reset}; }}",
             )
             time.sleep(0.3)
             hosts[0].run([NFT, "flush", "ruleset"])
@@ -99,7 +100,8 @@ class LinksTest(DeploymentTest):
         for host in hosts:
             self.firewall(
                 host,
-                """set live { type inet_service . inet_service; flags dynamic, timeout; timeout 4s; }
+                """set live { type inet_service . inet_service;
+                           flags dynamic, timeout; timeout 4s; }
                 set bad { type inet_service . inet_service; flags dynamic; }
                 chain c { type filter hook input priority 0; ip saddr 10.77.0.1 accept
                   tcp flags syn tcp flags != syn | ack tcp dport != 20000-20063 drop

@@ -13,6 +13,8 @@ import threading
 import time
 from array import array
 from functools import cache
+from itertools import count as naturals
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -118,6 +120,13 @@ class Puppet:
             steps, longest = steps + 1, max(longest, time.monotonic() - start)
         self._stopping, self._sums = False, 0
         return {"steps": steps, "longest": longest}
+
+    def environment(self, **changes: str) -> Answer:
+        """Changes variables, and says whether the C library's are otherwise as Python left them."""
+        os.environ.update(changes)
+        entries = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
+        found = set(takewhile(bool, map(entries.__getitem__, naturals())))
+        return {"untouched": found == {b"%s=%s" % item for item in os.environb.items()}}
 
     def churn(self, cycles: int) -> Answer:
         for _ in range(cycles):

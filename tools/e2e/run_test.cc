@@ -47,8 +47,8 @@ TEST(Run, ReturnsTheFirstFailureAndEndsRanksThatIgnoreSigterm) {
 
 TEST(Run, PassesOnSignals) {
   Process run({kWeftctl, "run", "-n", "1", "--", "sh", "-c",
-               "trap 'echo poked' USR1; trap 'exit 9' TERM; echo ready; "
-               "while [ $((i += 1)) -lt 1000 ]; do sleep 0.1 & wait; done"});
+               ("trap 'echo poked' USR1; trap 'exit 9' TERM; echo ready; "
+                "while [ $((i += 1)) -lt 1000 ]; do sleep 0.1 & wait; done")});
   ASSERT_TRUE(run.Await("ready"));
   run.Signal(SIGUSR1);
   ASSERT_TRUE(run.Await("poked"));

@@ -21,7 +21,8 @@ class VerdictsTest(DeploymentTest):
         self.assertEqual(why.returncode, 1)
         self.assertRegex(
             why.stdout,
-            r"rank 2 \(pod pod-2, node node-2\) is alive but has not entered allreduce 1; 3 ranks have",
+            r"rank 2 \(pod pod-2, node node-2\) is alive but "
+            r"has not entered allreduce 1; 3 ranks have",
         )
         age = self.site.metric(self.sidecar, "weft_oldest_inflight_seconds")
         eventually(lambda: self.site.metric(self.sidecar, "weft_oldest_inflight_seconds") > age > 0)

@@ -104,6 +104,7 @@ class WeftctlTest(DeploymentTest):
 
     def test_every_verb_has_examples(self):
         listing = self.site.ctl("--help").stdout
-        for verb in "run jobs status top why events dump abort probe doctor version".split():
+        verbs = "run jobs status top why events dump abort probe doctor version"
+        for verb in verbs.split():
             self.assertIn(verb, listing)
             self.assertIn(f"weftctl {verb}", self.site.ctl(verb, "--help").stdout)

@@ -1,4 +1,4 @@
-"""Checks the NCCL plugin under real PyTorch, and libweft on GPU memory, on a machine with one NVIDIA GPU.
+"""Checks the NCCL plugin under real PyTorch, and libweft on GPU memory, on one NVIDIA GPU.
 
 Run `./dev package` and `./dev bazel build //collnet/cuda/...` first, then this from the
 repository's root, with a Python that has PyTorch, and compute-sanitizer on PATH.

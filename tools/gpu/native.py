@@ -58,7 +58,7 @@ def _kernels(setup: Setup, _name: str) -> str:
 def _sanitizer(setup: Setup, _name: str) -> str:
     tool = shutil.which("compute-sanitizer")
     expect(tool is not None, "compute-sanitizer is not on PATH")
-    bench = [
+    bench: list[str | Path] = [
         setup.package / "bin/weft-bench",
         "--memory=cuda",
         "--sizes=6,3002,1200002",

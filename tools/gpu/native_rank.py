@@ -1,4 +1,4 @@
-"""One rank of a check of libweft on GPU memory. PyTorch only supplies buffers, streams and graphs."""
+"""One rank of a check of libweft on GPU memory. PyTorch supplies buffers, streams and graphs."""
 
 import ctypes
 import os

@@ -12,6 +12,7 @@ from tools.lab import network, reducer_core, sharing, speedup, striping
 SUITES: dict[str, console.Suite] = {
     "table": speedup.table,
     "predict": speedup.predict,
+    "sidecar": speedup.sidecar,
     "two-jobs": sharing.two_jobs,
     "eight-groups": sharing.eight_groups,
     "slow-reducer": sharing.slow_reducer,

@@ -78,7 +78,11 @@ class Cluster(Network):
             }
             command = [*wrapper, str(self.bench), *work.bench_flags("malloc")]
             for rank, host in enumerate(hosts):
-                job.start(host, command, {**common, "RANK": str(rank)})
+                own = {**common, "RANK": str(rank)}
+                if own.get("WEFT_PROGRESS") == "sidecar":
+                    own["WEFT_SIDECAR"] = f"{job.folder}/sidecar{rank}"
+                    self._services.start(host, [self._weftd, "sidecar"], own)
+                job.start(host, command, own)
 
         return Contender("Weft", launch, is_peer=False)
 

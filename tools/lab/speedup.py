@@ -127,3 +127,23 @@ def predict(options: Namespace) -> None:
         rows.append([name, f"{expected * 1e3:.1f}", f"{measured * 1e3:.1f}", f"{error:+.1%}"])
     print(f"{describe(options)}.\n")
     console.print_table(["ranks + reducers", "predicted, ms", "measured, ms", "error"], rows)
+
+
+def sidecar(options: Namespace) -> None:
+    """The data plane in the sidecar, beside that in the process."""
+    rows = []
+    for reducers in [0, 4]:
+        times: dict[str, list[float]] = {"thread": [], "sidecar": []}
+        with Cluster() as cluster:
+            hosts = cluster.add_hosts(4, options.link)
+            cluster.add_reducers(cluster.add_hosts(reducers, options.link))
+            for mode in list(times) * options.rounds:
+                contender = cluster.weft({"WEFT_PROGRESS": mode})
+                times[mode].append(cluster.measure(contender, hosts, work_for(options)).seconds)
+        share = median(times["thread"]) / median(times["sidecar"])
+        samples = [console.show_samples(seconds, 1e3) for seconds in times.values()]
+        rows.append([f"4 + {reducers}", *samples, f"{share:.0%}"])
+    print(f"{describe(options)}.\n")
+    console.print_table(
+        ["ranks + reducers", "in the process, ms", "in the sidecar, ms", "speed"], rows
+    )

@@ -8,7 +8,7 @@ from tools.lab.cluster import Cluster
 from tools.lab.speedup import work_for
 
 # Each link's share of --link.
-_CASES = [[1], [1, 0.5], [1, 1, 1, 1], [1, 0.04], [1, 0.5, 0.04]]
+_CASES: list[list[float]] = [[1], [1, 0.5], [1, 1, 1, 1], [1, 0.04], [1, 0.5, 0.04]]
 
 
 def striping(options: Namespace) -> None:
@@ -41,6 +41,7 @@ def striping(options: Namespace) -> None:
                 f"{single / seconds:.2f}x",
             ]
     print(
-        f"{console.show_size(options.size)} allreduce. On the right, every link claims the same speed.\n"
+        f"{console.show_size(options.size)} allreduce. "
+        "On the right, every link claims the same speed.\n"
     )
     console.print_table(["links, Mbit/s", *["ms", "of their sum", "of one link"] * 2], rows)

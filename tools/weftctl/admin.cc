@@ -32,7 +32,7 @@ absl::StatusOr<std::unique_ptr<control::AdminClient>> Connect(std::string addres
   if (address.starts_with('@') || address.find(':') == std::string::npos) {
     WEFT_ASSIGN_OR_RETURN(address, AskForAddress(address, timeout));
   }
-  auto client = std::make_unique<control::AdminClient>(address, timeout);
+  auto client = std::make_unique<control::AdminClient>(address, timeout, /*sidecar=*/true);
   WEFT_RETURN_IF_ERROR(client->Version().status());
   return client;
 }
@@ -42,7 +42,7 @@ absl::StatusOr<std::unique_ptr<control::AdminClient>> Connect(std::string addres
 absl::StatusOr<std::unique_ptr<control::AdminClient>> ConnectAdmin(const Globals& globals) {
   if (!globals.sidecar.empty()) return Connect(globals.sidecar, globals.timeout);
   auto client = std::make_unique<control::AdminClient>(globals.coordinator, globals.timeout);
-  const absl::Status status = client->Version().status();
+  absl::Status status = client->Version().status();
   if (status.ok()) return client;
   if (!absl::IsUnavailable(status)) return status;
   if (const auto& settings = collnet::ProcessSettings(); settings.ok()) {

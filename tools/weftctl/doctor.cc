@@ -57,7 +57,7 @@ Finding CheckFabric(transport::Host& host, const collnet::Settings& settings, in
 Finding CheckMemlock(const transport::Discovery& discovery) {
   const rlim_t limit = Limit(RLIMIT_MEMLOCK);
   if (limit == RLIM_INFINITY) return "unlimited";
-  const std::string text = control::BytesText(static_cast<double>(limit));
+  std::string text = control::BytesText(static_cast<double>(limit));
   if (discovery.provider.starts_with("tcp")) return text + ", and tcp locks none";
   if (limit >= rlim_t{1} << 30) return text;
   return Wrong(
@@ -68,15 +68,14 @@ Finding CheckMemlock(const transport::Discovery& discovery) {
 Finding CheckDescriptors(size_t devices, int ranks) {
   // A control link to each peer, and up to two sockets on each device.
   const rlim_t needed = 64 + ranks * (1 + 2 * devices);
-  const std::string text =
-      absl::StrCat("the limit is ", Limit(RLIMIT_NOFILE), ", and a communicator of ", ranks,
-                   " ranks needs about ", needed);
+  std::string text = absl::StrCat("the limit is ", Limit(RLIMIT_NOFILE), ", and a communicator of ",
+                                  ranks, " ranks needs about ", needed);
   if (Limit(RLIMIT_NOFILE) >= needed) return text;
   return Wrong(text, "; raise `ulimit -n`, or the container runtime's LimitNOFILE");
 }
 
 Finding CheckCpus() {
-  const std::string text = absl::StrFormat("%.3g usable", os::UsableCpus());
+  std::string text = absl::StrFormat("%.3g usable", os::UsableCpus());
   if (os::UsableCpus() >= 1) return text;
   return Wrong(text,
                ": a throttled progress thread stalls every rank; raise the CPU limit to 2 or more");
@@ -152,8 +151,7 @@ cli::Outcome Doctor(const DoctorOptions& options, const Globals& globals) {
   std::vector<std::string> objects;
   bool ok = true;
   for (const auto& [name, finding] : checks) {
-    const std::string text =
-        metrics::Printable(finding.ok() ? *finding : finding.status().message());
+    std::string text = metrics::Printable(finding.ok() ? *finding : finding.status().message());
     table.push_back({finding.ok() ? "ok" : "FAILED", name, text});
     objects.push_back(absl::StrFormat(R"({"check":"%s","ok":%v,"detail":%s})", name, finding.ok(),
                                       control::ToJson(text)));

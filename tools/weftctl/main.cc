@@ -22,6 +22,7 @@ void Declare(cli::Command weftctl, Globals& globals) {
   AddDump(weftctl, globals);
   AddProbe(weftctl, globals);
   AddLanes(weftctl, globals);
+  AddToken(weftctl, globals);
   AddDoctor(weftctl, globals);
   AddReducerVerbs(weftctl, globals);
   AddPlan(weftctl, globals);

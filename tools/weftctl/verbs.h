@@ -15,6 +15,7 @@ void AddStatus(cli::Command weftctl, const Globals& globals);
 void AddDump(cli::Command weftctl, const Globals& globals);
 void AddProbe(cli::Command weftctl, const Globals& globals);
 void AddLanes(cli::Command weftctl, const Globals& globals);
+void AddToken(cli::Command weftctl, const Globals& globals);
 void AddDoctor(cli::Command weftctl, const Globals& globals);
 // `reducers` and `drain`.
 void AddReducerVerbs(cli::Command weftctl, const Globals& globals);

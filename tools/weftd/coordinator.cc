@@ -18,6 +18,9 @@ void AddCoordinator(cli::Command weftd) {
   command.Option("--listen", options->listen, "HOST:PORT for gRPC; port 0 takes a free one");
   options->metrics = "127.0.0.1:0";
   command.Option("--metrics", options->metrics, "HOST:PORT for /metrics, /healthz and /readyz");
+  command.Option("--tokens", options->gate.tokens,
+                 "A folder with the files read, act, reducer and job-key");
+  command.Option("--rate-limit", options->gate.calls_per_second, "Calls a second for each token");
   command.Duration("--patience", options->board.patience,
                    "How long ranks may wait for another before it is called late");
   options->board.on_event = [](const control::BoardEvent& event) {

@@ -52,6 +52,8 @@ void AddSidecar(cli::Command weftd) {
   command.Option("--metrics", sidecar.metrics, "HOST:PORT for /metrics, /healthz and /readyz");
   command.Option("--listen", sidecar.listen,
                  "HOST:PORT for gRPC; weftctl finds it through the socket");
+  command.Option("--tokens", sidecar.tokens,
+                 "As for the coordinator. Without it, the pod's own token may read");
   command.Option("--expect-ranks", sidecar.expected_ranks, "The value of weft_ranks_expected");
   command.Duration("--keep", sidecar.lifetime, "How long an ended rank's series and records stay");
   command.Bytes("--client-memory", sidecar.client_memory_bytes,

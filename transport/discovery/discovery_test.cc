@@ -22,7 +22,8 @@ using testing::HasSubstr;
 
 bool Shell(const std::string& script) {
   const std::string command = "set -e; PATH=$PATH:/usr/sbin:/sbin; " + script;
-  return std::system(command.c_str()) == 0;  // NOLINT(cert-env33-c,concurrency-mt-unsafe)
+  // NOLINTNEXTLINE(bugprone-command-processor,cert-env33-c,concurrency-mt-unsafe): our own script.
+  return std::system(command.c_str()) == 0;
 }
 
 bool EnterNetworkNamespace() {

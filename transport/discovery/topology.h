@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 
-struct hwloc_obj;
+struct hwloc_obj;  // NOLINT(readability-identifier-naming): hwloc's name.
 struct hwloc_topology;
 
 namespace weft::transport {

@@ -69,3 +69,16 @@ cc_library(
         "//transport/os:unix_socket",
     ],
 )
+
+cc_library(
+    name = "handle_fuzz",
+    testonly = True,
+    srcs = ["handle_fuzz.cc"],
+    tags = ["fuzz"],
+    deps = [
+        ":frames",
+        ":listen_handle",
+        "//transport:rail_plan",
+        "//transport/os:codec",
+    ],
+)

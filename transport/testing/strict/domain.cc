@@ -80,6 +80,7 @@ int Register(fid* object, const fi_mr_attr* attributes, uint64_t flags, fid_mr**
   auto& domain = As<Domain>(object);
   const Domain::Call call(domain);
   Require(attributes->iov_count == 1, "more than one iov");
+  if (Setting("FI_STRICT_NO_MEMORY", 0) != 0) return -FI_ENOMEM;
   Region region{{.fid = {FI_CLASS_MR, attributes->context, calls}}, &domain};
   region.access = attributes->access;
   Locate(region, *attributes, flags);

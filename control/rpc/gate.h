@@ -1,0 +1,76 @@
+#ifndef WEFT_CONTROL_RPC_GATE_H_
+#define WEFT_CONTROL_RPC_GATE_H_
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "metrics/report.h"
+#include "transport/os/clock.h"
+
+namespace grpc {
+class ServerContextBase;
+}  // namespace grpc
+
+namespace weft::rpc {
+
+enum class Right : uint8_t {
+  kMember,  // Join, lease and report: a job's token, for that job.
+  kRead,    // The `read` or `act` token; or a job's, for that job.
+  kAct,     // The `act` token.
+  kReduce,  // The `reducer` token.
+};
+
+// Decides who may make a call, by the token that comes with it. Thread-safe.
+class Gate {
+ public:
+  struct Options {
+    // Has a file for each of the tokens `read`, `act` and `reducer`, and `job-key`, from which
+    // jobs' tokens are derived. A missing file grants nothing. If this is empty, anyone may do
+    // anything,
+    std::string tokens;
+    // unless this is set and the process has a token: then whoever shows that may read.
+    bool guard_with_own_token = false;
+    int calls_per_second = 20000;  // For each token.
+  };
+
+  // Checks the files, which are then read again each second.
+  static absl::Status Check(const Options& options);
+  static absl::StatusOr<std::string> TokenOfJob(const std::string& tokens, std::string_view job);
+
+  explicit Gate(Options options) : options_(std::move(options)) {}
+
+  bool open() const;
+  // Returns the job that the caller is confined to, or nothing. An empty `job` is for the caller to
+  // narrow to that one. kUnauthenticated, kPermissionDenied or kResourceExhausted.
+  absl::StatusOr<std::string> Admit(const grpc::ServerContextBase& context, Right right,
+                                    std::string_view job = "");
+  void Collect(metrics::Report& report);
+
+ private:
+  struct Holder {
+    std::string role;  // A file's name, or "job".
+    std::string job;
+
+    auto operator<=>(const Holder&) const = default;
+  };
+
+  // Both need mutex_.
+  void Refresh();
+  absl::StatusOr<Holder> Identify(std::string_view token) const;
+
+  const Options options_;
+  std::mutex mutex_;
+  Nanos refreshed_at_ = 0;
+  std::map<std::string, std::string> secrets_;  // By file.
+  std::map<Holder, int> calls_;                 // Since the last refresh.
+  std::map<std::string, uint64_t> refused_ = {{"token", 0}, {"right", 0}, {"rate", 0}};
+};
+
+}  // namespace weft::rpc
+
+#endif  // WEFT_CONTROL_RPC_GATE_H_

@@ -1,0 +1,1 @@
+../../../../metrics/monitoring/alerts.yml

@@ -1,0 +1,88 @@
+{{- $self := list . "reducer" }}
+{{- $own := .Values.reducers }}
+{{- if gt (int $own.ports.first) (int $own.ports.last) }}
+{{- fail "reducers.ports.first must not be above reducers.ports.last" }}
+{{- end }}
+{{- $workers := dict "matchExpressions" (list (dict "key" "weft-job" "operator" "Exists")) }}
+{{- $awayFromWorkers := dict "topologyKey" "kubernetes.io/hostname" "namespaceSelector" (dict) "labelSelector" $workers }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "weft.metadata" $self | nindent 2 }}
+spec:
+  replicas: {{ $own.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: {{ $own.maxUnavailable }}, maxSurge: 1}
+  selector:
+    matchLabels:
+      {{- include "weft.selector" $self | nindent 6 }}
+  template:
+    metadata:
+      {{- include "weft.podMetadata" $self | nindent 6 }}
+    spec:
+      {{- include "weft.pod" (list . $own) | nindent 6 }}
+      # SIGTERM starts a drain.
+      terminationGracePeriodSeconds: {{ add $own.drainSeconds 5 }}
+      {{- if $own.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      affinity:
+        podAntiAffinity:
+          {{- if eq $own.antiAffinity "required" }}
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - {{ toJson $awayFromWorkers }}
+          {{- end }}
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - {weight: 100, podAffinityTerm: {{ toJson $awayFromWorkers }}}
+            - weight: 50
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "weft.selector" $self | nindent 20 }}
+      containers:
+        - name: reducer
+          {{- include "weft.container" (list . $own) | nindent 10 }}
+          command: [weftd, reducer]
+          args:
+            - --name=$(WEFT_POD)
+            - --metrics={{ .Values.bindAddress }}:{{ $own.metricsPort }}
+            - --memory={{ $own.leaseMemory }}
+            - --drain-timeout={{ $own.drainSeconds }}s
+            {{- with $own.linkSpeed }}
+            - --link-speed={{ . }}
+            {{- end }}
+          ports:
+            - {name: weft-metrics, containerPort: {{ $own.metricsPort }}}
+          env:
+            - {name: WEFT_COORDINATOR, value: "{{ .Release.Name }}.{{ .Release.Namespace }}.svc:{{ .Values.coordinator.port }}"}
+            - {name: WEFT_POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: WEFT_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: WEFT_PORTS, value: "{{ $own.ports.first }}-{{ $own.ports.last }}"}
+            {{- range $name, $value := $own.env }}
+            - {name: {{ quote $name }}, value: {{ kindIs "string" $value | ternary $value (int64 $value) | quote }}}
+            {{- end }}
+      {{- if .Values.security.enabled }}
+            - {name: WEFT_TOKEN_FILE, value: /etc/weft/tokens/reducer}
+            - {name: WEFT_TLS_DIR, value: /etc/weft/tls}
+      volumes:
+        - name: tls
+          secret:
+            secretName: {{ .Values.security.clientTlsSecret | default (printf "%s-client-tls" .Release.Name) | quote }}
+        - name: tokens
+          secret:
+            secretName: {{ include "weft.tokensSecret" . }}
+            items:
+              - {key: reducer, path: reducer}
+      {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "weft.metadata" $self | nindent 2 }}
+spec:
+  maxUnavailable: {{ $own.maxUnavailable }}
+  selector:
+    matchLabels:
+      {{- include "weft.selector" $self | nindent 6 }}

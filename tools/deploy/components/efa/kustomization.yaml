@@ -1,0 +1,6 @@
+# After ../weft: runs over EFA. The trainer's image must bring a libfabric built for it.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - path: pod.yaml
+    target: {kind: Job|StatefulSet|Deployment, labelSelector: weft-job}

@@ -1,0 +1,15 @@
+apiVersion: batch/v1
+kind: Job
+metadata: {name: any}
+spec:
+  template:
+    spec:
+      containers:
+        - name: trainer
+          env:
+            - {name: FI_PROVIDER, value: "verbs;ofi_rxm"}
+            # CollNet would give up GPUDirect.
+            - {name: NCCL_COLLNET_ENABLE, value: "0"}
+          resources:
+            # The name and the count are your device plugin's.
+            limits: {rdma/hca: 1}

@@ -1,0 +1,158 @@
+"""The tarball, and what `./dev install` leaves."""
+
+import os
+import re
+import shutil
+import subprocess
+import unittest
+from pathlib import Path
+
+from tools.dev import workspace
+from tools.e2e.deployment import DeploymentTest
+from tools.release import container
+from tools.release.tarball import minimal_root, output, package, scratch, tool, unpack
+
+_C_LIBRARY = r"/(ld-linux[^/]*|lib(c|dl|m|pthread|resolv|rt|util))\.so"
+_HELLO = """
+#include <iostream>
+#include <stdexcept>
+#include "weft.h"
+int main() try {
+  weft_comm* comm = nullptr;
+  int sum = 1;
+  if (weft_comm_create(nullptr, &comm) || weft_allreduce(comm, &sum, &sum, 1, WEFT_INT32, WEFT_SUM))
+    throw std::runtime_error(weft_last_error());
+  return weft_comm_destroy(comm) == WEFT_OK && sum == 2 ? 0 : 1;
+} catch (const std::exception&) {
+  return 3;
+}
+"""
+_CMAKE = """
+cmake_minimum_required(VERSION 3.16)
+project(user C CXX)
+find_package(weft 0.1 REQUIRED)
+add_executable(train train.c)
+add_executable(hello hello.cc)
+target_link_libraries(train weft::weft m)
+target_link_libraries(hello weft::weft)
+"""
+_BENCH = ["weftctl", "run", "-n", "4", "--", "weft-bench", "--sizes=8,1M", "-n2"]
+_NO_WRONG_VALUES = r"1048576 .* 0\n"
+
+
+def binaries(weft):
+    return [*weft.glob("bin/*"), *weft.glob("lib/*.so")]
+
+
+class PackageTest(DeploymentTest):
+    def test_it_is_small_and_needs_only_glibc_2_28(self):
+        weft = unpack(scratch() / "moved here")
+        self.assertLess(int(output("du", "-sm", weft).split()[0]), 60)
+        for file in binaries(weft):
+            for path in re.findall(r"=> (.*?)(?: \(0x.*)?\n", output("ldd", file)):
+                self.assertRegex(path, f"^{weft}/|{_C_LIBRARY}", file)
+        for file in [*binaries(weft), *weft.glob("lib/weft/*")]:
+            versions = re.findall(rb"\0GLIBC_2\.(\d+)", file.read_bytes())
+            self.assertLessEqual(max(map(int, versions), default=0), 28, file)
+
+    def test_it_credits_what_it_bundles(self):
+        folders = {path.name: path for path in package().glob("share/weft/licences/*")}
+        for name in ["libfabric1", "libgrpc", "libabseil", "openssl", "cli11", "libhwy"]:
+            (folder,) = [path for key, path in folders.items() if key.startswith(f"{name}-")]
+            self.assertTrue((folder / "SPDX").read_text().strip(), name)
+
+    def test_bash_completes_verbs_and_flags(self):
+        script = package() / "share/bash-completion/completions/weftctl"
+        for typed, expected in [("wh", "why"), ("why --prev", "--previous")]:
+            line = (
+                f"source {script}; COMP_WORDS=(weftctl {typed}); COMP_CWORD={len(typed.split())};"
+                f'_weft {package()}/bin/weftctl {typed.split()[-1]}; echo "${{COMPREPLY[*]}}"'
+            )
+            self.assertEqual(output("bash", "-c", line).strip(), expected)
+
+    def sources(self):
+        folder = scratch()
+        shutil.copy(package() / "share/weft/examples/train.c", folder)
+        (folder / "hello.cc").write_text(_HELLO)
+        (folder / "CMakeLists.txt").write_text(_CMAKE)
+        return folder
+
+    def run_programs(self, folder):
+        env = {"WEFT_LANES": "fabric", "WEFT_IFNAME": "lo"}
+        for program in ["train", "hello"]:
+            output(package() / "bin/weftctl", "run", "-n", "2", "--", folder / program, env=env)
+        # With no job to join it throws, and must be able to catch that.
+        self.assertEqual(subprocess.run([folder / "hello"], env={}).returncode, 3)
+
+    def test_programs_build_by_pkg_config(self):
+        folder = self.sources()
+        env = {**os.environ, "PKG_CONFIG_PATH": f"{package()}/lib/pkgconfig"}
+        flags = output(tool("pkg-config"), "--cflags", "--libs", "weft", env=env).split()
+        output("gcc", "-std=c99", "train.c", *flags, "-lm", "-o", "train", cwd=folder)
+        output("g++", "hello.cc", *flags, "-o", "hello", cwd=folder)
+        self.run_programs(folder)
+
+    def test_programs_build_by_cmake(self):
+        folder = self.sources()
+        settings = [f"-DCMAKE_PREFIX_PATH={package()}", f"-DCMAKE_MAKE_PROGRAM={tool('make')}"]
+        output(tool("cmake"), "-S", folder, "-B", folder, *settings)
+        output(tool("cmake"), "--build", folder)
+        self.run_programs(folder)
+
+    def run_in(self, root):
+        site = self.deploy(lab=True, built=workspace.bazel_bin())
+        temporary = scratch()
+        temporary.chmod(0o777)
+        mounts = [container.Mount(temporary, "/tmp", read_only=False)]
+        done = site.run(container.command(root, 1000, _BENCH, {}, mounts))
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertRegex(done.stdout, _NO_WRONG_VALUES)
+
+    def test_it_runs_in_a_minimal_root(self):
+        root = minimal_root()
+        unpack(root / "opt")
+        self.run_in(root)
+
+    @unittest.skipUnless(os.environ.get("FRESH_CLONE"), "builds from cold: set FRESH_CLONE=1")
+    def test_an_install_outlives_its_clone(self):
+        root, clone = minimal_root(), scratch() / "clone"
+        output("git", "clone", "--quiet", Path.cwd().as_uri(), clone)
+        output("./dev", "install", root / "opt/weft", cwd=clone)
+        output("./dev", "bazel", "clean", "--expunge", cwd=clone)
+        shutil.rmtree(clone)
+        self.run_in(root)
+
+    def conforms(self, library_path, version):
+        """Runs the conformance suite with the packaged files in the places of Bazel's."""
+        programs = ["//transport:port_test", "//collnet/nccl:plugin_test"]
+        workspace.bazel("build", "--show_result=0", "//tools/e2e:conformance_test", *programs)
+        tree = scratch() / "tree"
+        runfiles = workspace.bazel_bin() / "tools/e2e/conformance_test.runfiles"
+        (built,) = [path for path in runfiles.iterdir() if (path / "tools").is_dir()]
+        shutil.copytree(built, tree, symlinks=True)
+        for file in binaries(package()):
+            for place in list(tree.rglob(file.name)):
+                if place.is_symlink():
+                    place.unlink()
+                    place.symlink_to(file)
+        # The test programs' own libraries come first, whatever the path says, unless preloaded.
+        env = {**os.environ, "LD_PRELOAD": f"{library_path}/libfabric.so.1"}
+        self.assertIn(
+            f"libfabric {version}",
+            output(package() / "bin/weftctl", "doctor", "--json", env=env | {"WEFT_IFNAME": "lo"}),
+        )
+        suite = ["python3", "-B", "-m", "unittest", "tools.e2e.conformance_test"]
+        output(*suite, cwd=tree, env=env)
+
+    def test_it_conforms_on_its_own_libfabric(self):
+        self.conforms(package() / "lib/weft", "1.22")
+
+    def test_it_conforms_on_libfabric_2(self):
+        self.conforms(workspace.env_prefix("fabric2") / "lib", "2.6")
+
+    def test_a_sites_libfabric_takes_precedence(self):
+        site = scratch()
+        shutil.copy(package() / "lib/weft/libfabric.so.1", site)
+        env = {**os.environ, "LD_LIBRARY_PATH": str(site)}
+        for library in package().glob("lib/*.so"):
+            self.assertIn(f"{site}/libfabric.so.1", output("ldd", library, env=env))

@@ -43,6 +43,19 @@ TEST(DeviceTest, CollNetAndGpuDirectExcludeEachOther) {
   }
 }
 
+TEST(DeviceTest, ASlowLinkIsReportedFastEnoughForCollNet) {
+  for (const auto& [speed, mbps] : {std::pair("500M", 1000), std::pair("25G", 25000)}) {
+    const Job ranks(1, [&](Job&) {
+      SetVariable("WEFT_LINK_SPEED", speed);
+      const Library library(11);
+      const Comm comm(library);
+      PropertiesV11 properties{};
+      Must(library.net.get_properties(0, &properties));
+      EXPECT_EQ(properties.mbps, mbps);
+    });
+  }
+}
+
 // One end of a connection, with a buffer on the GPU or on the host.
 struct End {
   End(Job& job, const Comm& comm, int kind) : net(comm.library.net) {

@@ -1,4 +1,5 @@
 // The tables that NCCL looks up. They only translate: each version shares one implementation.
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -53,7 +54,8 @@ Result GetProperties(int device, Properties* properties) {
                    .pci_path = found.pci_path.empty() ? nullptr : found.pci_path.c_str(),
                    .guid = static_cast<uint64_t>(device),
                    .pointer_kinds = found.pointer_kinds,
-                   .mbps = static_cast<int>(found.mbps),
+                   // NCCL finds no CollNet graph on a slower link, and goes on without it.
+                   .mbps = std::max(static_cast<int>(found.mbps), 1000),
                    .port = 1,
                    .max_comms = 65536,
                    // Grouped receives would make NCCL share one connection among several ranks.

@@ -9,7 +9,7 @@
 namespace weft::collnet {
 
 // What one core can receive over TCP, sum and send back. `./dev lab reducer-core` measures it.
-inline constexpr uint32_t kTcpMbpsPerCore = 5000;
+inline constexpr uint32_t kTcpMbpsPerCore = 4000;
 
 struct Cluster {
   int nodes = 0;

@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -14,8 +15,10 @@ _OUT = Path("dist/fuzz")
 
 
 def _sources(target: str) -> list[Path]:
-    labels = workspace.bazel("query", rf'filter("^//.*\.cc$", kind("source file", deps({target})))')
-    return [Path(label[2:].replace(":", "/")) for label in labels.split()]
+    actions = workspace.bazel("aquery", f"mnemonic(CppCompile, deps({target}))")
+    return sorted(
+        set(map(Path, re.findall(r"^action 'Compiling (\S+\.cc)'", actions, re.MULTILINE)))
+    )
 
 
 def main() -> int:

@@ -72,7 +72,8 @@ class FaultsTest(DeploymentTest):
         sidecar = site.sidecar()
         ranks = [site.rank(rank, 2, wrapper=["prlimit", "--nofile=256"]) for rank in range(2)]
         programs = [*ranks, site.coordinator, sidecar]
-        do(ranks, "churn", cycles=100)
+        # The allocator keeps about 9 MiB from some point in the first few hundred.
+        do(ranks, "churn", cycles=800)
         before = [footprint(program.process.pid) for program in programs]
         tell(ranks, "churn", cycles=2000)
         for _ in range(20):

@@ -57,7 +57,7 @@ class PackageTest(DeploymentTest):
 
     def test_it_credits_what_it_bundles(self):
         folders = {path.name: path for path in package().glob("share/weft/licences/*")}
-        for name in ["libfabric1", "libgrpc", "libabseil", "openssl", "cli11", "libhwy"]:
+        for name in ["libfabric", "libgrpc", "libabseil", "openssl", "cli11", "libhwy"]:
             (folder,) = [path for key, path in folders.items() if key.startswith(f"{name}-")]
             self.assertTrue((folder / "SPDX").read_text().strip(), name)
 
@@ -135,7 +135,9 @@ class PackageTest(DeploymentTest):
                 if place.is_symlink():
                     place.unlink()
                     place.symlink_to(file)
-        # The test programs' own libraries come first, whatever the path says, unless preloaded.
+                    if file.suffix == ".so":  # Its run path starts from the link.
+                        place.with_name("weft").symlink_to(file.with_name("weft"))
+        # Preloaded, since the test programs' run path comes before LD_LIBRARY_PATH.
         env = {**os.environ, "LD_PRELOAD": f"{library_path}/libfabric.so.1"}
         self.assertIn(
             f"libfabric {version}",

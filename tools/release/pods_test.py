@@ -63,7 +63,7 @@ class PodsTest(unittest.TestCase):
         for query in [
             "sum(up) == 4",
             'count(sum by (instance) (weft_bytes_total{train_job="hello"}) > 0) == 2',
-            "max_over_time(weft_reducer_slots_used[1m]) > 0",
+            "weft_reducer_capacity_bytes_per_second == 500e6 / 8",
         ]:
             path = f"/api/v1/query?query={quote(query)}"
             eventually(lambda path=path: '"value"' in cluster.get("127.0.0.1:9090", path), query)
@@ -72,3 +72,15 @@ class PodsTest(unittest.TestCase):
         for trainer in trainers:
             self.assertEqual(trainer.process.wait(120), 0, trainer.log())
         self.assertRegex(trainers[0].log(), r"16777216 .* 0\n")
+
+        # Two ranks gain nothing from a reducer. Three lease it, with the job's token.
+        (spec,) = job["spec"]["template"]["spec"]["containers"]
+        spec["args"] = ["--sizes=1M"]
+        spec["env"] += [{"name": "WORLD_SIZE", "value": "3"}]
+        workers = [Pod(cluster, root, hosts, job, index) for index in range(3)]
+        for worker in workers:
+            worker.start()
+        for trainer in [worker.programs["trainer"] for worker in workers]:
+            self.assertEqual(trainer.process.wait(120), 0, trainer.log())
+        path = f"/api/v1/query?query={quote('weft_reducer_bytes_total > 1e6')}"
+        eventually(lambda: '"value"' in cluster.get("127.0.0.1:9090", path), "reducer traffic")

@@ -6,7 +6,7 @@
 {{- fail "set both security.serverTlsSecret and security.clientTlsSecret, or neither" }}
 {{- end }}
 {{- if and $security.enabled (not $security.serverTlsSecret) }}
-{{- $ca := genCA "weft" 3650 }}
+{{- $ca := genCA "Weft CA" 3650 }}
 {{- $hosts := list "localhost" $name (printf "%s.%s" $name $namespace) (printf "%s.%s.svc" $name $namespace) }}
 {{- $certificates := dict "server-tls" (genSignedCert $name nil $hosts 3650 $ca) "client-tls" (genSignedCert "weft-client" nil (list "weft-client") 3650 $ca) }}
 {{- $kept := dict }}

@@ -4,7 +4,8 @@ resources: [../torch, pytorchjob.yaml]
 patches:
   # The operator finds the container by this name.
   - target: {kind: Job}
-    patch: '[{op: replace, path: /spec/template/spec/containers/0/name, value: pytorch}]'
+    patch: |
+      - {op: replace, path: /spec/template/spec/containers/0/name, value: pytorch}
 replacements:
   - source: {kind: Job, fieldPath: spec.template}
     targets:

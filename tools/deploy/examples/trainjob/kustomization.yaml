@@ -4,7 +4,8 @@ resources: [../torch, trainjob.yaml]
 patches:
   # The operator finds the container by this name.
   - target: {kind: Job}
-    patch: '[{op: replace, path: /spec/template/spec/containers/0/name, value: node}]'
+    patch: |
+      - {op: replace, path: /spec/template/spec/containers/0/name, value: node}
 replacements:
   - source: {kind: Job, fieldPath: spec.template}
     targets:

@@ -86,7 +86,7 @@ def faults(options: Namespace) -> None:
 
 def _seconds_at_64k(options: Namespace, watched: bool) -> float:
     work = Work([64 * KIB], options.batches, batch_seconds=4 * options.batch_seconds)
-    command = [workspace.build(contenders.WEFT_BENCH), *work.bench_flags("malloc")]
+    command = [str(workspace.build(contenders.WEFT_BENCH)), *work.bench_flags("malloc")]
     with _deploy() as site:
         if watched:
             site.start([sys.executable, "-c", _SCRAPER, site.sidecar().address("metrics")])

@@ -78,9 +78,7 @@ def main() -> int:
             max(entry[key] for entry in part)
             for part in (report.footprints[:half], report.footprints[half:])
         ]
-        print(
-            f"rank 0's {key}: at most {peaks[0]:.0f} in the first half, {peaks[1]:.0f} in the second"
-        )
+        print(f"rank 0's {key}: at most {peaks[0]:.0f} in the first half, then {peaks[1]:.0f}")
     return 0
 
 

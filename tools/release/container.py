@@ -32,7 +32,7 @@ def command(
         f"mount -t proc proc {root}/proc",
         f"mount -t sysfs -o ro sysfs {root}/sys",
         f"mount -t tmpfs -o mode=755 dev {root}/dev",
-        f"for d in null zero urandom; do : >{root}/dev/$d; mount --bind /dev/$d {root}/dev/$d; done",
+        f"for d in /dev/null /dev/urandom; do : >{root}$d; mount --bind $d {root}$d; done",
         f"mkdir {root}/dev/shm && mount -t tmpfs -o size=64M shm {root}/dev/shm",
     ]
     for mount in mounts:

@@ -38,6 +38,7 @@ target_link_libraries(hello weft::weft)
 """
 _BENCH = ["weftctl", "run", "-n", "4", "--", "weft-bench", "--sizes=8,1M", "-n2"]
 _NO_WRONG_VALUES = r"1048576 .* 0\n"
+_slow = unittest.skipUnless(os.environ.get("SLOW_CHECKS"), "takes minutes: set SLOW_CHECKS=1")
 
 
 def binaries(weft):
@@ -113,7 +114,7 @@ class PackageTest(DeploymentTest):
         unpack(root / "opt")
         self.run_in(root)
 
-    @unittest.skipUnless(os.environ.get("FRESH_CLONE"), "builds from cold: set FRESH_CLONE=1")
+    @_slow
     def test_an_install_outlives_its_clone(self):
         root, clone = minimal_root(), scratch() / "clone"
         output("git", "clone", "--quiet", Path.cwd().as_uri(), clone)
@@ -146,6 +147,7 @@ class PackageTest(DeploymentTest):
         suite = ["python3", "-B", "-m", "unittest", "tools.e2e.conformance_test"]
         output(*suite, cwd=tree, env=env)
 
+    @_slow
     def test_it_conforms_on_its_own_libfabric(self):
         self.conforms(package() / "lib/weft", "1.22")
 

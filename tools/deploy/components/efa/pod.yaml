@@ -8,6 +8,8 @@ spec:
         - name: trainer
           env:
             - {name: FI_PROVIDER, value: "efa"}
+            # Otherwise Weft sets it, which can race with the trainer's other threads.
+            - {name: RDMAV_FORK_SAFE, value: "1"}
             # CollNet would give up GPUDirect.
             - {name: NCCL_COLLNET_ENABLE, value: "0"}
           resources:

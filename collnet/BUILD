@@ -83,6 +83,7 @@ cc_test(
     deps = [
         ":communicator",
         "//third_party:gtest_main",
+        "//transport/testing:known_leaks",
     ],
 )
 

@@ -132,8 +132,11 @@ TEST_P(CommunicatorTest, RequestsFinishWithNoHelpFromTheCaller) {
 }
 
 TEST_P(CommunicatorTest, ARankThatLeavesEarlyIsNamed) {
+  std::latch finished(3);
   Run(3, [&](int rank, Communicator& communicator) {
     EXPECT_EQ(communicator.Run({}, nullptr, nullptr), absl::OkStatus());
+    // The error would also end the first collective on a rank that was still in it.
+    finished.arrive_and_wait();
     if (rank == 2) return;
     EXPECT_THAT(communicator.Run({}, nullptr, nullptr).ToString(),
                 AllOf(HasSubstr("UNAVAILABLE"), HasSubstr("rank 2 left after 1 collectives")));

@@ -214,6 +214,7 @@ cc_test(
         "//transport/link:listen_handle",
         "//transport/os:codec",
         "//transport/os:memory",
+        "//transport/testing:known_leaks",
     ],
 )
 

@@ -94,6 +94,7 @@ cc_test(
         "//transport:loop",
         "//transport/os:codec",
         "//transport/os:unix_socket",
+        "//transport/testing:known_leaks",
     ],
 )
 

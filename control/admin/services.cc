@@ -83,8 +83,9 @@ class AdminService final : public v1::Admin::Service {
     if (!confined.ok()) return rpc::ToGrpc(confined.status());
     if (!confined->empty()) request.set_job(*confined);
     absl::StatusOr<Response> answer = work(request);
-    if (answer.ok()) *response = *std::move(answer);
-    return rpc::ToGrpc(answer.status());
+    if (!answer.ok()) return rpc::ToGrpc(answer.status());
+    *response = *std::move(answer);
+    return Status::OK;
   }
 
   Board& board_;

@@ -3,7 +3,6 @@
 import argparse
 import os
 import re
-import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -55,7 +54,9 @@ def main() -> int:
 
     def compile_one(source: Path) -> None:
         (_OUT / source).parent.mkdir(parents=True, exist_ok=True)
-        subprocess.run([*clang, "-c", source, "-o", f"{_OUT / source}.o"], check=True)
+        # The kernels parse nothing, and would take many minutes to instrument.
+        plain = ["-fno-sanitize=all", "-O0"] if source.parent.name == "kernels" else []
+        subprocess.run([*clang, *plain, "-c", source, "-o", f"{_OUT / source}.o"], check=True)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         list(pool.map(compile_one, {source for sources in targets.values() for source in sources}))

@@ -19,3 +19,10 @@ cc_library(
         "//transport/os:clock",
     ],
 )
+
+cc_library(
+    name = "known_leaks",
+    testonly = True,
+    srcs = ["known_leaks.cc"],
+    alwayslink = True,
+)

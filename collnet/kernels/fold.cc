@@ -140,8 +140,9 @@ void Finish(const std::byte* partial, size_t bytes, const Sink& sink) {
 }
 
 template <typename Format, ReduceOp kOp>
-constexpr Kernel kKernel = {&Fold<Format, kOp>, &Fold<Plain<typename Format::Wide>, kOp>,
-                            &Finish<Format>, kStepBytes<Format>, kWidening<Format>};
+// NOLINTNEXTLINE(google-readability-casting): it takes the substituted kOp for a cast.
+constexpr Kernel kKernel = {Fold<Format, kOp>, Fold<Plain<typename Format::Wide>, kOp>,
+                            Finish<Format>, kStepBytes<Format>, kWidening<Format>};
 
 // In ReduceOp's order. An average is a sum whose sink has a divisor.
 template <typename Format>

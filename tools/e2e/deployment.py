@@ -260,13 +260,18 @@ class Deployment(ExitStack):
         eventually(matches, lambda: f"{verdict} {ranks}; why says {last}")
         return last
 
+    def _request(
+        self, address: str, path: str, host: Host | None = None
+    ) -> subprocess.CompletedProcess[str]:
+        return self.run([sys.executable, "-c", _GET, address, path], host=host)
+
     def get(self, address: str, path: str, host: Host | None = None) -> str:
         """The body of an HTTP answer, or nothing if its status is not 200."""
-        done = self.run([sys.executable, "-c", _GET, address, path], host=host)
+        done = self._request(address, path, host)
         return "" if done.returncode else done.stdout
 
     def answers(self, address: str, path: str) -> bool:
-        return self.run([sys.executable, "-c", _GET, address, path]).returncode == 0
+        return self._request(address, path).returncode == 0
 
     def metric(self, service: Service, name: str, label: str = "") -> float:
         """The sum of the series of that name whose labels hold the given text."""

@@ -31,6 +31,7 @@ cc_library(
         "//transport:contact",
         "//transport:host",
         "//transport:loop",
+        "//transport:port_options",
         "//transport:worker",
         "//transport/os:clock",
         "//transport/os:status",

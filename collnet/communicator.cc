@@ -61,10 +61,18 @@ absl::Status Communicator::Connect(GroupOptions options) {
 }
 
 absl::Status Communicator::Run(const Signature& signature, const void* in, void* out) {
+  transport::Loop& loop = worker_->loop();
+  const Range whole = Whole(signature, in, out);
+  const std::scoped_lock lock(loop);
+  if (loop.MaySpin()) {
+    if (const auto now = group_->TryShortcut(signature, whole, transport::Loop::kSpinBeforeYield)) {
+      loop.Visit(*now);
+      return absl::OkStatus();
+    }
+  }
   Request request;
-  const std::scoped_lock lock(worker_->loop());
-  WEFT_RETURN_IF_ERROR(group_->Run(signature, Whole(signature, in, out), request));
-  worker_->loop().Drive([&] { return request.done(); });
+  WEFT_RETURN_IF_ERROR(group_->Run(signature, whole, request));
+  loop.Drive([&] { return request.done(); });
   return request.status();
 }
 

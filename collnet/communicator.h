@@ -15,6 +15,7 @@
 #include "transport/host.h"
 #include "transport/loop.h"
 #include "transport/os/clock.h"
+#include "transport/port_options.h"
 
 namespace weft::collnet {
 

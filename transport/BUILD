@@ -40,6 +40,7 @@ cc_library(
     ],
     hdrs = ["fabric_channel.h"],
     deps = [
+        "//transport/os:bytes",
         ":channel",
         ":lane",
         ":lane_set",
@@ -78,6 +79,7 @@ cc_library(
         "//transport/os:codec",
         "//transport/os:fd",
         "//transport/os:memory",
+        "//transport/os:process",
         "//transport/os:status",
         "//transport/os:unix_socket",
     ],
@@ -91,9 +93,15 @@ cc_library(
         ":contact",
         ":fabric_channel",
         ":lane",
+        ":port_options",
         "//third_party:absl",
         "//transport/os:clock",
     ],
+)
+
+cc_library(
+    name = "port_options",
+    hdrs = ["port_options.h"],
 )
 
 cc_library(
@@ -129,8 +137,12 @@ cc_library(
         "rail.cc",
         "rail.h",
         "worker.cc",
+        "worker_pool.cc",
     ],
-    hdrs = ["worker.h"],
+    hdrs = [
+        "worker.h",
+        "worker_pool.h",
+    ],
     deps = [
         ":fabric_channel",
         ":loop",
@@ -210,6 +222,7 @@ cc_test(
     deps = [
         ":host",
         ":strangers",
+        ":worker",
         "//third_party:gtest_main",
         "//transport/link:listen_handle",
         "//transport/os:codec",

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "metrics/group_observer.h"
@@ -71,6 +72,9 @@ class Channel {
   // Gives back the slots before `mark`. The peer hears of it in batches, or at once.
   void Release(int stream, uint64_t mark);
   void ReleaseNow(int stream, uint64_t mark);
+  // For when nothing more is expected: the peer need not hear of it before the next Expect.
+  void ReleaseLater(int stream, uint64_t mark) { in_[stream].released = mark; }
+  void Expect(int stream);
 
   // Sends what was committed or released. Call it after each batch.
   void Flush() {
@@ -113,7 +117,7 @@ class Channel {
     bool stalled = false;
   };
   struct Inbound {
-    const std::byte* ring = nullptr;
+    std::byte* ring = nullptr;
     uint64_t size = 0;
     uint64_t arrived = 0;
     uint64_t read = 0;
@@ -124,12 +128,13 @@ class Channel {
 
   // Each area holds stream 0's ring, then stream 1's, and must outlive the channel.
   Channel(metrics::LaneKind kind, const Geometry& geometry, std::byte* send_area,
-          const std::byte* receive_area);
+          std::byte* receive_area);
 
   // Sends committed records, and `released` if `owes_credit_`. Clears `dirty_` when all has gone.
   virtual void Publish() = 0;
-  // Brings `arrived` and `reusable` up to date, for a subclass that has no events to do it.
-  virtual void Refresh() {}
+  // These bring `arrived` and `reusable` up to date, for a subclass that has no events to do it.
+  virtual void RefreshArrived(int /*stream*/) {}
+  virtual void RefreshReusable(int /*stream*/) {}
 
   void Fail(absl::Status status) { status_.Update(std::move(status)); }
 
@@ -140,9 +145,94 @@ class Channel {
   metrics::Traffic traffic_;
 
  private:
+  // Records are contiguous, so one that would cross the ring's end starts the next lap instead.
+  static uint64_t Place(uint64_t mark, uint64_t footprint, uint64_t ring_bytes) {
+    const uint64_t left = ring_bytes - (mark & (ring_bytes - 1));
+    return footprint <= left ? mark : mark + left;
+  }
+  void RefuseRecord();
+
   const metrics::LaneKind kind_;
   absl::Status status_;
 };
+
+// These are inline because a small collective is little else.
+
+inline std::byte* Channel::Reserve(int stream, size_t bytes) {
+  Outbound& out = out_[stream];
+  const uint64_t start = Place(out.committed, Footprint(bytes), out.size);
+  const uint64_t end = start + Footprint(bytes);
+  if (end > out.reusable + out.size) {
+    RefreshReusable(stream);
+    if (end > out.reusable + out.size) {
+      if (!std::exchange(out.stalled, true)) ++traffic_.credit_stalls;
+      return nullptr;
+    }
+  }
+  out.stalled = false;
+  return out.ring + (start & (out.size - 1)) + kPrefixBytes;
+}
+
+inline uint64_t Channel::Commit(int stream, size_t bytes) {
+  Outbound& out = out_[stream];
+  const uint64_t start = Place(out.committed, Footprint(bytes), out.size);
+  if (start != out.committed) {
+    std::memcpy(out.ring + (out.committed & (out.size - 1)), &kWrap, sizeof(kWrap));
+  }
+  const auto size = static_cast<uint32_t>(bytes);
+  std::memcpy(out.ring + (start & (out.size - 1)), &size, sizeof(size));
+  traffic_.sent_bytes += bytes;
+  dirty_ = true;
+  return out.committed = start + Footprint(bytes);
+}
+
+inline bool Channel::Released(int stream, uint64_t mark) {
+  if (out_[stream].reusable < mark) RefreshReusable(stream);
+  return out_[stream].reusable >= mark;
+}
+
+inline std::span<const std::byte> Channel::Peek(int stream) {
+  Inbound& in = in_[stream];
+  if (in.read >= in.arrived) RefreshArrived(stream);
+  while (in.read < in.arrived) {
+    const uint64_t offset = in.read & (in.size - 1);
+    std::memcpy(&in.peeked, in.ring + offset, sizeof(in.peeked));
+    if (in.peeked == kWrap) {
+      in.read += in.size - offset;
+      continue;
+    }
+    const uint64_t footprint = Footprint(in.peeked);
+    if (in.peeked == 0 || footprint > in.size - offset || footprint > in.arrived - in.read) {
+      RefuseRecord();
+      break;
+    }
+    return {in.ring + offset + kPrefixBytes, in.peeked};
+  }
+  return {};
+}
+
+inline uint64_t Channel::Skip(int stream) {
+  Inbound& in = in_[stream];
+  traffic_.received_bytes += in.peeked;
+  return in.read += Footprint(in.peeked);
+}
+
+inline void Channel::Release(int stream, uint64_t mark) {
+  ReleaseLater(stream, mark);
+  Expect(stream);
+}
+
+inline void Channel::Expect(int stream) {
+  const Inbound& in = in_[stream];
+  // Just over a quarter untold, so that the largest record alone is not worth a message, still
+  // leaves room for another and the gap before a wrap.
+  if (in.released - in.told > in.size / 4 + in.size / 64) dirty_ = owes_credit_ = true;
+}
+
+inline void Channel::ReleaseNow(int stream, uint64_t mark) {
+  in_[stream].released = mark;
+  dirty_ = owes_credit_ = true;
+}
 
 }  // namespace weft::transport
 

@@ -17,7 +17,7 @@ constexpr size_t kStripeBytes = 64 << 10;
 }  // namespace
 
 FabricChannel::FabricChannel(const Geometry& geometry, std::byte* send_area,
-                             const std::byte* receive_area, std::function<Nanos()> clock)
+                             std::byte* receive_area, std::function<Nanos()> clock)
     : Channel(metrics::LaneKind::kFabric, geometry, send_area, receive_area),
       send_area_(send_area),
       lanes_(std::move(clock)) {
@@ -114,19 +114,27 @@ bool FabricChannel::Post(int index, Frame& frame) {
 FabricChannel::Frame FabricChannel::CutFrame(int stream) {
   const Outbound& out = out_[stream];
   Flow& flow = flows_[stream];
-  const uint64_t offset = (flow.framed * kLine) & (out.size - 1);
+  const auto size_at = [](const std::byte* record) {
+    uint32_t bytes = 0;
+    std::memcpy(&bytes, record, sizeof(bytes));
+    return bytes;
+  };
+  uint64_t offset = (flow.framed * kLine) & (out.size - 1);
+  // A wrap is told by the frame after it, which saves a write.
+  const uint64_t gap = size_at(out.ring + offset) == kWrap ? out.size - std::exchange(offset, 0) : 0;
+  flow.framed += gap / kLine;
   const uint64_t limit = std::min(out.committed - flow.framed * kLine, out.size - offset);
   std::byte* start = out.ring + offset;
   uint64_t span = 0;  // Of the ring.
   uint64_t used = 0;  // Of that, the bytes worth sending.
-  while (span < limit && span < kFullFrameBytes) {
-    uint32_t bytes = 0;
-    std::memcpy(&bytes, start + span, sizeof(bytes));
-    used = span + kPrefixBytes + (bytes == kWrap ? 0 : bytes);
-    span = bytes == kWrap ? limit : span + Footprint(bytes);
+  while (span < limit && span < kFullFrameBytes && size_at(start + span) != kWrap) {
+    used = span + kPrefixBytes + size_at(start + span);
+    span += Footprint(size_at(start + span));
   }
-  Prefix prefix{.frame_lines = static_cast<uint32_t>(span / kLine), .receipt = MakeReceipt()};
-  std::memcpy(&prefix.record_bytes, start, sizeof(prefix.record_bytes));
+  const Prefix prefix{.record_bytes = size_at(start),
+                      .frame_lines = static_cast<uint32_t>(span / kLine),
+                      .gap_lines = static_cast<uint32_t>(gap / kLine),
+                      .receipt = MakeReceipt()};
   std::memcpy(start, &prefix, sizeof(prefix));
 
   const uint64_t begin = std::exchange(flow.framed, flow.framed + span / kLine);

@@ -38,7 +38,7 @@ class FabricChannel final : public Channel, private Lane::Listener {
   static constexpr size_t kMaxCompletions = (kStreams + 1) * kMaxFrames;
 
   // The areas must outlive the channel and its lanes' endpoints.
-  FabricChannel(const Geometry& geometry, std::byte* send_area, const std::byte* receive_area,
+  FabricChannel(const Geometry& geometry, std::byte* send_area, std::byte* receive_area,
                 std::function<Nanos()> clock);
   ~FabricChannel() override { Unbind(); }
 
@@ -95,7 +95,8 @@ class FabricChannel final : public Channel, private Lane::Listener {
   };
   struct Prefix {
     uint32_t record_bytes;
-    uint32_t frame_lines;  // These two are set in a frame's first record.
+    uint32_t frame_lines;  // The rest is set in a frame's first record.
+    uint32_t gap_lines;    // What was left unused at the ring's end, just before this frame.
     Receipt receipt;
   };
   struct Message {

@@ -30,11 +30,11 @@ void FabricChannel::OnNotice(uint32_t notice) {
   if (index >= kFlows) return Fail(absl::DataLossError("it sent a notice for no stream"));
   silent_ticks_ = 0;
   Arrivals& arrivals = arrivals_[index];
-  const int64_t begin = Widen(notice, kMarkBits, arrivals.mark);
+  int64_t begin = Widen(notice, kMarkBits, arrivals.mark);
   const auto find_early = [&](uint64_t mark) {
     return std::ranges::find(arrivals.early, mark, &std::pair<uint64_t, uint64_t>::first);
   };
-  if (std::cmp_less(begin, arrivals.mark) || find_early(begin) != arrivals.early.end()) return;
+  if (std::cmp_less(begin, arrivals.mark)) return;
 
   uint64_t end = begin + 1;
   if (index != kDirect) {
@@ -47,8 +47,15 @@ void FabricChannel::OnNotice(uint32_t notice) {
         end * kLine > in.released + in.size) {
       return Fail(absl::DataLossError("it wrote beyond its credit"));
     }
+    if (prefix.gap_lines != 0) {
+      if (offset != 0 || prefix.gap_lines > begin - arrivals.mark)
+        return Fail(absl::DataLossError("it skipped slots that it had filled"));
+      begin -= prefix.gap_lines;
+      std::memcpy(in.ring + ((begin * kLine) & (in.size - 1)), &kWrap, sizeof(kWrap));
+    }
     Accept(prefix.receipt);
   }
+  if (find_early(begin) != arrivals.early.end()) return;
   if (std::cmp_not_equal(begin, arrivals.mark)) {
     if (arrivals.early.size() >= kMaxFrames)
       return Fail(absl::DataLossError("it sent too many frames"));

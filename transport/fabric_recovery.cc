@@ -4,6 +4,7 @@
 
 #include "transport/fabric_channel.h"
 #include "transport/task.h"
+#include "transport/os/bytes.h"
 
 namespace weft::transport {
 namespace {
@@ -68,8 +69,7 @@ void FabricChannel::Resend(int index, int lane) {
     frame.state = Frame::State::kUnsent;
     frame.again = true;
     // If the first copy arrives after all, its data may go while this one is in the lane.
-    std::ranges::copy(frame.tail,
-                      const_cast<std::byte*>(frame.source.data()) + frame.source.size());
+    os::CopyBytes(const_cast<std::byte*>(frame.source.data()) + frame.source.size(), frame.tail);
     frame.source = {frame.source.data(), frame.bytes()};
     frame.tail = {};
     flow.posted = std::min(flow.posted, i);

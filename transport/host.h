@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "transport/discovery/discovery.h"
-#include "transport/worker.h"
+#include "transport/worker_pool.h"
 
 namespace weft::transport {
 

@@ -58,6 +58,7 @@ class HostPort final : public Port, private Task {
   absl::StatusOr<Regions> Register(const Memory& memory) override;
   bool Copy(size_t rail, const Regions& from, std::span<const std::byte> source, const Regions& to,
             std::byte* target, std::atomic<CopyState>& outcome) override;
+  bool Poll() override;
 
   // For its connections.
   Loop& loop() { return worker_.loop(); }
@@ -78,7 +79,6 @@ class HostPort final : public Port, private Task {
            std::unique_ptr<Listener> listener);
 
   absl::Status OpenRail(size_t index);
-  bool Poll() override;
   void Tick() override;
   void PrepareSleep(SleepPlan& plan) override;
 

@@ -11,6 +11,7 @@
 
 #include "transport/os/process.h"
 #include "transport/os/status.h"
+
 namespace weft::transport {
 namespace {
 
@@ -18,15 +19,17 @@ namespace {
 constexpr Nanos kLongSpin = 300 * kMicrosecond;
 constexpr Nanos kCrowdedSpin = 100 * kMicrosecond;
 constexpr Nanos kShortSpin = 30 * kMicrosecond;
-constexpr Nanos kSpinBeforeYield = 20 * kMicrosecond;
 constexpr Nanos kSlowYield = 4 * kMicrosecond;
 constexpr Nanos kSocketInterval = 500 * kMicrosecond;
+constexpr Nanos kVisitInterval = 100 * kMicrosecond;
 constexpr Nanos kBriefSleep = kMillisecond;
 constexpr int kStandByMilliseconds = 1;
 constexpr uint32_t kPassesPerClockRead = 16;
 
-// Where threads outnumber cores, spinning takes another's time, so it needs a better reason.
-Nanos SpinAfter(Nanos slept, bool crowded) {
+// Where threads outnumber cores, spinning takes another's time, so it needs a better reason. If no
+// descriptor can end a sleep, two peers that spin for less than it lasts take turns to oversleep.
+Nanos SpinAfter(Nanos slept, bool unannounced, bool crowded) {
+  if (unannounced) return 2 * kBriefSleep;
   if (crowded) return slept < kCrowdedSpin ? kCrowdedSpin : 0;
   return slept < kLongSpin ? kLongSpin : kShortSpin;
 }
@@ -128,6 +131,12 @@ bool Loop::Drive(absl::FunctionRef<bool()> done, Nanos deadline) {
   return done();
 }
 
+void Loop::DriveOnce(Nanos now) {
+  next_visit_ = now + kVisitInterval;
+  PollSlowly(now);
+  Drive([this, before = passes_] { return passes_ != before; });
+}
+
 void Loop::Kick() {
   kicked_ = true;
   if (waiters_ > 0) changed_.notify_all();
@@ -198,9 +207,9 @@ void Loop::Run(absl::FunctionRef<bool()> done, Nanos deadline, const os::Fd& bel
       idle_since = now;
     } else if (now - idle_since >= spin_) {
       if (done()) return;
-      Sleep(std::min(deadline, next_tick_), bell);
+      const bool briefly = Sleep(std::min(deadline, next_tick_), bell);
       const Nanos woke = os::Now();
-      spin_ = SpinAfter(woke - now, crowded_);
+      spin_ = SpinAfter(woke - now, briefly, crowded_);
       PollSlowly(woke);
       if (waiters_ > 0) changed_.notify_all();
     } else if (crowded_ || now - idle_since >= kSpinBeforeYield) {
@@ -250,12 +259,13 @@ void Loop::Yield(Nanos now) {
   crowded_ = crowded;
 }
 
-void Loop::Sleep(Nanos until, const os::Fd& bell) {
+// Returns whether some work had no descriptor to announce it.
+bool Loop::Sleep(Nanos until, const os::Fd& bell) {
   SleepPlan plan;
   for (Task* task : tasks_) {
     if (task != nullptr) task->PrepareSleep(plan);
   }
-  if (PollTasks() || plan.cancel) return;
+  if (PollTasks() || plan.cancel) return plan.briefly;
 
   // The tasks' descriptors are not kept in `epoll_`: every packet would pay for the extra level.
   std::vector<pollfd> fds = {{bell.get(), POLLIN, 0}, {epoll_.get(), POLLIN, 0}};
@@ -278,6 +288,7 @@ void Loop::Sleep(Nanos until, const os::Fd& bell) {
     thread_state_ = ThreadState::kRunning;
   }
   if (fds[1].revents != 0) next_sockets_ = 0;
+  return plan.briefly;
 }
 
 }  // namespace weft::transport

@@ -35,6 +35,7 @@ class Loop {
   };
 
   static constexpr Nanos kNever = std::numeric_limits<Nanos>::max();
+  static constexpr Nanos kSpinBeforeYield = 20 * kMicrosecond;
 
   // Creating and destroying are done without the lock.
   // The thread keeps to `cpus`, as far as the process has any of them.
@@ -58,16 +59,25 @@ class Loop {
   // Call after changing a task from outside the loop, unless Drive follows.
   void Kick();
 
+  // Whether a caller may keep the lock and spin on its own work, for up to kSpinBeforeYield.
+  bool MaySpin() const { return !crowded_ && visits_.load(std::memory_order_relaxed) % 2 == 0; }
+  // For one that did, in place of Drive: the other tasks get a pass now and then, and the loop's own
+  // thread keeps standing by.
+  void Visit(Nanos now) {
+    if (now >= next_visit_) DriveOnce(now);
+  }
+
  private:
   Loop() = default;
 
+  void DriveOnce(Nanos now);
   void ThreadMain();
   void StandBy();
   void Run(absl::FunctionRef<bool()> done, Nanos deadline, const os::Fd& bell);
   bool PollTasks();
   bool PollSlowly(Nanos now);
   void Yield(Nanos now);
-  void Sleep(Nanos until, const os::Fd& bell);
+  bool Sleep(Nanos until, const os::Fd& bell);
 
   std::mutex mutex_;
   std::atomic<int> contenders_{0};
@@ -76,6 +86,7 @@ class Loop {
   os::Fd epoll_;
   Nanos next_sockets_ = 0;
   Nanos next_tick_ = 0;
+  Nanos next_visit_ = 0;
   uint32_t passes_ = 0;
   Nanos spin_ = 0;
   bool crowded_ = false;  // The last yield ran another thread.

@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "transport/os/codec.h"
+#include "transport/os/process.h"
 #include "transport/os/status.h"
 #include "transport/os/unix_socket.h"
+
 namespace weft::transport {
 namespace {
 
@@ -49,7 +51,11 @@ MappedChannel::MappedChannel(Loop& loop, os::Fd socket, os::Mapping memory,
       socket_(std::move(socket)),
       memory_(std::move(memory)),
       mine_(reinterpret_cast<Side*>(memory_.data())[dialled ? 0 : 1]),
-      theirs_(reinterpret_cast<Side*>(memory_.data())[dialled ? 1 : 0]) {}
+      theirs_(reinterpret_cast<Side*>(memory_.data())[dialled ? 1 : 0]),
+      // The top bit keeps a stamp from being 0, as a new ring is.
+      key_(dialled ? os::RandomWord() | uint64_t{1} << 63 : theirs_.key.load()) {
+  mine_.key.store(key_);
+}
 
 MappedChannel::~MappedChannel() {
   mine_.closed.store(1);
@@ -58,22 +64,31 @@ MappedChannel::~MappedChannel() {
 
 void MappedChannel::Publish() {
   for (int stream = 0; stream < kStreams; ++stream) {
-    in_[stream].told = in_[stream].released;
-    mine_.released[stream].store(in_[stream].released, std::memory_order_release);
-    mine_.committed[stream].store(out_[stream].committed, std::memory_order_release);
+    const Outbound& out = out_[stream];
+    if (const uint64_t begin = std::exchange(published_[stream], out.committed);
+        begin != out.committed) {
+      auto& prefix = *reinterpret_cast<Prefix*>(out.ring + (begin & (out.size - 1)));
+      prefix.batch_bytes.store(out.committed - begin, std::memory_order_relaxed);
+      prefix.stamp.store(begin ^ key_, std::memory_order_release);
+    }
+    if (owes_credit_) {
+      in_[stream].told = in_[stream].released;
+      mine_.released[stream].store(in_[stream].released, std::memory_order_release);
+    }
   }
   dirty_ = owes_credit_ = false;
-  // Pairs with PrepareSleep: either the peer sees these marks, or this end sees that it sleeps.
+  // Pairs with PrepareSleep: either the peer sees all this, or this end sees that it sleeps.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (theirs_.asleep.load(std::memory_order_relaxed) != 0 && theirs_.asleep.exchange(0) != 0) {
     Send(socket_, kWakeUp);  // A full socket wakes it too.
   }
-  // While this end waits, it takes over the lines that it will write next.
+  // While this end waits, it takes over the lines that it will write next. The peer watches the
+  // first of them.
   const Outbound& out = out_[0];
-  for (uint64_t at = out.committed;
-       at < std::min(out.committed + kPrefetchBytes, out.reusable + out.size); at += kAlignment) {
+  const uint64_t end = std::min(out.committed + kPrefetchBytes, out.reusable + out.size);
+  for (uint64_t at = std::max(prefetched_, out.committed + kAlignment); at < end; at += kAlignment)
     asm("prefetchw %0" : : "m"(out.ring[at & (out.size - 1)]));
-  }
+  prefetched_ = end;
 }
 
 void MappedChannel::PrepareSleep() {
@@ -81,18 +96,20 @@ void MappedChannel::PrepareSleep() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
-void MappedChannel::Refresh() {
-  for (int stream = 0; stream < kStreams; ++stream) {
-    Inbound& in = in_[stream];
-    const uint64_t before =
-        std::exchange(in.arrived, theirs_.committed[stream].load(std::memory_order_acquire));
-    // A small record's lines then cross between the cores together, not one after another.
-    for (uint64_t at = before; at < std::min(in.arrived, before + kPrefetchBytes);
-         at += kAlignment) {
-      __builtin_prefetch(in.ring + (at & (in.size - 1)));
-    }
-    out_[stream].reusable = theirs_.released[stream].load(std::memory_order_acquire);
-  }
+void MappedChannel::RefreshArrived(int stream) {
+  Inbound& in = in_[stream];
+  const auto& prefix = *reinterpret_cast<const Prefix*>(in.ring + (in.arrived & (in.size - 1)));
+  if (prefix.stamp.load(std::memory_order_acquire) != (in.arrived ^ key_)) return;
+  const uint64_t bytes = prefix.batch_bytes.load(std::memory_order_relaxed);
+  if (bytes % kAlignment != 0) return Fail(absl::DataLossError("it sent a batch of impossible size"));
+  // A small record's other lines then cross together, not one after another.
+  for (uint64_t at = kAlignment; at < std::min(bytes, kPrefetchBytes); at += kAlignment)
+    __builtin_prefetch(in.ring + ((in.arrived + at) & (in.size - 1)));
+  in.arrived += bytes;
+}
+
+void MappedChannel::RefreshReusable(int stream) {
+  out_[stream].reusable = theirs_.released[stream].load(std::memory_order_acquire);
 }
 
 SharedBuffer MappedChannel::Lend(const Allocation& allocation, const std::byte* data) {

@@ -19,6 +19,11 @@ namespace weft::transport {
 
 // A channel to a peer on the same host. The rings are in a memfd that both map. A Unix socket
 // carries the descriptors of lent allocations, and wakes a peer that sleeps.
+//
+// Records are published in *batches*, by a stamp in the first one's prefix. The receiver watches
+// the place where the next batch will start, so a small record and its flag cross between the cores
+// as one cache line. A stamp is the batch's mark under a random 64-bit key, which tells it from the
+// data that an earlier lap left there.
 class MappedChannel final : public Channel, private Loop::Watcher {
  public:
   // The size of the memfd, which the dialling end makes.
@@ -44,17 +49,23 @@ class MappedChannel final : public Channel, private Loop::Watcher {
  private:
   // What one end publishes. Each line has one writer, except that a ringer clears `asleep`.
   struct Side {
-    alignas(128) std::array<std::atomic<uint64_t>, kStreams> committed;
-    std::array<std::atomic<uint64_t>, kStreams> released;
+    alignas(128) std::array<std::atomic<uint64_t>, kStreams> released;
     alignas(128) std::atomic<uint32_t> asleep;
     std::atomic<uint32_t> closed;
+    std::atomic<uint64_t> key;  // The dialling end's serves both.
+  };
+  struct Prefix {
+    uint32_t record_bytes;
+    std::atomic<uint32_t> batch_bytes;  // These two are set in a batch's first record.
+    std::atomic<uint64_t> stamp;
   };
 
   MappedChannel(Loop& loop, os::Fd socket, os::Mapping memory, const Geometry& geometry,
                 bool dialled);
 
   void Publish() override;
-  void Refresh() override;
+  void RefreshArrived(int stream) override;
+  void RefreshReusable(int stream) override;
   void OnReady(int fd) override;
 
   Loop& loop_;
@@ -62,6 +73,9 @@ class MappedChannel final : public Channel, private Loop::Watcher {
   const os::Mapping memory_;
   Side& mine_;
   Side& theirs_;
+  const uint64_t key_;
+  std::array<uint64_t, kStreams> published_{};
+  uint64_t prefetched_ = 0;
   std::set<uint64_t> lent_;
   std::vector<uint64_t> forgotten_;  // The socket was full.
   std::map<uint64_t, os::Mapping> borrowed_;

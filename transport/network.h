@@ -19,6 +19,7 @@
 #include "transport/fabric_channel.h"
 #include "transport/lane.h"
 #include "transport/os/clock.h"
+#include "transport/port_options.h"
 
 namespace weft::transport {
 
@@ -58,15 +59,6 @@ class Connection {
   Channel* channel_ = nullptr;
 };
 
-struct PortOptions {
-  static constexpr size_t kEveryDevice = SIZE_MAX;
-
-  bool mapped_lanes = false;
-  size_t device = kEveryDevice;  // An index into Discovery::devices.
-  // For users that open many ports, which are spread over flows and threads already.
-  bool one_stream = false;
-};
-
 // A listener and fabric endpoints, for one group, lease or NCCL connection. Each peer has a *seat*
 // with staging rings of its own; a seat is used once. Destroying the port is the only way to make
 // the provider let go of memory with writes in flight.
@@ -97,6 +89,9 @@ class Port {
   // set. Returns false to mean "try later".
   virtual bool Copy(size_t rail, const Regions& from, std::span<const std::byte> source,
                     const Regions& to, std::byte* target, std::atomic<CopyState>& outcome) = 0;
+
+  // Moves its channels' data, and nothing else. The loop calls it on every pass.
+  virtual bool Poll() = 0;
 
   // Changes whenever one of its connections gets a control message, a channel or an error.
   uint64_t events() const { return events_; }

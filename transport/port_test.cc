@@ -17,6 +17,7 @@
 #include "transport/os/codec.h"
 #include "transport/os/memory.h"
 #include "transport/strangers.h"
+#include "transport/worker.h"
 
 namespace weft::transport {
 namespace {

@@ -25,6 +25,8 @@ class Queue {
     return items_[tail_++ & mask_] = std::move(item);
   }
   void Pop() { ++head_; }
+  // Uses up a number. Only while it is empty.
+  void Skip() { head_ = ++tail_; }
   void Clear() { head_ = tail_; }
 
   // Items are numbered from 0 in the order pushed, and keep their numbers.

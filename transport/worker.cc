@@ -1,6 +1,5 @@
 #include "transport/worker.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "transport/fabric/domain.h"
@@ -30,18 +29,6 @@ absl::StatusOr<Domain*> Worker::OpenDomain(size_t device) {
 
 absl::StatusOr<std::unique_ptr<Port>> Worker::OpenPort(const PortOptions& options) {
   return HostPort::Open(*this, options);
-}
-
-absl::StatusOr<std::shared_ptr<Worker>> WorkerPool::Acquire() {
-  const std::scoped_lock lock(mutex_);
-  Slot& least = *std::ranges::min_element(workers_, {},
-                                          [](const Slot& slot) { return slot.worker.use_count(); });
-  std::shared_ptr<Worker> worker = least.worker.lock();
-  if (worker == nullptr) {
-    WEFT_ASSIGN_OR_RETURN(worker, Worker::Start(wiring_, least.domains));
-    least.worker = worker;
-  }
-  return worker;
 }
 
 }  // namespace weft::transport

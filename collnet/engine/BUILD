@@ -100,6 +100,7 @@ cc_library(
     hdrs = ["piece.h"],
     deps = [
         "//metrics:signature",
+        "//transport:channel",
         "//transport:shared_heap",
     ],
 )
@@ -113,6 +114,7 @@ cc_library(
         ":owner",
         ":piece",
         ":salvage",
+        ":shortcut",
         ":window",
         "//collnet/plan",
         "//metrics:group_observer",
@@ -138,6 +140,19 @@ cc_library(
         "//transport:task",
         "//transport/os:codec",
         "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "shortcut",
+    srcs = ["shortcut.cc"],
+    hdrs = ["shortcut.h"],
+    deps = [
+        "//transport/os:bytes",
+        ":piece",
+        "//collnet/kernels:reduce",
+        "//collnet/plan",
+        "//transport:channel",
     ],
 )
 

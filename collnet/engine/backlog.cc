@@ -48,6 +48,13 @@ void Backlog::Report(Nanos now) {
     observer_.Entered(reported_, (*this)[reported_].signature, now);
 }
 
+void Backlog::Bypass(const Signature& signature, Nanos now) {
+  observer_.Finished(next(), metrics::Path::kDirect, /*ok=*/true, now);
+  finished_[next() % finished_.size()] = signature;
+  turned_ += Plan::Turn(signature);
+  collectives_.Skip();
+}
+
 absl::Status Backlog::Feed(const Range& range, Request& request) {
   if (!failure_.ok()) return failure_;
   if (empty() || collectives_.back().fed_all) {

@@ -50,6 +50,14 @@ class Backlog {
   bool has_unreported() const { return reported_ < next(); }
   absl::Status Feed(const Range& range, Request& request);
 
+  // For a collective that may finish without being queued. Announce tells the observer of the next
+  // one. Then either Bypass ends it, or Begin queues it after all.
+  bool MayBypass(const Signature& signature) const { return empty() && Check(signature).ok(); }
+  void Announce(const Signature& signature, Nanos now) {
+    observer_.Entered(reported_++, signature, now);
+  }
+  void Bypass(const Signature& signature, Nanos now);
+
   // Sequence numbers from oldest() up to next() are unfinished.
   uint64_t oldest() const { return collectives_.first_number(); }
   uint64_t next() const { return collectives_.next_number(); }

@@ -26,7 +26,7 @@
 namespace weft::collnet {
 
 // One rank of a group: it connects, follows rank 0 from epoch to epoch, runs the pipeline, and
-// turns whatever goes wrong into one error for all. Nothing blocks. Belongs to one progress loop,
+// turns whatever goes wrong into one error for all. Only the shortcut waits. Belongs to one progress loop,
 // or to the simulation, which must poll it after its network.
 class Group final : public transport::Task, public Inlet {
  public:
@@ -45,6 +45,12 @@ class Group final : public transport::Task, public Inlet {
   absl::Status Feed(const Range& range, Request& request) override;
   // Both of those, and sends at once what can be sent.
   absl::Status Run(const Signature& signature, const Range& whole, Request& request);
+  // Spins for up to `patience` to finish a small collective on the spot, and returns when it did.
+  // Otherwise the next call on the group must be Run, with the same arguments.
+  std::optional<Nanos> TryShortcut(const Signature& signature, const Range& whole, Nanos patience) {
+    if (!connected_ || !status_.ok() || backlog_->next() >= abandoned_from_) return std::nullopt;
+    return pipeline_->TryShortcut(signature, whole, patience);
+  }
   absl::StatusOr<void*> Allocate(size_t bytes) { return heap_.Allocate(bytes); }
   absl::Status Free(void* pointer);
   const transport::SharedHeap& heap() const { return heap_; }

@@ -30,6 +30,7 @@ class Mesh {
   int self() const { return self_; }
   int size() const { return static_cast<int>(peers_.size()); }
   int RankOf(int member) const { return peers_[member].rank; }
+  transport::Port& port() const { return *port_; }
   uint64_t events() const { return port_->events(); }
 
   // By rank, once every peer has said its rank and has a channel.

@@ -11,6 +11,7 @@
 #include <span>
 
 #include "metrics/signature.h"
+#include "transport/channel.h"
 #include "transport/shared_heap.h"
 
 namespace weft::collnet {
@@ -43,6 +44,11 @@ struct Loans {
   transport::SharedBuffer out;
   std::array<uint64_t, 4> unused{};  // Keeps the data on a cache line.
 };
+
+// What a piece with this much data takes of a ring.
+constexpr size_t Footprint(size_t bytes) {
+  return transport::Channel::Footprint(sizeof(PieceHeader) + bytes);
+}
 
 constexpr size_t DataOffset(const PieceHeader& header) {
   return sizeof(PieceHeader) + (header.in_lent != 0 || header.out_lent != 0 ? sizeof(Loans) : 0);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <utility>
+
 namespace weft::collnet {
 namespace {
 
@@ -11,15 +12,13 @@ using transport::Channel;
 // A stage hands over after this much, so that its data is still in cache for the next one.
 constexpr size_t kBytesPerTurn = 128 << 10;
 constexpr size_t kLeastChunkCost = 1 << 10;
+constexpr int kPollsPerClockRead = 16;
 // Less is quicker to copy than to lend.
 constexpr uint32_t kMinLoanBytes = 4 << 10;
 // A result this large leaves the cache before anyone reads it.
 constexpr uint64_t kStreamingBytes = 8 << 20;
 
 size_t Cost(const Chunk& chunk) { return std::max<size_t>(chunk.bytes, kLeastChunkCost); }
-size_t Footprint(const Chunk& chunk) {
-  return Channel::Footprint(sizeof(PieceHeader) + chunk.bytes);
-}
 
 // Room for a piece in any of its forms.
 std::byte* ReserveAny(Channel& channel, int stream, const Chunk& chunk) {
@@ -32,19 +31,54 @@ Pipeline::Pipeline(const Parts& parts)
     : rank_(parts.rank),
       ranks_(static_cast<int>(parts.channels.size())),
       staging_(parts.staging),
+      port_(*parts.port),
       backlog_(*parts.backlog),
       salvage_(*parts.salvage),
       heap_(*parts.heap),
       network_(*parts.network),
       observer_(*parts.observer),
       remotes_(ranks_),
-      owner_(parts.channels) {
+      owner_(parts.channels),
+      shortcut_(parts.rank, parts.channels) {
   for (int step = 1; step < ranks_; ++step) {
     // Each rank starts with the next, so that they do not all write to the same one first.
     const int rank = (rank_ + step) % ranks_;
     remotes_[rank].channel = parts.channels[rank];
     in_use_.push_back(rank);
   }
+}
+
+std::optional<Nanos> Pipeline::TryShortcut(const Signature& signature, const Range& whole,
+                                           Nanos patience) {
+  if ((signature.kind != Kind::kAllreduce && signature.kind != Kind::kBarrier) ||
+      !plan_->IsSmall(whole.bytes) || chunks_issued() >= pause_at_ || !epochs_.empty() ||
+      !backlog_.MayBypass(signature) ||
+      !shortcut_.Send(NextHeader(signature, Digest(backlog_.next(), signature)),
+                      {whole.in, whole.bytes})) {
+    return std::nullopt;
+  }
+  const Nanos start = network_.Now();
+  backlog_.Announce(signature, start);
+  int awaited = Owner::kNobody;
+  for (int polls = 0; !shortcut_.Gather(); ++polls) {
+    awaited = shortcut_.missing();
+    if (polls % kPollsPerClockRead == kPollsPerClockRead - 1 &&
+        network_.Now() - start >= patience) {
+      sent_ahead_ = true;
+      waiting_since_ = start;
+      waiting_for_ = awaited;
+      return std::nullopt;
+    }
+    port_.Poll();
+  }
+  shortcut_.Finish(whole.out);
+  chunks_.Skip();
+  ++issuing_;
+  ++pieces_;
+  const Nanos now = network_.Now();
+  if (awaited != Owner::kNobody) observer_.WaitedFor(awaited, now - start);
+  backlog_.Bypass(signature, now);
+  return now;
 }
 
 bool Pipeline::Poll() {
@@ -95,16 +129,13 @@ bool Pipeline::IssueOne() {
     window_.Full(network_.Now());
     return false;
   }
-  if (!HasCredit(chunk)) return false;
+  const bool sent = std::exchange(sent_ahead_, false);
+  if (!sent && !HasCredit(chunk)) return false;
 
   const Signature& signature = collective.signature;
   const uint64_t number = chunks_issued();
   Flight& flight = chunks_.Push({.chunk = chunk,
-                                 .header = {.chunk = number,
-                                            .digest = collective.digest,
-                                            .epoch = plan_->epoch().number,
-                                            .type = signature.type,
-                                            .op = signature.op},
+                                 .header = NextHeader(signature, collective.digest),
                                  .after = after,
                                  .range = backlog_.FirstRange(collective, chunk),
                                  .streaming = signature.bytes() >= kStreamingBytes});
@@ -116,14 +147,15 @@ bool Pipeline::IssueOne() {
   }
   if (chunk.owner == kEveryone) {
     for (const int rank : in_use_) {
-      if (rank < ranks_) Contribute(flight, remotes_[rank]);
+      if (rank < ranks_ && !sent) Contribute(flight, remotes_[rank]);
     }
   } else if (chunk.owner != rank_) {
     Remote& owner = remotes_[chunk.owner];
     if (Contributes(chunk) && owner.channel != nullptr) Contribute(flight, owner);
     if (!chunk.scattered && chunk.contributor != rank_) {
+      if (owner.channel != nullptr) owner.channel->Expect(kResults);
       owner.awaited.Push(number);
-      owner.awaited_bytes += Footprint(chunk);
+      owner.awaited_bytes += Footprint(chunk.bytes);
       ++flight.waits;
     }
   }
@@ -142,6 +174,14 @@ bool Pipeline::IssueOne() {
   return true;
 }
 
+PieceHeader Pipeline::NextHeader(const Signature& signature, uint64_t digest) const {
+  return {.chunk = chunks_issued(),
+          .digest = digest,
+          .epoch = plan_->epoch().number,
+          .type = signature.type,
+          .op = signature.op};
+}
+
 bool Pipeline::HasCredit(const Chunk& chunk) {
   if (chunk.owner == kEveryone) {
     return std::ranges::all_of(in_use_, [&](int rank) {
@@ -151,7 +191,7 @@ bool Pipeline::HasCredit(const Chunk& chunk) {
   }
   if (chunk.owner == rank_ || !Contributes(chunk)) return true;
   const Remote& owner = remotes_[chunk.owner];
-  if (chunk.owner >= ranks_ && owner.awaited_bytes + Footprint(chunk) > staging_.reducer_window())
+  if (chunk.owner >= ranks_ && owner.awaited_bytes + Footprint(chunk.bytes) > staging_.reducer_window())
     return false;
   return owner.channel == nullptr || ReserveAny(*owner.channel, kContributions, chunk) != nullptr;
 }
@@ -280,6 +320,8 @@ bool Pipeline::Collect(int owner) {
         waiting_for_ = piece.header.last_rank;
     } else if (piece.header.in_lent != 0) {
       channel.ReleaseNow(kResults, mark);
+    } else if (remote.awaited.size() == 1) {
+      channel.ReleaseLater(kResults, mark);  // It will ride on the next contribution.
     } else {
       channel.Release(kResults, mark);
     }
@@ -319,7 +361,7 @@ void Pipeline::Collected(Remote& remote) {
   Flight& flight = chunks_.Numbered(remote.awaited.front());
   --flight.waits;
   ++pieces_;
-  remote.awaited_bytes -= Footprint(flight.chunk);
+  remote.awaited_bytes -= Footprint(flight.chunk.bytes);
   remote.awaited.Pop();
 }
 

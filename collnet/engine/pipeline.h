@@ -14,6 +14,7 @@
 #include "collnet/engine/owner.h"
 #include "collnet/engine/piece.h"
 #include "collnet/engine/salvage.h"
+#include "collnet/engine/shortcut.h"
 #include "collnet/engine/window.h"
 #include "collnet/plan/plan.h"
 #include "metrics/group_observer.h"
@@ -39,6 +40,7 @@ class Pipeline {
     int rank = 0;
     Staging staging;
     std::vector<transport::Channel*> channels;  // By rank; null for this one.
+    transport::Port* port = nullptr;            // Theirs.
     Backlog* backlog = nullptr;
     Salvage* salvage = nullptr;
     const transport::SharedHeap* heap = nullptr;
@@ -48,6 +50,9 @@ class Pipeline {
 
   // All that `parts` points to must outlive the pipeline. It starts paused, with no epoch.
   explicit Pipeline(const Parts& parts);
+
+  // As on Group.
+  std::optional<Nanos> TryShortcut(const Signature& signature, const Range& whole, Nanos patience);
 
   bool Poll();
   // Reports a long wait, and returns for how many ticks nothing has moved.
@@ -109,6 +114,7 @@ class Pipeline {
 
   bool Issue();
   bool IssueOne();
+  PieceHeader NextHeader(const Signature& signature, uint64_t digest) const;
   bool HasCredit(const Chunk& chunk);
   void Contribute(Flight& flight, Remote& to);
   bool LendToAll(Flight& flight);
@@ -131,6 +137,7 @@ class Pipeline {
   const int rank_;
   const int ranks_;
   const Staging staging_;
+  transport::Port& port_;
   Backlog& backlog_;
   Salvage& salvage_;
   const transport::SharedHeap& heap_;
@@ -141,6 +148,8 @@ class Pipeline {
   std::vector<int> in_use_;      // Those of them that have a channel.
   std::vector<int> orphans_;     // Reducers that have been left, and are still needed.
   Owner owner_;
+  Shortcut shortcut_;
+  bool sent_ahead_ = false;  // The shortcut has sent the next chunk.
   Window window_;
   std::optional<Plan> plan_;
   std::deque<Epoch> epochs_;  // Agreed, and not reached yet.

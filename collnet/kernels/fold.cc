@@ -117,11 +117,23 @@ constexpr size_t kStepBytes = Format::kVectors * kVectorBytes;
 template <typename Format>
 constexpr size_t kWidening = 4 / Format::kVectors;
 
+// The hardware's own prefetching stops at each page, and is too timid for another core's cache.
+constexpr size_t kPrefetchBytes = 1536;
+
+template <size_t kBytes>
+HWY_INLINE void Prefetch(const std::byte* from) {
+  for (size_t line = 0; line < kBytes; line += 64) __builtin_prefetch(from + line);
+}
+
 template <typename Format, ReduceOp kOp>
 void Fold(Inputs inputs, size_t offset, size_t bytes, std::byte* partial, const Sink& sink) {
   // A copy can stay in registers: for all the compiler knows, every store changes the original.
   const Sink local = sink;
   for (size_t done = 0; done < bytes; done += kStepBytes<Format>) {
+    if (done + kPrefetchBytes < bytes) {
+      for (const std::byte* input : inputs)
+        Prefetch<kStepBytes<Format>>(input + offset + done + kPrefetchBytes);
+    }
     auto step = Tree<Format, kOp, kFanIn>(inputs.data(), inputs.size(), offset + done);
     if (HWY_LIKELY(partial == nullptr)) {
       Emit<Format, kOp == ReduceOp::kSum>(step, local, done);

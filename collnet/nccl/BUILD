@@ -153,6 +153,7 @@ cc_library(
     srcs = ["stream.cc"],
     hdrs = ["stream.h"],
     deps = [
+        "//transport/os:bytes",
         ":landing",
         ":ordered_copy",
         ":place",
@@ -279,4 +280,15 @@ cc_library(
     name = "transfer",
     hdrs = ["transfer.h"],
     deps = ["//transport:lane"],
+)
+
+cc_binary(
+    name = "net_benchmark",
+    testonly = True,
+    srcs = ["net_benchmark.cc"],
+    deps = [
+        "//collnet/nccl/testing:host",
+        "//third_party:gtest",
+        "//transport/os:clock",
+    ],
 )

@@ -10,6 +10,7 @@
 #include "transport/os/codec.h"
 #include "transport/os/status.h"
 #include "transport/task.h"
+#include "transport/os/bytes.h"
 
 namespace weft::nccl {
 namespace {
@@ -47,7 +48,7 @@ bool Write(FabricChannel& channel, const T& head, std::span<const std::byte> tai
   std::byte* record = channel.Reserve(0, sizeof(head) + tail.size());
   if (record == nullptr) return false;
   std::memcpy(record, &head, sizeof(head));
-  std::ranges::copy(tail, record + sizeof(head));
+  os::CopyBytes(record + sizeof(head), tail);
   channel.Commit(0, sizeof(head) + tail.size());
   return true;
 }
@@ -258,7 +259,7 @@ bool Receiver::Start(FabricChannel& channel, Transfer& transfer) {
     if (transfer.polled) {
       OrderedCopy(to, piece.data(), piece.size());
     } else {
-      std::ranges::copy(piece, to);
+      os::CopyBytes(to, piece);
     }
     staged_bytes_ += piece.size();
     channel.Release(0, channel.Skip(0));

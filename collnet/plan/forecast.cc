@@ -5,13 +5,6 @@
 #include <vector>
 
 namespace weft::collnet {
-namespace {
-
-// The rest of a link carries headers and acknowledgements. This is with jumbo frames.
-constexpr double kPayloadShare = 0.98;
-
-}  // namespace
-
 Forecast Predict(const Cluster& cluster, uint64_t bytes) {
   double capacity = cluster.reducer_mbps;
   if (cluster.reducer_cores > 0) {

@@ -11,6 +11,9 @@ namespace weft::collnet {
 // What one core can receive over TCP, sum and send back. `./dev lab reducer-core` measures it.
 inline constexpr uint32_t kTcpMbpsPerCore = 4000;
 
+// The rest of a link carries headers and acknowledgements. This is with jumbo frames.
+inline constexpr double kPayloadShare = 0.98;
+
 struct Cluster {
   int nodes = 0;
   double node_mbps = 0;  // All of a node's NICs.

@@ -3,14 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <utility>
+
 namespace weft::collnet {
 namespace {
 
-// Chunks start on whole elements of any type, and on cache lines.
-constexpr uint64_t kLine = 64;
-
-// Up to here, one hop with everyone writing to everyone beats two hops through an owner.
-constexpr int kMaxDirectRanks = 8;
 constexpr uint64_t kMaxDirectBytes = 8 << 10;  // Sent by one rank.
 // Between two hosts the direct way moves no more bytes at any size, but copies and sums twice as
 // many.
@@ -37,6 +33,8 @@ Plan::Plan(int ranks, Staging staging, Epoch epoch)
         max_chunk_,
         std::bit_floor(std::max(kMinLinkChunk, epoch_.link_mbps * kChunkBytesPerMbps * 9 / 8)));
   }
+  if (ranks > 1 && ranks <= kMaxDirectRanks)
+    small_limit_ = std::min<uint64_t>(kMaxDirectBytes / (ranks - 1), link_chunk_) + 1;
   const auto add = [&](int32_t owner, uint32_t weight) {
     if (weight == 0) return;
     owners_.push_back(owner);
@@ -47,13 +45,9 @@ Plan::Plan(int ranks, Staging staging, Epoch epoch)
     add(ranks + static_cast<int32_t>(reducer.id), reducer.weight);
 }
 
-uint64_t Plan::Turn(const Signature& signature) {
-  return (signature.bytes() + kLine - 1) / kLine * kLine;
-}
-
 bool Plan::IsDirect(uint64_t bytes) const {
-  return ranks_ == 1 || (ranks_ == 2 && !epoch_.one_host && bytes <= kMaxPairBytes) ||
-         (ranks_ <= kMaxDirectRanks && bytes <= kMaxDirectBytes / (ranks_ - 1));
+  return IsSmall(bytes) || ranks_ == 1 ||
+         (ranks_ == 2 && !epoch_.one_host && bytes <= kMaxPairBytes);
 }
 
 Chunk Plan::Next(const Signature& signature, uint64_t turned, Cursor& cursor) const {

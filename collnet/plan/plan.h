@@ -26,6 +26,8 @@
 namespace weft::collnet {
 
 inline constexpr int32_t kEveryone = -1;
+// Up to here, one hop with everyone writing to everyone beats two hops through an owner.
+inline constexpr int kMaxDirectRanks = 8;
 
 struct Chunk {
   uint64_t offset = 0;  // In the buffer, or in the slice.
@@ -57,9 +59,16 @@ class Plan {
   // The chunk at `cursor`, which it advances. `turned` is the sum of Turn() over all earlier
   // collectives.
   Chunk Next(const Signature& signature, uint64_t turned, Cursor& cursor) const;
-  static uint64_t Turn(const Signature& signature);
+  static uint64_t Turn(const Signature& signature) {
+    return (signature.bytes() + kLine - 1) / kLine * kLine;
+  }
+  // Whether an allreduce of this size is one small chunk that everyone owns.
+  bool IsSmall(uint64_t bytes) const { return bytes < small_limit_; }
 
  private:
+  // Chunks start on whole elements of any type, and on cache lines.
+  static constexpr uint64_t kLine = 64;
+
   bool IsDirect(uint64_t bytes) const;
   Chunk OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset) const;
   Chunk OfBroadcast(const Signature& signature, const Cursor& cursor) const;
@@ -69,6 +78,7 @@ class Plan {
   uint32_t max_chunk_;
   Epoch epoch_;
   uint32_t link_chunk_;             // The largest chunk that suits the links.
+  uint64_t small_limit_ = 0;
   std::vector<uint64_t> arc_ends_;  // Running weight, over `owners_`.
   std::vector<int32_t> owners_;
 };

@@ -25,6 +25,8 @@ struct Staging {
     return {{ring_bytes, ring_bytes}, {ring_bytes, ring_bytes}};
   }
 
+  size_t bytes_per_peer() const { return 2 * BetweenRanks().send_bytes(); }
+
   // A rank keeps a reducer's results until all ranks have them, which is at most one reducer_window
   // later. The result ring holds that, a quarter whose release is untold, a wrap and a new result.
   transport::Geometry ToReducer() const {

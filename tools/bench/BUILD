@@ -82,9 +82,22 @@ cc_library(
     deps = [
         ":options",
         ":rank",
+        ":turns",
         ":workload",
         "//third_party:absl",
         "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "turns",
+    srcs = ["turns.cc"],
+    hdrs = ["turns.h"],
+    deps = [
+        "//third_party:absl",
+        "//transport/os:fd",
+        "//transport/os:status",
+        "//transport/os:unix_socket",
     ],
 )
 

@@ -46,6 +46,7 @@ absl::Status Run(const Options& options) {
   WEFT_ASSIGN_OR_RETURN(const Buffer in, rank.Allocate(largest, options));
   WEFT_ASSIGN_OR_RETURN(const Buffer out,
                         rank.Allocate(options.out_of_place ? largest : 0, options));
+  WEFT_ASSIGN_OR_RETURN(const Turns turns, Turns::Join(options.turns));
 
   if (!options.json) print(TableHead(options, rank.size()));
   std::vector<Row> rows;
@@ -53,11 +54,11 @@ absl::Status Run(const Options& options) {
     Row row{.signature = signature, .ranks = rank.size()};
     if (options.out_of_place) {
       Workload workload(rank, signature, in.get(), out.get());
-      WEFT_ASSIGN_OR_RETURN(row.out_of_place, Measure(rank, options, workload));
+      WEFT_ASSIGN_OR_RETURN(row.out_of_place, Measure(rank, options, turns, workload));
     }
     if (options.in_place) {
       Workload workload(rank, signature, in.get(), in.get());
-      WEFT_ASSIGN_OR_RETURN(row.in_place, Measure(rank, options, workload));
+      WEFT_ASSIGN_OR_RETURN(row.in_place, Measure(rank, options, turns, workload));
     }
     if (!options.json) print(TableRow(row));
     rows.push_back(row);

@@ -44,7 +44,8 @@ absl::StatusOr<int64_t> IterationsFor(double seconds, const Rank& rank, Workload
 
 }  // namespace
 
-absl::StatusOr<Measurement> Measure(const Rank& rank, const Options& options, Workload& workload) {
+absl::StatusOr<Measurement> Measure(const Rank& rank, const Options& options, const Turns& turns, Workload& workload) {
+  WEFT_RETURN_IF_ERROR(turns.Begin());
   uint64_t wrong = 0;
   if (options.check) {
     WEFT_RETURN_IF_ERROR(workload.Prepare());
@@ -57,16 +58,20 @@ absl::StatusOr<Measurement> Measure(const Rank& rank, const Options& options, Wo
   if (options.batch_seconds > 0) {
     WEFT_ASSIGN_OR_RETURN(iterations, IterationsFor(options.batch_seconds, rank, workload));
   }
+  WEFT_RETURN_IF_ERROR(turns.End());
 
   std::vector<double> times;
   double cpu_seconds = 0;
   for (int i = 0; i < options.batches; ++i) {
+    WEFT_RETURN_IF_ERROR(turns.Begin());
     WEFT_ASSIGN_OR_RETURN(const Batch batch, RunBatch(rank, workload, iterations));
     WEFT_RETURN_IF_ERROR(ToStatus(weft_step(rank.comm())));
     times.push_back(batch.seconds / static_cast<double>(iterations));
     cpu_seconds += batch.cpu_seconds / static_cast<double>(iterations) / options.batches;
+    WEFT_RETURN_IF_ERROR(turns.End(times.back()));
   }
 
+  WEFT_RETURN_IF_ERROR(turns.Begin());
   std::ranges::sort(times);
   Measurement result{.seconds = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2,
                      .min_seconds = times.front(),
@@ -80,6 +85,7 @@ absl::StatusOr<Measurement> Measure(const Rank& rank, const Options& options, Wo
     // A library that gets sums wrong may get this one wrong too.
     result.wrong = std::max(wrong, static_cast<uint64_t>(total));
   }
+  WEFT_RETURN_IF_ERROR(turns.End());
   return result;
 }
 

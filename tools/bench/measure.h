@@ -2,7 +2,8 @@
 //
 // A checked iteration comes first, then the warm-up, then the batches. Each batch starts at a
 // barrier, takes as long as its slowest rank, and counts as one training step. Out of place, what
-// the timed iterations wrote is checked too.
+// the timed iterations wrote is checked too. What precedes the batches is one turn, each batch is
+// one, and so is what follows.
 #ifndef WEFT_TOOLS_BENCH_MEASURE_H_
 #define WEFT_TOOLS_BENCH_MEASURE_H_
 
@@ -12,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "tools/bench/options.h"
 #include "tools/bench/rank.h"
+#include "tools/bench/turns.h"
 #include "tools/bench/workload.h"
 
 namespace weft::bench {
@@ -31,7 +33,7 @@ struct Measurement {
 };
 
 // A collective: every rank calls it with the same options.
-absl::StatusOr<Measurement> Measure(const Rank& rank, const Options& options, Workload& workload);
+absl::StatusOr<Measurement> Measure(const Rank& rank, const Options& options, const Turns& turns, Workload& workload);
 
 }  // namespace weft::bench
 

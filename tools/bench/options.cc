@@ -120,6 +120,8 @@ void AddTimingFlags(CLI::App& app, Options& options) {
       ->check(CLI::Range(1, kMaxRepeats));
   app.add_option("--hold", options.hold_seconds,
                  "Stay connected and idle for this many seconds after the report");
+  app.add_option("--turns", options.turns,
+                 "Wait before each batch for a referee on this socket, as `./dev bench` has");
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <ostream>
 #include <span>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -30,6 +31,7 @@ struct Options {
   // If positive, replaces `iterations` with as many as take about this long.
   double batch_seconds = 0;
   double hold_seconds = 0;
+  std::string turns;  // A referee's socket.
 
   bool check = true;
   bool json = false;

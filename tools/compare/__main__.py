@@ -2,13 +2,14 @@
 
 import sys
 
-from tools.compare import console, footprint, kernels, observing, speed
+from tools.compare import console, footprint, kernels, net, observing, speed
 
 # To add a suite, write a console.Suite and name it here.
 SUITES: dict[str, console.Suite] = {
     "kernels": kernels.kernels,
     "same-host": speed.same_host,
     "tcp": speed.tcp,
+    "net": net.net,
     "crowded": speed.crowded,
     "memory": footprint.memory,
     "idle": footprint.idle,
@@ -30,7 +31,7 @@ def main() -> int:
     parser.add_argument("--quick", action="store_true", help="one short round, up to 16 MiB")
     options = parser.parse_args()
     options.rounds = options.rounds or (1 if options.quick else 3)
-    options.batches, options.batch_seconds = (3, 0.02) if options.quick else (5, 0.05)
+    options.batches, options.batch_seconds = (3, 0.02) if options.quick else (11, 0.03)
     if options.quick and not options.sizes:
         options.sizes = sizes("8,64K,16M")
     return console.run(options, SUITES, default=list(SUITES))

@@ -5,12 +5,14 @@ import re
 import signal
 import statistics
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from tools.compare import proc
 from tools.lab.network import LabError
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
+_T = TypeVar("_T")
 
 # Measures something and prints it. Its docstring's first line is its heading and its help.
 Suite = Callable[[argparse.Namespace], None]
@@ -37,14 +39,15 @@ def show_size(value: int) -> str:
     return f"{value} B"
 
 
-def show_samples(samples: Sequence[float], scale: float = 1) -> str:
-    """The median to three digits and, of several samples, half their range."""
+def show_samples(samples: Sequence[float], scale: float = 1, unit: str = "") -> str:
+    """The median to three digits and, of several samples, half their interquartile range."""
     median = statistics.median(samples)
     value = median * scale
-    text = f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+    text = f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f}{unit}"
     if len(samples) == 1:
         return text
-    return f"{text} ±{(max(samples) - min(samples)) / 2 / median:.0%}"
+    low, _, high = statistics.quantiles(samples, method="inclusive")
+    return f"{text} ±{(high - low) / 2 / median:.0%}"
 
 
 def print_table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -61,6 +64,12 @@ def progress(text: str) -> None:
     """Says what is running, to a person who is watching."""
     if sys.stderr.isatty():
         print(f"\r\x1b[K{text}\r", end="", file=sys.stderr, flush=True)
+
+
+def take_turns(field: Sequence[_T], rounds: int) -> Iterator[_T]:
+    """Everyone once in each round, so that a noisy spell does not fall on one alone."""
+    for number in range(rounds):
+        yield from field if number % 2 == 0 else reversed(field)
 
 
 def _title(suite: Suite) -> str:

@@ -38,15 +38,20 @@ def _fit_on_cores(hosts: Sequence[Host]) -> bool:
     return len(hosts) <= len(os.sched_getaffinity(0))
 
 
+def _bound(hosts: Sequence[Host]) -> list[str]:
+    """What gives a rank a core of its own, as MPI's launchers do when there are enough."""
+    cores = " ".join(map(str, sorted(os.sched_getaffinity(0))))
+    script = f'cores=({cores}); exec taskset -c "${{cores[RANK]}}" "$@"'
+    return ["bash", "-c", script, "bash"] if _fit_on_cores(hosts) else []
+
+
 def weft(name: str, buffers: str, env: Mapping[str, str] | None = None) -> Contender:
-    """Weft on one host, as `weftctl run` starts it: unpinned, with a sidecar."""
+    """Weft on one host, as `weftctl run` starts it, with a sidecar."""
     weftctl, bench = workspace.build(WEFTCTL), workspace.build(WEFT_BENCH)
 
     def launch(job: Job, hosts: Sequence[Host], work: Work) -> None:
-        ranks = str(len(hosts))
-        job.start(
-            hosts[0], [weftctl, "run", "-n", ranks, "--", bench, *work.bench_flags(buffers)], env
-        )
+        command = [str(weftctl), "run", "-n", str(len(hosts)), "--", *_bound(hosts)]
+        job.start(hosts[0], [*command, bench, *work.bench_flags(buffers)], env)
 
     return Contender(name, launch, is_peer=False)
 

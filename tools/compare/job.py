@@ -22,6 +22,7 @@ class Work:
     iterations: int = 0
     batch_seconds: float = 0
     warmups: int = 2
+    turns: str = ""  # A referee's socket.
     # More of weft-bench's flags, for the contenders that run it.
     placement: str = "out-of-place"
     dtype: str = "float32"
@@ -32,6 +33,7 @@ class Work:
             *("--sizes", ",".join(map(str, self.sizes))),
             *("-w", str(self.warmups), "--batches", str(self.batches)),
             f"-n{self.iterations}" if self.iterations else f"--batch-seconds={self.batch_seconds}",
+            *([f"--turns={self.turns}"] if self.turns else []),
         ]
 
     def bench_flags(self, buffers: str) -> list[str]:

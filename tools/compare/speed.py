@@ -5,39 +5,46 @@ from argparse import Namespace
 from collections.abc import Sequence
 from statistics import median
 
-from tools.compare import console, contenders
+from tools.compare import console, contenders, referee
 from tools.compare.console import KIB, MIB
 from tools.compare.contenders import Contender
 from tools.compare.job import Work
-from tools.lab.network import Network
+from tools.lab.network import Host, Network
 
 _SIZES = [8, KIB, 64 * KIB, MIB, 16 * MIB, 128 * MIB]
 _FABRIC = {"WEFT_LANES": "fabric"}
 
 
-def _race(options: Namespace, field: Sequence[Contender], ranks: int, sizes: list[int]) -> None:
-    """Runs everyone once in each round, so that a noisy spell does not fall on one alone."""
-    sizes = options.sizes or sizes
-    work = Work(sizes, options.batches, batch_seconds=options.batch_seconds)
-    samples: dict[Contender, list[list[float]]] = {one: [[] for _ in sizes] for one in field}
-    with Network() as network:
-        hosts = [network.add_host()] * ranks
-        for number in range(options.rounds):
-            for one in field if number % 2 == 0 else reversed(field):
-                console.progress(f"round {number + 1}: {one.name}")
-                for times, timing in zip(
-                    samples[one], one.start(hosts, work).finish(), strict=True
-                ):
-                    times.append(timing.seconds)
+def compare(
+    field: Sequence[Contender], hosts: Sequence[Host], work: Work, rounds: int, unit: str = "us"
+) -> None:
+    """Prints everyone's times, and Weft's speed-up over the best peer at each size."""
+    samples: dict[Contender, list[list[float]]] = {one: [[] for _ in work.sizes] for one in field}
+    for _ in range(rounds):
+        for one, times in referee.race(field, hosts, work).items():
+            for old, new in zip(samples[one], times, strict=True):
+                old += new
 
-    rows = [[one.name, *(console.show_samples(s, 1e6) for s in samples[one])] for one in field]
-    if peers := [map(median, samples[one]) for one in field if one.is_peer]:
-        best = [min(column) for column in zip(*peers, strict=True)]
+    scale = {"us": 1e6, "ms": 1e3}[unit]
+    rows = [[one.name, *(console.show_samples(s, scale) for s in samples[one])] for one in field]
+    if peers := [samples[one] for one in field if one.is_peer]:
+        best = [min(column, key=median) for column in zip(*peers, strict=True)]
         for one in field:
             if not one.is_peer:
-                ratios = [peer / median(own) for peer, own in zip(best, samples[one], strict=True)]
-                rows.append([f"**{one.name}: speed-up**", *(f"**{r:.2f}x**" for r in ratios)])
-    console.print_table(["microseconds", *map(console.show_size, sizes)], rows)
+                ratios = map(_speed_up, best, samples[one])
+                rows.append([f"**{one.name}: speed-up**", *ratios])
+    console.print_table([unit, *map(console.show_size, work.sizes)], rows)
+
+
+def _speed_up(peer: Sequence[float], own: Sequence[float]) -> str:
+    """Each batch is compared with the peer's of the same turn."""
+    return console.show_samples([a / b for a, b in zip(peer, own, strict=True)], unit="x")
+
+
+def _race(options: Namespace, field: Sequence[Contender], ranks: int, sizes: list[int]) -> None:
+    work = Work(options.sizes or sizes, options.batches, batch_seconds=options.batch_seconds)
+    with Network() as network:
+        compare(field, [network.add_host()] * ranks, work, options.rounds)
 
 
 def _weft_on_one_host() -> list[Contender]:

@@ -3,17 +3,20 @@
 import dataclasses
 import os
 import re
+import sys
 import time
 from argparse import Namespace
 from statistics import median
 
 from tools.compare import console, proc
+from tools.compare.job import Job
 from tools.lab.cluster import Cluster
-from tools.lab.network import Host, LabError
+from tools.lab.network import Host, LabError, Network
 from tools.lab.speedup import work_for
 
 _RANKS = 4
 _SECONDS = 2
+_ECHO = "echo"
 
 
 def _bytes_received(host: Host, pid: int) -> int:
@@ -22,38 +25,67 @@ def _bytes_received(host: Host, pid: int) -> int:
     return sum(map(int, re.findall(rf"pid={pid},.*bytes_received:(\d+)", sockets)))
 
 
-def _measure(options: Namespace, dtype: str) -> tuple[float, float]:
-    """Returns the bytes received in a second of the reducer's CPU, and the share of it used."""
-    cores = [str(core) for core in sorted(os.sched_getaffinity(0))]
-    env = {"WEFT_LANES": "fabric", "WEFT_REDUCERS": "require"}
+def _pinned() -> tuple[list[str], list[str]]:
+    """What runs a command on the measured core, and what runs one on the others."""
+    *others, measured = (str(core) for core in sorted(os.sched_getaffinity(0)))
+    return ["taskset", "-c", measured], ["taskset", "-c", ",".join(others or [measured])]
+
+
+def _watch(job: Job, host: Host, pid: int) -> tuple[float, float]:
+    """Returns the bytes that a process receives in a second, and the share of a core it uses."""
+    job.wait_until("traffic", lambda: _bytes_received(host, pid) > 64 * console.MIB, 20)
+    received, cpu, start = _bytes_received(host, pid), proc.cpu_seconds(pid), time.monotonic()
+    time.sleep(_SECONDS)
+    received = _bytes_received(host, pid) - received
+    cpu, seconds = proc.cpu_seconds(pid) - cpu, time.monotonic() - start
+    if received <= 0:
+        raise LabError(f"{job.name} stopped sending while it was measured")
+    return received / seconds, cpu / seconds
+
+
+def _reducer(options: Namespace, dtype: str) -> tuple[float, float]:
+    measured, others = _pinned()
     with Cluster() as cluster:
         # Traffic between the addresses of one host goes over its loopback.
         host = cluster.add_host()
         flags = ["--threads=1", "--link-speed=400G"]
-        (reducer,) = cluster.add_reducers([host], *flags, wrapper=["taskset", "-c", cores[-1]])
-        weft = cluster.weft(env, wrapper=["taskset", "-c", ",".join(cores[:-1] or cores)])
+        (reducer,) = cluster.add_reducers([host], *flags, wrapper=measured)
+        weft = cluster.weft({"WEFT_LANES": "fabric", "WEFT_REDUCERS": "require"}, wrapper=others)
         work = dataclasses.replace(
             work_for(options), dtype=dtype, iterations=0, batch_seconds=1, batches=2 * _SECONDS
         )
         job = weft.start([host] * _RANKS, work)
-        job.wait_until("traffic", lambda: _bytes_received(host, reducer.pid) > options.size, 20)
-
-        received, cpu = _bytes_received(host, reducer.pid), proc.cpu_seconds(reducer.pid)
-        time.sleep(_SECONDS)
-        received = _bytes_received(host, reducer.pid) - received
-        cpu = proc.cpu_seconds(reducer.pid) - cpu
+        sample = _watch(job, host, reducer.pid)
         job.finish()
-    if received <= 0:
-        raise LabError("the ranks stopped using the reducer while it was measured")
-    return received / cpu, cpu / _SECONDS
+    return sample
+
+
+def _echo() -> tuple[float, float]:
+    measured, others = _pinned()
+    command = [sys.executable, "tools/lab/echo.py"]
+    with Network() as network:
+        host, job = network.add_host(), Job(_ECHO)
+        server = job.start(host, [*measured, *command, "serve", str(_RANKS)])
+        job.wait_until("listener", lambda: bool(host.run(["ss", "-Hlt"])), 20)
+        job.start(host, [*others, *command, "load", str(_RANKS)])
+        return _watch(job, host, server.pid)
 
 
 def reducer_core(options: Namespace) -> None:
-    """What one reducer core sums, on loopback."""
-    rows = []
-    for dtype in ["float32", "bfloat16"]:
-        rates, busy = zip(*(_measure(options, dtype) for _ in range(options.rounds)), strict=True)
-        cores = [f"{gbit * 1e9 / 8 / median(rates):.1f}" for gbit in [25, 100, 400]]
-        rows.append([dtype, console.show_samples(rates, 8e-9), f"{median(busy):.0%}", *cores])
-    head = ["", "Gbit/s in, per busy core", "busy", "cores for 25 Gbit/s", "for 100", "for 400"]
-    console.print_table(head, rows)
+    """What one reducer core sums on loopback, beside one that only sends back."""
+    names = ["float32", "bfloat16", *([] if options.no_peers else [_ECHO])]
+    samples: dict[str, list[tuple[float, float]]] = {name: [] for name in names}
+    for name in console.take_turns(names, options.rounds):
+        samples[name].append(_echo() if name == _ECHO else _reducer(options, name))
+    per_core = {name: [rate / busy for rate, busy in runs] for name, runs in samples.items()}
+    rows = [
+        [
+            name,
+            console.show_samples([rate for rate, _ in runs], 8e-9),
+            f"{median(busy for _, busy in runs):.0%}",
+            console.show_samples(per_core[name], 8e-9),
+            f"{median(per_core[name]) / median(per_core[_ECHO]):.0%}" if _ECHO in names else "",
+        ]
+        for name, runs in samples.items()
+    ]
+    console.print_table(["", "Gbit/s in", "busy", "Gbit/s per busy core", "of echo"], rows)

@@ -15,12 +15,27 @@ cc_library(
 )
 
 cc_library(
+    name = "completion_queue",
+    srcs = ["completion_queue.cc"],
+    hdrs = ["completion_queue.h"],
+    deps = [
+        ":domain",
+        "//metrics:log",
+        "//third_party:absl",
+        "//third_party:libfabric",
+        "//transport:task",
+        "//transport/os:process",
+        "//transport/os:status",
+    ],
+)
+
+cc_library(
     name = "endpoint",
     srcs = ["endpoint.cc"],
     hdrs = ["endpoint.h"],
     deps = [
+        ":completion_queue",
         ":domain",
-        "//metrics:log",
         "//third_party:absl",
         "//third_party:libfabric",
         "//transport:lane",

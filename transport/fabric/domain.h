@@ -58,6 +58,8 @@ class FabricRegion final : public Region {
   void* const descriptor_;
 };
 
+class CompletionQueue;
+
 // Must outlive its endpoints and regions.
 class Domain {
  public:
@@ -72,6 +74,8 @@ class Domain {
   fid_fabric* fabric() const { return fabric_.get(); }
   fid_domain* get() const { return domain_.get(); }
   bool HasMode(int mr_mode) const { return (info_->domain_attr->mr_mode & mr_mode) != 0; }
+  // For CompletionQueue::For.
+  std::weak_ptr<CompletionQueue>& shared_queue() { return shared_queue_; }
 
  private:
   Domain() = default;
@@ -79,6 +83,7 @@ class Domain {
   std::unique_ptr<fi_info, decltype(&fi_freeinfo)> info_{nullptr, fi_freeinfo};
   Fid<fid_fabric> fabric_;
   Fid<fid_domain> domain_;
+  std::weak_ptr<CompletionQueue> shared_queue_;
 };
 
 }  // namespace weft::transport

@@ -10,8 +10,6 @@
 #include <new>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "metrics/log.h"
 #include "transport/os/process.h"
 #include "transport/os/status.h"
 #include "transport/strangers.h"
@@ -28,11 +26,12 @@ constexpr uint32_t kNoticeMask = (1U << Lane::kNoticeBits) - 1;
 
 class Endpoint::SeatLane final : public Lane {
  public:
-  SeatLane(Endpoint& endpoint, fi_addr_t address, uint64_t secret, int seat, int seat_there)
+  SeatLane(Endpoint& endpoint, fi_addr_t address, const Name& peer, int seat, int seat_there)
       : address(address),
         seat(seat),
+        tag(peer.tag),
         sender_(static_cast<uint32_t>(seat_there) << kNoticeBits),
-        secret_(secret),
+        secret_(peer.secret),
         endpoint_(endpoint) {}
 
   void SetListener(Listener* listener) override { endpoint_.listeners_[seat] = listener; }
@@ -55,6 +54,7 @@ class Endpoint::SeatLane final : public Lane {
 
   const fi_addr_t address;
   const int seat;
+  const uint64_t tag;
 
  private:
   const uint32_t sender_;
@@ -66,10 +66,17 @@ absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Open(Domain& domain, int sea
                                                          size_t completions, os::PortRange ports) {
   const fi_info& info = *domain.info();
   const size_t receives = std::min(info.rx_attr->size, kReceivesPerSeat * seats);
-  const size_t transmits = std::min(info.tx_attr->size, kMaxTransmits);
+  const size_t transmits =
+      std::min({info.tx_attr->size, kMaxTransmits, (completions + kReceivesPerSeat) * seats});
   std::unique_ptr<Endpoint> endpoint(new Endpoint(domain));
   endpoint->listeners_.resize(seats);
-  WEFT_RETURN_IF_ERROR(endpoint->OpenObjects(seats, completions + receives + transmits, ports));
+  WEFT_ASSIGN_OR_RETURN(endpoint->operations_,
+                        os::Mapping::Anonymous((receives + transmits) * sizeof(Operation)));
+  WEFT_ASSIGN_OR_RETURN(endpoint->queue_,
+                        CompletionQueue::For(domain, completions * seats + receives + transmits));
+  endpoint->name_.tag =
+      endpoint->queue_->Add(*endpoint, {endpoint->operations_.data(), endpoint->operations_.size()});
+  WEFT_RETURN_IF_ERROR(endpoint->OpenObjects(seats, ports));
   WEFT_RETURN_IF_ERROR(endpoint->PostReceives(receives, transmits));
   return endpoint;
 }
@@ -81,19 +88,10 @@ Endpoint::~Endpoint() {
     if (const auto registration = weak.lock()) registration->mr.reset();
   }
   endpoint_.reset();
+  if (queue_ != nullptr) queue_->Remove(*this);
 }
 
-absl::Status Endpoint::OpenObjects(int seats, size_t completions, os::PortRange ports) {
-  const auto open_cq = [&](fi_wait_obj wait) {
-    fi_cq_attr attributes{.size = completions, .format = FI_CQ_FORMAT_DATA, .wait_obj = wait};
-    return OpenFid(cq_, "fi_cq_open", [&](fid_cq** out) {
-      return fi_cq_open(domain_.get(), &attributes, out, nullptr);
-    });
-  };
-  if (!open_cq(FI_WAIT_FD).ok() || fi_control(&cq_->fid, FI_GETWAIT, &wait_fd_) != 0) {
-    wait_fd_ = -1;
-    WEFT_RETURN_IF_ERROR(open_cq(FI_WAIT_NONE));
-  }
+absl::Status Endpoint::OpenObjects(int seats, os::PortRange ports) {
   fi_av_attr av_attributes{.type = domain_.info()->domain_attr->av_type,
                            .count = static_cast<size_t>(seats)};
   WEFT_RETURN_IF_ERROR(OpenFid(av_, "fi_av_open", [&](fid_av** out) {
@@ -146,14 +144,12 @@ absl::Status Endpoint::Enable(uint16_t port) {
   }
   WEFT_RETURN_IF_ERROR(
       FabricStatus(fi_ep_bind(endpoint, &av_->fid, 0), "binding the address vector"));
-  WEFT_RETURN_IF_ERROR(FabricStatus(fi_ep_bind(endpoint, &cq_->fid, FI_TRANSMIT | FI_RECV),
+  WEFT_RETURN_IF_ERROR(FabricStatus(fi_ep_bind(endpoint, queue_->get(), FI_TRANSMIT | FI_RECV),
                                     "binding the completion queue"));
   return FabricStatus(fi_enable(endpoint), "fi_enable");
 }
 
 absl::Status Endpoint::PostReceives(size_t receives, size_t transmits) {
-  WEFT_ASSIGN_OR_RETURN(operations_,
-                        os::Mapping::Anonymous((receives + transmits) * sizeof(Operation)));
   WEFT_ASSIGN_OR_RETURN(operations_region_,
                         Register({{operations_.data(), operations_.size()}}, FI_SEND | FI_RECV));
   for (size_t i = 0; i < receives + transmits; ++i) {
@@ -186,7 +182,7 @@ absl::StatusOr<Lane*> Endpoint::AddLane(int seat, const Name& peer, int seat_the
     return absl::DataLossError("libfabric refused its address");
   }
   return lanes_
-      .emplace_back(std::make_unique<SeatLane>(*this, inserted, peer.secret, seat, seat_there))
+      .emplace_back(std::make_unique<SeatLane>(*this, inserted, peer, seat, seat_there))
       .get();
 }
 
@@ -248,7 +244,7 @@ ssize_t Endpoint::PostRma(auto post, Operation& operation, size_t bytes, uint64_
                            &remote,
                            1,
                            &operation.context,
-                           operation.envelope.sender};
+                           operation.lane->tag << 32 | operation.envelope.sender};
   return post(endpoint_.get(), &message, flags);
 }
 
@@ -291,36 +287,15 @@ bool Endpoint::Poll() {
   if (!refused_.empty()) {
     for (Operation* operation : std::exchange(refused_, {})) Continue(*operation);
   }
-  std::array<fi_cq_data_entry, 32> entries;
-  const ssize_t count = fi_cq_read(cq_.get(), entries.data(), entries.size());
-  if (count == -FI_EAVAIL) {
-    ReadError();
-    return true;
-  }
-  for (ssize_t i = 0; i < count; ++i) {
-    const fi_cq_data_entry& entry = entries[i];
-    if ((entry.flags & FI_REMOTE_WRITE) == 0) {
-      Complete(*static_cast<Operation*>(entry.op_context), /*ok=*/true);
-    } else if (Lane::Listener* listener = ListenerFor(static_cast<uint32_t>(entry.data))) {
-      listener->OnNotice(entry.data & kNoticeMask);
-    }
-  }
-  return count > 0;
+  return queue_->Poll(*this);
 }
 
-void Endpoint::ReadError() {
-  fi_cq_err_entry entry{};
-  if (fi_cq_readerr(cq_.get(), &entry, 0) != 1) return;
-  metrics::LogDebug(absl::StrCat("a fabric operation failed: ", fi_strerror(entry.err)));
-  // The error may be about no operation of ours, with any value as its context.
-  const uintptr_t offset = reinterpret_cast<uintptr_t>(entry.op_context) -
-                           reinterpret_cast<uintptr_t>(operations_.data());
-  if ((entry.flags & FI_REMOTE_WRITE) == 0 && offset < operations_.size()) {
-    Complete(*static_cast<Operation*>(entry.op_context), /*ok=*/false);
-  }
+void Endpoint::OnRemoteWrite(uint32_t data) {
+  if (Lane::Listener* listener = ListenerFor(data)) listener->OnNotice(data & kNoticeMask);
 }
 
-void Endpoint::Complete(Operation& operation, bool ok) {
+void Endpoint::OnDone(void* context, bool ok) {
+  Operation& operation = *static_cast<Operation*>(context);
   if (operation.kind == Operation::Kind::kReceive) {
     const Envelope& envelope = operation.envelope;
     const bool member = ok && envelope.secret == name_.secret;
@@ -352,15 +327,7 @@ Lane::Listener* Endpoint::ListenerFor(uint32_t sender) const {
 
 void Endpoint::PrepareSleep(SleepPlan& plan) {
   plan.briefly |= !refused_.empty();
-  fid* queue = &cq_->fid;
-  const int result = wait_fd_ < 0 ? -FI_ENOSYS : fi_trywait(domain_.fabric(), &queue, 1);
-  if (result == 0) {
-    plan.fds.push_back(wait_fd_);
-  } else if (result == -FI_EAGAIN) {
-    plan.cancel = true;
-  } else {
-    plan.briefly = true;
-  }
+  queue_->PrepareSleep(plan);
 }
 
 }  // namespace weft::transport

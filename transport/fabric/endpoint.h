@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "transport/fabric/completion_queue.h"
 #include "transport/fabric/domain.h"
 #include "transport/lane.h"
 #include "transport/os/address.h"
@@ -29,20 +30,21 @@ namespace weft::transport {
 // with one iov, or on tcp two. A notice normally rides on its write as completion data. If the
 // write is larger than the provider takes, or the provider has no such data, the leading pieces are
 // confirmed before the last piece, or a message, carries the notice.
-class Endpoint {
+class Endpoint final : private CompletionQueue::Reader {
  public:
-  // `completions` is the most that peers together may have on their way here.
+  // `completions` is the most writes that one seat may have under way, in each direction.
   static absl::StatusOr<std::unique_ptr<Endpoint>> Open(Domain& domain, int seats,
                                                         size_t completions, os::PortRange ports);
   // On return the provider touches no memory.
-  ~Endpoint();
+  ~Endpoint() override;
 
   // What a peer needs to reach it. Messages that lack the secret are dropped.
   struct Name {
     std::string address;
     uint64_t secret = 0;
+    uint32_t tag = 0;  // In its completion queue.
 
-    void Fields(auto& visit) { visit(address, secret); }
+    void Fields(auto& visit) { visit(address, secret, tag); }
   };
   const Name& name() const { return name_; }
   // Equal on endpoints that can talk to each other.
@@ -58,7 +60,8 @@ class Endpoint {
   bool Copy(const Region& from, std::span<const std::byte> source, const Region& to,
             std::byte* target, std::atomic<CopyState>& outcome);
 
-  // Delivers completions to the lanes' listeners. Returns whether there were any.
+  // Delivers completions to lanes' listeners, perhaps other endpoints' too. Returns whether there
+  // were any.
   bool Poll();
   void PrepareSleep(SleepPlan& plan);
 
@@ -86,7 +89,7 @@ class Endpoint {
 
   explicit Endpoint(Domain& domain);
 
-  absl::Status OpenObjects(int seats, size_t completions, os::PortRange ports);
+  absl::Status OpenObjects(int seats, os::PortRange ports);
   absl::Status Enable(uint16_t port);
   absl::Status PostReceives(size_t receives, size_t transmits);
   bool Start(const Operation& operation);
@@ -95,18 +98,17 @@ class Endpoint {
   ssize_t PostWrite(Operation& operation);
   ssize_t PostRead(Operation& operation);
   void Continue(Operation& operation);
-  void Complete(Operation& operation, bool ok);
+  void OnDone(void* context, bool ok) override;
+  void OnRemoteWrite(uint32_t data) override;
   Lane::Listener* ListenerFor(uint32_t sender) const;
-  void ReadError();
 
   Domain& domain_;
   os::Mapping operations_;
   std::unique_ptr<FabricRegion> operations_region_;
   std::vector<std::weak_ptr<Registration>> bound_;
-  Fid<fid_cq> cq_;
+  std::shared_ptr<CompletionQueue> queue_;
   Fid<fid_av> av_;
   Fid<fid_ep> endpoint_;
-  int wait_fd_ = -1;  // The completion queue's, if it has one.
   Name name_;
   size_t max_write_bytes_ = 0;
   bool has_completion_data_ = false;

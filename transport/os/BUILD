@@ -8,6 +8,11 @@ cc_library(
 )
 
 cc_library(
+    name = "bytes",
+    hdrs = ["bytes.h"],
+)
+
+cc_library(
     name = "clock",
     hdrs = ["clock.h"],
 )

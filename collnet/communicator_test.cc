@@ -131,6 +131,28 @@ TEST_P(CommunicatorTest, RequestsFinishWithNoHelpFromTheCaller) {
   });
 }
 
+TEST_P(CommunicatorTest, SmallCallsOfEverySizeGoRoundTheRings) {
+  Run(2, [&](int rank, Communicator& communicator) {
+    for (size_t call = 0; call < 3000; ++call) {
+      std::vector<int32_t> data(call * 37 % 2100);
+      CheckSum(communicator, rank, 2, data, data);
+    }
+  });
+}
+
+TEST_P(CommunicatorTest, AnAbortReachesCallersThatNeverPause) {
+  Run(2, [&](int rank, Communicator& communicator) {
+    std::jthread aborter;
+    absl::Status status;
+    for (int32_t call = 0, out = 0; status.ok(); ++call) {
+      if (rank == 0 && call == 1000) aborter = std::jthread([&] { communicator.Abort("enough"); });
+      status = communicator.Run(Sum(1), &call, &out);
+      ASSERT_TRUE(!status.ok() || out == 2 * call);
+    }
+    EXPECT_THAT(status.ToString(), HasSubstr("rank 0 aborted: enough"));
+  });
+}
+
 TEST_P(CommunicatorTest, ARankThatLeavesEarlyIsNamed) {
   std::latch finished(3);
   Run(3, [&](int rank, Communicator& communicator) {

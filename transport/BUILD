@@ -40,12 +40,12 @@ cc_library(
     ],
     hdrs = ["fabric_channel.h"],
     deps = [
-        "//transport/os:bytes",
         ":channel",
         ":lane",
         ":lane_set",
         ":queue",
         ":task",
+        "//transport/os:bytes",
     ],
 )
 

@@ -121,7 +121,8 @@ FabricChannel::Frame FabricChannel::CutFrame(int stream) {
   };
   uint64_t offset = (flow.framed * kLine) & (out.size - 1);
   // A wrap is told by the frame after it, which saves a write.
-  const uint64_t gap = size_at(out.ring + offset) == kWrap ? out.size - std::exchange(offset, 0) : 0;
+  const uint64_t gap =
+      size_at(out.ring + offset) == kWrap ? out.size - std::exchange(offset, 0) : 0;
   flow.framed += gap / kLine;
   const uint64_t limit = std::min(out.committed - flow.framed * kLine, out.size - offset);
   std::byte* start = out.ring + offset;

@@ -3,8 +3,8 @@
 #include <bit>
 
 #include "transport/fabric_channel.h"
-#include "transport/task.h"
 #include "transport/os/bytes.h"
+#include "transport/task.h"
 
 namespace weft::transport {
 namespace {

@@ -23,7 +23,7 @@ constexpr Nanos kSlowYield = 4 * kMicrosecond;
 constexpr Nanos kSocketInterval = 500 * kMicrosecond;
 constexpr Nanos kVisitInterval = 100 * kMicrosecond;
 constexpr Nanos kBriefSleep = kMillisecond;
-constexpr int kStandByMilliseconds = 1;
+constexpr int kMostCrowding = 16;
 constexpr uint32_t kPassesPerClockRead = 16;
 
 // Where threads outnumber cores, spinning takes another's time, so it needs a better reason. If no
@@ -166,12 +166,12 @@ void Loop::StandBy() {
     if (kicked_ && seen % 2 == 0) return;
     thread_state_ = ThreadState::kStandingBy;
     unlock();
-    while (!AwaitBell(thread_bell_, kStandByMilliseconds)) {
-      if (const uint64_t visits = visits_.load(std::memory_order_relaxed); visits != seen) {
-        seen = visits;
-      } else {
-        break;
-      }
+    for (int milliseconds = 1; !AwaitBell(thread_bell_, milliseconds);) {
+      const uint64_t visits = visits_.load(std::memory_order_relaxed);
+      if (visits == seen) break;
+      // Each look takes a core from a caller, and one that is this busy feels it.
+      milliseconds = (visits - seen) / milliseconds >= 10 ? 4 : 1;
+      seen = visits;
     }
     lock();
     thread_state_ = ThreadState::kRunning;
@@ -199,7 +199,7 @@ void Loop::Run(absl::FunctionRef<bool()> done, Nanos deadline, const os::Fd& bel
     }
     was_active |= active;
     if (active && waiters_ > 0) changed_.notify_all();
-    if (++passes_ % kPassesPerClockRead != 0 && (active || !crowded_)) continue;
+    if (++passes_ % kPassesPerClockRead != 0 && (active || !crowded())) continue;
 
     const Nanos now = os::Now();
     if (now >= deadline) return;
@@ -209,10 +209,11 @@ void Loop::Run(absl::FunctionRef<bool()> done, Nanos deadline, const os::Fd& bel
       if (done()) return;
       const bool briefly = Sleep(std::min(deadline, next_tick_), bell);
       const Nanos woke = os::Now();
-      spin_ = SpinAfter(woke - now, briefly, crowded_);
+      usual_sleep_ += (std::min(woke - now, 2 * kLongSpin) - usual_sleep_) / 4;
+      spin_ = SpinAfter(usual_sleep_, briefly, crowded());
       PollSlowly(woke);
       if (waiters_ > 0) changed_.notify_all();
-    } else if (crowded_ || now - idle_since >= kSpinBeforeYield) {
+    } else if (crowded() || now - idle_since >= kSpinBeforeYield) {
       Yield(now);
     }
   }
@@ -254,9 +255,10 @@ bool Loop::PollSlowly(Nanos now) {
 void Loop::Yield(Nanos now) {
   unlock();
   sched_yield();
-  const bool crowded = os::Now() - now > kSlowYield;
+  const bool slow = os::Now() - now > kSlowYield;
   lock();
-  crowded_ = crowded;
+  // A yield may come straight back although others are waiting.
+  crowding_ = std::clamp(crowding_ + (slow ? 2 : -1), 0, kMostCrowding);
 }
 
 // Returns whether some work had no descriptor to announce it.

@@ -24,7 +24,7 @@ namespace weft::transport {
 //
 // One thread at a time drives the loop: it polls the tasks, spins briefly after activity, then
 // sleeps. A caller that blocks drives it itself, which saves two thread hand-offs. The loop's own
-// thread stands by meanwhile, and takes over a millisecond after the last caller has left.
+// thread stands by meanwhile, and takes over a few milliseconds after the last caller has left.
 class Loop {
  public:
   class Watcher {
@@ -60,9 +60,9 @@ class Loop {
   void Kick();
 
   // Whether a caller may keep the lock and spin on its own work, for up to kSpinBeforeYield.
-  bool MaySpin() const { return !crowded_ && visits_.load(std::memory_order_relaxed) % 2 == 0; }
-  // For one that did, in place of Drive: the other tasks get a pass now and then, and the loop's own
-  // thread keeps standing by.
+  bool MaySpin() const { return !crowded() && visits_.load(std::memory_order_relaxed) % 2 == 0; }
+  // For one that did, in place of Drive: the other tasks get a pass now and then, and the loop's
+  // own thread keeps standing by.
   void Visit(Nanos now) {
     if (now >= next_visit_) DriveOnce(now);
   }
@@ -70,6 +70,7 @@ class Loop {
  private:
   Loop() = default;
 
+  bool crowded() const { return crowding_ > 0; }
   void DriveOnce(Nanos now);
   void ThreadMain();
   void StandBy();
@@ -89,7 +90,8 @@ class Loop {
   Nanos next_visit_ = 0;
   uint32_t passes_ = 0;
   Nanos spin_ = 0;
-  bool crowded_ = false;  // The last yield ran another thread.
+  Nanos usual_sleep_ = 0;
+  int crowding_ = 0;  // Grows when a yield runs another thread.
 
   // Callers. While one drives, the others wait for `changed_`.
   std::atomic<uint64_t> visits_{0};  // Odd while a caller drives.

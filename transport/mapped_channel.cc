@@ -101,7 +101,8 @@ void MappedChannel::RefreshArrived(int stream) {
   const auto& prefix = *reinterpret_cast<const Prefix*>(in.ring + (in.arrived & (in.size - 1)));
   if (prefix.stamp.load(std::memory_order_acquire) != (in.arrived ^ key_)) return;
   const uint64_t bytes = prefix.batch_bytes.load(std::memory_order_relaxed);
-  if (bytes % kAlignment != 0) return Fail(absl::DataLossError("it sent a batch of impossible size"));
+  if (bytes % kAlignment != 0)
+    return Fail(absl::DataLossError("it sent a batch of impossible size"));
   // A small record's other lines then cross together, not one after another.
   for (uint64_t at = kAlignment; at < std::min(bytes, kPrefetchBytes); at += kAlignment)
     __builtin_prefetch(in.ring + ((in.arrived + at) & (in.size - 1)));

@@ -152,18 +152,24 @@ TEST_F(PortTest, ResetConnectionsLoseNothing) {
 TEST_F(PortTest, WritesToAClosedPortTouchNothingAndDisturbNoOther) {
   Start();
   Connect();
-  auto sender = *worker_->OpenPort({});
-  auto closing = *worker_->OpenPort({});
-  for (Port* port : {sender.get(), closing.get()}) ASSERT_TRUE(port->Provision(1, kGeometry).ok());
-  const auto out = sender->Dial(0, closing->contact(), 0);
-  auto in = closing->Accept(0, "");
-  ASSERT_TRUE(Await([&] { return out->channel() != nullptr; }));
-  while (out->channel()->Reserve(0, 16000) != nullptr) out->channel()->Commit(0, 16000);
-  out->channel()->Flush();
-  in.reset();
-  closing.reset();
-  Pump(200);
-  EXPECT_TRUE(Await([&] { return !out->status().ok(); }));
+  // Later ports get the memory of earlier ones, whose completions must not reach them.
+  for (int round = 0; round < 8; ++round) {
+    auto sender = *worker_->OpenPort({});
+    auto closing = *worker_->OpenPort({});
+    for (Port* port : {sender.get(), closing.get()})
+      ASSERT_TRUE(port->Provision(1, kGeometry).ok());
+    const auto out = sender->Dial(0, closing->contact(), 0);
+    auto in = closing->Accept(0, "");
+    ASSERT_TRUE(Await([&] { return out->channel() != nullptr && in->channel() != nullptr; }));
+    for (Channel* channel : {out->channel(), in->channel()}) {
+      while (channel->Reserve(0, 16000) != nullptr) channel->Commit(0, 16000);
+      channel->Flush();
+    }
+    in.reset();
+    closing.reset();
+    Pump(50);
+    EXPECT_TRUE(Await([&] { return !out->status().ok(); }));
+  }
 }
 
 TEST_F(PortTest, EitherEndSeesADeathWithoutWaiting) {

@@ -8,8 +8,8 @@ namespace weft::transport {
 absl::Status Rail::Open(int seats, os::PortRange ports) {
   const auto lock = Lock();
   WEFT_ASSIGN_OR_RETURN(domain_, worker_.OpenDomain(device_));
-  WEFT_ASSIGN_OR_RETURN(
-      endpoint_, Endpoint::Open(*domain_, seats, FabricChannel::kMaxCompletions, ports));
+  WEFT_ASSIGN_OR_RETURN(endpoint_,
+                        Endpoint::Open(*domain_, seats, FabricChannel::kMaxCompletions, ports));
   if (helper_ != nullptr) relay_ = std::make_unique<Relay>(helper_->loop(), *endpoint_, seats);
   return absl::OkStatus();
 }

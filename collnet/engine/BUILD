@@ -148,11 +148,11 @@ cc_library(
     srcs = ["shortcut.cc"],
     hdrs = ["shortcut.h"],
     deps = [
-        "//transport/os:bytes",
         ":piece",
         "//collnet/kernels:reduce",
         "//collnet/plan",
         "//transport:channel",
+        "//transport/os:bytes",
     ],
 )
 

@@ -161,8 +161,8 @@ void Group::Control() {
       one_host_ = std::ranges::all_of(*channels, [](const transport::Channel* channel) {
         return channel == nullptr || channel->kind() == metrics::LaneKind::kMapped;
       });
-      pipeline_.emplace(Pipeline::Parts{rank_, staging_, *std::move(channels), &mesh_->port(), &*backlog_,
-                                        &*salvage_, &heap_, &network_, observer_});
+      pipeline_.emplace(Pipeline::Parts{rank_, staging_, *std::move(channels), &mesh_->port(),
+                                        &*backlog_, &*salvage_, &heap_, &network_, observer_});
     }
   }
   reducers_->ReceiveGrants([&](uint32_t id, uint32_t mbps) {

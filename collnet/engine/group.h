@@ -26,8 +26,8 @@
 namespace weft::collnet {
 
 // One rank of a group: it connects, follows rank 0 from epoch to epoch, runs the pipeline, and
-// turns whatever goes wrong into one error for all. Only the shortcut waits. Belongs to one progress loop,
-// or to the simulation, which must poll it after its network.
+// turns whatever goes wrong into one error for all. Only the shortcut waits. Belongs to one
+// progress loop, or to the simulation, which must poll it after its network.
 class Group final : public transport::Task, public Inlet {
  public:
   // `port` is of `network`, which must outlive the group. It has been provisioned for `staging` and

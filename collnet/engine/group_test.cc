@@ -109,6 +109,44 @@ TEST(GroupTest, LanesThatStallAndDeliverLateChangeNoBit) {
   });
 }
 
+TEST(GroupTest, TheShortcutMixesWithThePipelineAcrossEpochs) {
+  ForSeeds(40, [](uint64_t seed) {
+    SimulatedJob job(seed, static_cast<int>(seed % 7 + 2), {.loss = seed % 3 == 0 ? 0.01 : 0});
+    ASSERT_TRUE(job.Connect());
+    transport::Simulation& simulation = job.simulation();
+    int shortcuts = 0;
+    for (int call = 0; call < 80; ++call) {
+      if (call % 20 == 10) job.AddReducer();
+      const Signature signature = job.RandomSignature(call % 8 == 0 ? 40000 : 1200);
+      for (int step = 0; step < job.size(); ++step) {
+        const int rank = (call + step) % job.size();
+        if (simulation.Chance(0.2)) {
+          job.Start(rank, signature);
+        } else {
+          shortcuts += static_cast<int>(job.Run(rank, signature));
+        }
+        Pass(job, static_cast<Nanos>(simulation.Random(600 * kMicrosecond)));
+      }
+      if (simulation.Chance(0.8)) {
+        ASSERT_TRUE(job.Finish());
+      }
+    }
+    EXPECT_TRUE(job.AllExact());
+    EXPECT_GT(shortcuts, 0);
+  });
+}
+
+TEST(GroupTest, TheShortcutTakesNoPieceOfAnotherCall) {
+  SimulatedJob job(1, 2);
+  ASSERT_TRUE(job.Connect());
+  job.Run(0, Sum(2));
+  Pass(job, 10 * kMillisecond);
+  EXPECT_FALSE(job.Run(1, {.kind = Kind::kAllreduce, .type = DataType::kInt32, .count = 2}));
+  ASSERT_TRUE(job.Finish());
+  for (const int rank : {0, 1})
+    EXPECT_THAT(job.Outcome(rank).ToString(), HasSubstr("ranks disagree on collective 0"));
+}
+
 TEST(GroupTest, ASeedReplays) {
   const auto trace = [](uint64_t seed) {
     SimulatedJob job(seed, 5, {.loss = 0.01});

@@ -83,7 +83,8 @@ void Lease::Control() {
     anyone_here |= !rank.gone && connection.channel() != nullptr &&
                    connection.silent_ticks() < kAbandonedTicks;
   }
-  if (!owner_.has_value() && channels.size() == ranks_.size()) owner_.emplace(std::move(channels));
+  if (!owner_.has_value() && channels.size() == ranks_.size())
+    owner_.emplace(channels, /*results_held=*/true);
   ended_ = !anyone_here && (anyone_came || ticks_ > kUnclaimedTicks);
 }
 

@@ -7,7 +7,8 @@
 
 namespace weft::collnet {
 
-Owner::Owner(const std::vector<transport::Channel*>& channels) {
+Owner::Owner(const std::vector<transport::Channel*>& channels, bool results_held)
+    : results_held_(results_held) {
   for (transport::Channel* channel : channels) seats_.push_back({.channel = channel});
   inputs_.reserve(seats_.size());
   outputs_.reserve(seats_.size());
@@ -66,8 +67,10 @@ size_t Owner::ResultBytes(const Seat& seat) const {
 
 bool Owner::ReserveResult(Seat& seat) const {
   seat.result = seat.channel->Reserve(kResults, ResultBytes(seat));
-  if (seat.result != nullptr && !seat.out_lent) seat.out = seat.result + sizeof(PieceHeader);
-  return seat.result != nullptr;
+  if (seat.result == nullptr) return false;
+  if (!seat.out_lent && (!results_held_ || &seat == seats_.data()))
+    seat.out = seat.result + sizeof(PieceHeader);
+  return true;
 }
 
 void Owner::Reduce(size_t offset, size_t bytes, const std::byte* own_in, std::byte* own_out,
@@ -110,8 +113,9 @@ bool Owner::Finish() {
     }
     if (seat.result != nullptr) {
       header_.out_lent = static_cast<uint8_t>(seat.out_lent);
-      WriteHeader(seat.result, header_);
+      std::byte* data = WriteHeader(seat.result, header_);
       seat.channel->Commit(kResults, ResultBytes(seat));
+      if (seat.out == nullptr) seat.channel->Attach(kResults, data, {seats_[0].out, chunk_.bytes});
     }
     if (seat.in_lent || seat.out_lent) {
       seat.channel->CountInPlace(seat.out_lent ? chunk_.bytes : 0, seat.in_lent ? chunk_.bytes : 0);

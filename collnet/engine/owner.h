@@ -21,7 +21,9 @@ class Owner {
   static constexpr int kNobody = -1;
 
   // One channel per rank, null for this rank itself. They must outlive the owner.
-  explicit Owner(const std::vector<transport::Channel*>& channels);
+  // `results_held` says that rank 0 keeps each result's slot until all ranks have the result, as it
+  // does a reducer's. Its record is then the only copy, and the others' are sent from there.
+  explicit Owner(const std::vector<transport::Channel*>& channels, bool results_held = false);
 
   // Uses the chunk's size, contributor and whether it is scattered.
   bool Gather(const PieceHeader& header, const Chunk& chunk);
@@ -39,7 +41,7 @@ class Owner {
   struct Seat {
     transport::Channel* channel = nullptr;
     const std::byte* in = nullptr;  // Null if it does not contribute.
-    std::byte* out = nullptr;       // Null if it gets no result.
+    std::byte* out = nullptr;       // Null if no result is written for it.
     std::byte* result = nullptr;    // The record.
     bool in_lent = false;
     bool out_lent = false;
@@ -49,6 +51,7 @@ class Owner {
   bool ReserveResult(Seat& seat) const;
   size_t ResultBytes(const Seat& seat) const;
 
+  const bool results_held_;
   std::vector<Seat> seats_;
   std::vector<const std::byte*> inputs_;
   std::vector<std::byte*> outputs_;

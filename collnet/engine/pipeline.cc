@@ -9,8 +9,10 @@ namespace {
 
 using transport::Channel;
 
-// A stage hands over after this much, so that its data is still in cache for the next one.
-constexpr size_t kBytesPerTurn = 128 << 10;
+// A stage hands over after this much, so that its data is still in cache for the next one. A
+// network does better with more under way.
+constexpr size_t kBytesPerTurnOnHost = 128 << 10;
+constexpr size_t kBytesPerTurn = 512 << 10;
 constexpr size_t kLeastChunkCost = 1 << 10;
 constexpr int kPollsPerClockRead = 16;
 // Less is quicker to copy than to lend.
@@ -109,7 +111,7 @@ void Pipeline::Flush() {
 
 bool Pipeline::Issue() {
   size_t spent = 0;
-  while (spent < kBytesPerTurn && IssueOne()) spent += Cost(chunks_.back().chunk);
+  while (spent < bytes_per_turn_ && IssueOne()) spent += Cost(chunks_.back().chunk);
   return spent > 0;
 }
 
@@ -191,7 +193,8 @@ bool Pipeline::HasCredit(const Chunk& chunk) {
   }
   if (chunk.owner == rank_ || !Contributes(chunk)) return true;
   const Remote& owner = remotes_[chunk.owner];
-  if (chunk.owner >= ranks_ && owner.awaited_bytes + Footprint(chunk.bytes) > staging_.reducer_window())
+  if (chunk.owner >= ranks_ &&
+      owner.awaited_bytes + Footprint(chunk.bytes) > staging_.reducer_window())
     return false;
   return owner.channel == nullptr || ReserveAny(*owner.channel, kContributions, chunk) != nullptr;
 }
@@ -277,7 +280,7 @@ bool Pipeline::LendToAll(Flight& flight) {
 
 bool Pipeline::Own() {
   size_t spent = 0;
-  while (spent < kBytesPerTurn && !owned_.empty()) {
+  while (spent < bytes_per_turn_ && !owned_.empty()) {
     Flight& flight = chunks_.Numbered(owned_.front());
     const Chunk& chunk = flight.chunk;
     if (chunk.contributor != rank_ || !LendToAll(flight)) {
@@ -300,7 +303,7 @@ bool Pipeline::Own() {
 bool Pipeline::Collect(int owner) {
   Remote& remote = remotes_[owner];
   size_t spent = 0;
-  while (spent < kBytesPerTurn && !remote.awaited.empty()) {
+  while (spent < bytes_per_turn_ && !remote.awaited.empty()) {
     Channel& channel = *remote.channel;
     Piece piece;
     const std::span<const std::byte> record = channel.Peek(kResults);
@@ -458,6 +461,7 @@ void Pipeline::Schedule(Epoch epoch) {
 void Pipeline::EnterEpoch() {
   for (; !epochs_.empty() && epochs_.front().first_chunk <= chunks_issued(); epochs_.pop_front()) {
     plan_.emplace(ranks_, staging_, std::move(epochs_.front()));
+    bytes_per_turn_ = plan_->epoch().one_host ? kBytesPerTurnOnHost : kBytesPerTurn;
     observer_.EnteredEpoch(plan_->epoch().number, static_cast<int>(plan_->epoch().reducers.size()));
   }
 }

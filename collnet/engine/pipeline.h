@@ -154,6 +154,7 @@ class Pipeline {
   std::optional<Plan> plan_;
   std::deque<Epoch> epochs_;  // Agreed, and not reached yet.
   uint64_t pause_at_ = 0;
+  size_t bytes_per_turn_ = 0;
 
   uint64_t issuing_ = 0;  // The collective that `cursor_` is in.
   Cursor cursor_;

@@ -153,7 +153,6 @@ cc_library(
     srcs = ["stream.cc"],
     hdrs = ["stream.h"],
     deps = [
-        "//transport/os:bytes",
         ":landing",
         ":ordered_copy",
         ":place",
@@ -161,6 +160,7 @@ cc_library(
         "//third_party:absl",
         "//transport:network",
         "//transport:task",
+        "//transport/os:bytes",
         "//transport/os:codec",
         "//transport/os:status",
     ],

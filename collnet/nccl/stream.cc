@@ -7,10 +7,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "collnet/nccl/ordered_copy.h"
+#include "transport/os/bytes.h"
 #include "transport/os/codec.h"
 #include "transport/os/status.h"
 #include "transport/task.h"
-#include "transport/os/bytes.h"
 
 namespace weft::nccl {
 namespace {

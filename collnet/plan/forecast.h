@@ -9,7 +9,7 @@
 namespace weft::collnet {
 
 // What one core can receive over TCP, sum and send back. `./dev lab reducer-core` measures it.
-inline constexpr uint32_t kTcpMbpsPerCore = 4000;
+inline constexpr uint32_t kTcpMbpsPerCore = 8000;
 
 // The rest of a link carries headers and acknowledgements. This is with jumbo frames.
 inline constexpr double kPayloadShare = 0.98;

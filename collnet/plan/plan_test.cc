@@ -42,6 +42,24 @@ TEST(SharesTest, TwoRanksGainNothing) {
   EXPECT_EQ(shares.reducers[0], 0);
 }
 
+TEST(SharesTest, RanksOfALargeGroupOwnNoSlivers) {
+  const Shares nearly_all = Divide(256, 500, std::vector<double>(255, 500));
+  EXPECT_EQ(nearly_all.rank, 0);
+  EXPECT_NEAR(nearly_all.passes, 256.0 / 255, 1e-9);
+  EXPECT_GT(Divide(256, 500, std::vector<double>(128, 500)).rank, 0);
+}
+
+TEST(StagingTest, ARanksRingsAreBoundedInAnyGroup) {
+  for (int ranks = 1; ranks <= 2048; ++ranks) {
+    const Staging staging = Staging::For(ranks);
+    EXPECT_GE(staging.max_reducers(), std::min(ranks, 1024)) << ranks;
+    EXPECT_LE(ranks * staging.bytes_per_peer() +
+                  staging.max_reducers() * staging.bytes_per_reducer_link(),
+              120 << 20)
+        << ranks;
+  }
+}
+
 TEST(PlanTest, ChunksTileABufferPastFourGibibytes) {
   for (const int ranks : {1, 2, 3, 33, 1024}) {
     const Staging staging = Staging::For(ranks);

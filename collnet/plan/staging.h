@@ -17,7 +17,9 @@ inline constexpr int kResults = 1;
 
 struct Staging {
   static constexpr Staging For(int ranks) {
-    return {std::bit_floor(std::clamp<uint32_t>((4 << 20) / ranks, 32 << 10, 1 << 20))};
+    // Chunks stay at 8 KiB for as long as all the rings between ranks fit in 64 MiB.
+    const uint32_t least = std::min(32 << 10, (16 << 20) / ranks);
+    return {std::bit_floor(std::clamp<uint32_t>((4 << 20) / ranks, least, 1 << 20))};
   }
 
   uint32_t max_chunk() const { return ring_bytes / 4; }
@@ -38,7 +40,7 @@ struct Staging {
     return ToReducer().send_bytes() + ToReducer().receive_bytes();
   }
   // Bounds a rank's memory.
-  size_t max_reducers() const { return (size_t{50} << 20) / bytes_per_reducer_link(); }
+  size_t max_reducers() const { return (size_t{56} << 20) / bytes_per_reducer_link(); }
 
   static constexpr uint32_t kUnused = 4096;
   uint32_t ring_bytes = 0;

@@ -104,7 +104,7 @@ const SimulatedJob::Truth& SimulatedJob::TruthOf(size_t number, const Signature&
   return truth;
 }
 
-void SimulatedJob::Start(int index, const Signature& signature) {
+Range SimulatedJob::Prepare(int index, const Signature& signature) {
   Rank& rank = ranks_[index];
   const Truth& truth = TruthOf(rank.calls.size(), signature);
   Call& call = rank.calls.emplace_back();
@@ -129,7 +129,23 @@ void SimulatedJob::Start(int index, const Signature& signature) {
   }
   if (!has_slice && signature.kind != Kind::kReduceScatter) whole.in = nullptr;
   call.result = whole.out;
-  Feed(rank, call, signature, whole);
+  return whole;
+}
+
+void SimulatedJob::Start(int index, const Signature& signature) {
+  const Range whole = Prepare(index, signature);
+  Feed(ranks_[index], ranks_[index].calls.back(), signature, whole);
+}
+
+bool SimulatedJob::Run(int index, const Signature& signature) {
+  const Range whole = Prepare(index, signature);
+  Rank& rank = ranks_[index];
+  Call& call = rank.calls.back();
+  rank.node->Kick();
+  if (rank.group->TryShortcut(signature, whole, /*patience=*/0).has_value()) return true;
+  call.refused = rank.group->Run(signature, whole, call.requests.emplace_back());
+  if (!call.refused.ok()) call.requests.pop_back();
+  return false;
 }
 
 void SimulatedJob::Feed(Rank& rank, Call& call, const Signature& signature, Range whole) {

@@ -81,6 +81,8 @@ class SimulatedJob {
   Signature RandomSignature(uint64_t max_bytes);
   // Rank `index` makes its next call. Inputs follow from the call's number, so ranks agree on them.
   void Start(int index, const Signature& signature);
+  // The same as a blocking caller would, who tries the shortcut. Returns whether that finished it.
+  bool Run(int index, const Signature& signature);
   void StartAll(const Signature& signature);
 
   // Runs until every request of every live rank is done.
@@ -99,6 +101,8 @@ class SimulatedJob {
   };
 
   const Truth& TruthOf(size_t number, const Signature& signature);
+  // Adds a call to the rank, and returns its buffers.
+  Range Prepare(int index, const Signature& signature);
   void Feed(Rank& rank, Call& call, const Signature& signature, Range whole);
 
   const uint64_t seed_;

@@ -14,7 +14,7 @@
 namespace weft::control {
 namespace {
 
-// Input that one core sums, with a copy of the result for each rank, as a lease does.
+// Input that one core sums, with a copy of the result for each rank, as a lease needs off tcp.
 double SumMbps() {
   constexpr size_t kRanks = 4;
   constexpr size_t kBytes = 1 << 20;
@@ -36,10 +36,10 @@ double SumMbps() {
 
 }  // namespace
 
-Capacity MeasureCapacity(const transport::Host& host, uint64_t memory_bytes) {
+Capacity MeasureCapacity(const transport::Host& host, uint32_t core_mbps, uint64_t memory_bytes) {
   const transport::Discovery& discovery = host.discovery();
-  double per_core = SumMbps();
-  if (discovery.provider.starts_with("tcp")) {
+  double per_core = core_mbps > 0 ? core_mbps : SumMbps();
+  if (core_mbps == 0 && discovery.provider.starts_with("tcp")) {
     per_core = std::min<double>(per_core, collnet::kTcpMbpsPerCore);
   }
   const double cores = std::min<double>(host.threads(), os::UsableCpus());
@@ -48,7 +48,8 @@ Capacity MeasureCapacity(const transport::Host& host, uint64_t memory_bytes) {
     metrics::LogWarning(discovery.devices[0].name +
                         " does not report its speed, so 10 Gbit/s is assumed; pass --link-speed");
   }
-  return {link_mbps, static_cast<uint32_t>(std::max(1.0, cores * per_core)), memory_bytes};
+  return {link_mbps, static_cast<uint32_t>(std::clamp<double>(cores * per_core, 1, UINT32_MAX)),
+          memory_bytes};
 }
 
 }  // namespace weft::control

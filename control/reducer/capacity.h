@@ -14,8 +14,8 @@ struct Capacity {
   uint64_t memory_bytes = 0;
 };
 
-// Times the kernels for a few milliseconds.
-Capacity MeasureCapacity(const transport::Host& host, uint64_t memory_bytes);
+// Unless `core_mbps` says what one core can sum, it times the kernels for a few milliseconds.
+Capacity MeasureCapacity(const transport::Host& host, uint32_t core_mbps, uint64_t memory_bytes);
 
 }  // namespace weft::control
 

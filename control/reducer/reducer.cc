@@ -148,7 +148,7 @@ absl::StatusOr<std::unique_ptr<Reducer>> Reducer::Start(ReducerOptions options) 
 
 Reducer::Reducer(const ReducerOptions& options, std::unique_ptr<transport::Host> host)
     : host_(std::move(host)),
-      capacity_(MeasureCapacity(*host_, options.memory_bytes)),
+      capacity_(MeasureCapacity(*host_, options.core_mbps, options.memory_bytes)),
       table_(*host_, capacity_),
       balancer_(transport::kTick, [this] { table_.Balance(); }),
       registration_(std::make_unique<Registration>(options, *this)) {}

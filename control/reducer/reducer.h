@@ -19,6 +19,7 @@ struct ReducerOptions {
   std::string coordinator;  // HOST:PORT.
   std::string name;
   transport::HostOptions host;  // 0 threads means one for each usable CPU.
+  uint32_t core_mbps = 0;       // What one core can sum; 0 means a guess.
   uint64_t memory_bytes = uint64_t{1} << 30;
 };
 

@@ -31,6 +31,12 @@ TEST(BenchTest, EveryCollectiveTypeAndOpIsRight) {
   }
 }
 
+TEST(BenchTest, SixtyFourRanksAreRight) {
+  const e2e::Result result = RunBench(64, {"--sizes=8,1M", "--placement=in-place"});
+  EXPECT_EQ(result.code, 0) << result.err;
+  EXPECT_THAT(result.out, HasSubstr("Out of bounds values : 0 OK"));
+}
+
 TEST(BenchTest, PrintsOneLineOfJson) {
   const e2e::Result result = RunBench(2, {"--json", "--sizes=1K", "--buffers=malloc"});
   EXPECT_EQ(result.code, 0) << result.err;

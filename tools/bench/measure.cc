@@ -44,7 +44,8 @@ absl::StatusOr<int64_t> IterationsFor(double seconds, const Rank& rank, Workload
 
 }  // namespace
 
-absl::StatusOr<Measurement> Measure(const Rank& rank, const Options& options, const Turns& turns, Workload& workload) {
+absl::StatusOr<Measurement> Measure(const Rank& rank, const Options& options, const Turns& turns,
+                                    Workload& workload) {
   WEFT_RETURN_IF_ERROR(turns.Begin());
   uint64_t wrong = 0;
   if (options.check) {

@@ -33,7 +33,8 @@ struct Measurement {
 };
 
 // A collective: every rank calls it with the same options.
-absl::StatusOr<Measurement> Measure(const Rank& rank, const Options& options, const Turns& turns, Workload& workload);
+absl::StatusOr<Measurement> Measure(const Rank& rank, const Options& options, const Turns& turns,
+                                    Workload& workload);
 
 }  // namespace weft::bench
 

@@ -5,14 +5,12 @@ import re
 import signal
 import statistics
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tools.compare import proc
 from tools.lab.network import LabError
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
-_T = TypeVar("_T")
 
 # Measures something and prints it. Its docstring's first line is its heading and its help.
 Suite = Callable[[argparse.Namespace], None]
@@ -64,12 +62,6 @@ def progress(text: str) -> None:
     """Says what is running, to a person who is watching."""
     if sys.stderr.isatty():
         print(f"\r\x1b[K{text}\r", end="", file=sys.stderr, flush=True)
-
-
-def take_turns(field: Sequence[_T], rounds: int) -> Iterator[_T]:
-    """Everyone once in each round, so that a noisy spell does not fall on one alone."""
-    for number in range(rounds):
-        yield from field if number % 2 == 0 else reversed(field)
 
 
 def _title(suite: Suite) -> str:

@@ -38,7 +38,7 @@ def net(options: Namespace) -> None:
     rates: dict[str, list[float]] = {name: [] for name in field}
     with Network() as network:
         host = network.add_host()
-        for name in console.take_turns(list(field), options.rounds):
+        for name in list(field) * options.rounds:
             rates[name].append(field[name](host))
     own = median(rates["the plugin"])
     rows = [

@@ -55,7 +55,7 @@ def race(
         for size in work.sizes:
             console.progress(console.show_size(size))
             turns: dict[Contender, list[float]] = {one: [] for one in field}
-            for one in console.take_turns(field, work.batches + 2):
+            for one in list(field) * (work.batches + 2):
                 turns[one].append(_give_turn(jobs[one], ranks[one]))
             for one in field:
                 times[one].append(turns[one][1:-1])

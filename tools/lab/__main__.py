@@ -6,11 +6,12 @@ import sys
 from pathlib import Path
 
 from tools.compare import console
-from tools.lab import network, reducer_core, sharing, speedup, striping
+from tools.lab import network, reducer_core, scale, sharing, speedup, striping
 
 # To add a suite, write a console.Suite and name it here.
 SUITES: dict[str, console.Suite] = {
     "table": speedup.table,
+    "sizes": speedup.sizes,
     "predict": speedup.predict,
     "sidecar": speedup.sidecar,
     "two-jobs": sharing.two_jobs,
@@ -20,6 +21,9 @@ SUITES: dict[str, console.Suite] = {
     "frozen": sharing.frozen,
     "striping": striping.striping,
     "reducer-core": reducer_core.reducer_core,
+    "many-ranks": scale.many_ranks,
+    "model": scale.model,
+    "scale": scale.scale,
 }
 
 

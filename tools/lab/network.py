@@ -28,6 +28,7 @@ INTERFACE = "lab0"
 SUBNET = "10.77.0.0/16"
 MTU = 9000
 
+_BRIDGE_FILTER = "/proc/sys/net/bridge/bridge-nf-call-iptables"  # Each namespace has its own.
 _UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9}
 _Self = TypeVar("_Self")
 
@@ -178,6 +179,8 @@ class Network:
         self._bridges: dict[str, str] = {}  # By port.
         try:
             self._add_bridge(0)
+            # Where the kernel shows bridged packets to its firewall, the hosts' cores pay for that.
+            self.switch.run(["sh", "-c", f"[ ! -w {_BRIDGE_FILTER} ] || echo 0 >{_BRIDGE_FILTER}"])
         except BaseException:
             self.close()
             raise

@@ -48,7 +48,8 @@ def _reducer(options: Namespace, dtype: str) -> tuple[float, float]:
     with Cluster() as cluster:
         # Traffic between the addresses of one host goes over its loopback.
         host = cluster.add_host()
-        flags = ["--threads=1", "--link-speed=400G"]
+        # With these speeds it is given every chunk.
+        flags = ["--threads=1", "--link-speed=400G", "--core-speed=400G"]
         (reducer,) = cluster.add_reducers([host], *flags, wrapper=measured)
         weft = cluster.weft({"WEFT_LANES": "fabric", "WEFT_REDUCERS": "require"}, wrapper=others)
         work = dataclasses.replace(
@@ -75,7 +76,7 @@ def reducer_core(options: Namespace) -> None:
     """What one reducer core sums on loopback, beside one that only sends back."""
     names = ["float32", "bfloat16", *([] if options.no_peers else [_ECHO])]
     samples: dict[str, list[tuple[float, float]]] = {name: [] for name in names}
-    for name in console.take_turns(names, options.rounds):
+    for name in names * options.rounds:
         samples[name].append(_echo() if name == _ECHO else _reducer(options, name))
     per_core = {name: [rate / busy for rate, busy in runs] for name, runs in samples.items()}
     rows = [

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 
-from tools.compare import console, contenders
-from tools.compare.console import MIB
+from tools.compare import console, contenders, speed
+from tools.compare.console import KIB, MIB
 from tools.compare.contenders import Contender
 from tools.compare.job import Work
 from tools.lab import chart
@@ -16,6 +16,7 @@ from tools.lab.network import INTERFACE, Host
 
 # Open MPI's own choice, then its algorithms for large messages, by their numbers in coll_tuned.
 _ALGORITHMS = {"default": 0, "ring": 4, "segmented ring": 5, "Rabenseifner": 6}
+_SIZES = [8, KIB, 8 * KIB, 32 * KIB, 128 * KIB, 512 * KIB, 2 * MIB, 8 * MIB]
 
 
 def work_for(options: Namespace) -> Work:
@@ -105,6 +106,23 @@ def table(options: Namespace) -> None:
     if options.chart:
         note = f"Shorter is faster. Speed-up is over {against}."
         options.chart.write_text(chart.draw(describe(options), note, groups))
+
+
+def sizes(options: Namespace) -> None:
+    """Small and medium messages, beside Gloo."""
+    work = Work(_SIZES, options.batches, batch_seconds=0.1, warmups=1)
+    for ranks in sorted({ranks for ranks, _ in options.cases}):
+        with Cluster() as cluster:
+            hosts = cluster.add_hosts(ranks, options.link)
+            cluster.add_reducers(cluster.add_hosts(ranks, options.link))
+            field = [
+                dataclasses.replace(cluster.weft({"WEFT_REDUCERS": use}), name=_weft_name(count))
+                for use, count in [("off", 0), ("require", ranks)]
+            ]
+            print(f"{ranks} ranks, {options.link / 1e6:g} Mbit/s links.\n")
+            peers = [] if options.no_peers else [contenders.gloo()]
+            speed.compare([*field, *peers], hosts, work, options.rounds, "ms")
+            print()
 
 
 def predict(options: Namespace) -> None:

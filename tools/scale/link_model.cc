@@ -106,7 +106,9 @@ class Model {
     auto operator<=>(const Event&) const = default;
   };
 
-  uint32_t Footprint(uint32_t chunk) const { return collnet::Footprint(chunks_[chunk].chunk.bytes); }
+  uint32_t Footprint(uint32_t chunk) const {
+    return collnet::Footprint(chunks_[chunk].chunk.bytes);
+  }
 
   Nanos WireTime(uint32_t chunk) const {
     const double bits = 8.0 * Footprint(chunk) / collnet::kPayloadShare;
@@ -132,7 +134,8 @@ class Model {
 
   bool Issue(int self, Rank& rank) {
     const uint32_t next = rank.issued;
-    if (next == chunks_.size() || chunks_[next].call >= chunks_[rank.retired].call + scenario_.depth) {
+    if (next == chunks_.size() ||
+        chunks_[next].call >= chunks_[rank.retired].call + scenario_.depth) {
       rank.window.Starved();
       return false;
     }
@@ -181,7 +184,8 @@ class Model {
   void Switch(const Piece& piece) {
     Direction& in = nodes_[piece.to].in;
     in.free_at = std::max(now_, in.free_at) + WireTime(piece.chunk);
-    Enqueue(in, piece.to, /*inbound=*/true, {in.free_at + scenario_.latency, piece.chunk, piece.to});
+    Enqueue(in, piece.to, /*inbound=*/true,
+            {in.free_at + scenario_.latency, piece.chunk, piece.to});
   }
 
   void Receive(const Piece& piece) {

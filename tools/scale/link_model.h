@@ -27,8 +27,8 @@ struct Scenario {
 };
 
 struct Outcome {
-  double seconds = 0;  // For all the calls, on the slowest rank.
-  int reducers = 0;    // Those that the group took.
+  double seconds = 0;        // For all the calls, on the slowest rank.
+  int reducers = 0;          // Those that the group took.
   size_t staging_bytes = 0;  // On each rank.
 };
 

@@ -1,5 +1,5 @@
-// Runs the link model for `./dev lab scale`. Each line of input is a Scenario's fields in order, and
-// each line of output the Outcome's.
+// Runs the link model for `./dev lab scale`. Each line of input is a Scenario's fields in order,
+// and each line of output the Outcome's.
 #include <iostream>
 
 #include "tools/scale/link_model.h"

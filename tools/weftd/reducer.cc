@@ -81,6 +81,8 @@ void AddReducer(cli::Command weftd) {
   command.Option("--name", flags->reducer.name, "For weftctl and in messages; if unset, HOST-PID");
   command.Speed("--link-speed", flags->link_mbps,
                 "Bits per second, such as 25G; if unset, detected");
+  command.Speed("--core-speed", flags->reducer.core_mbps,
+                "Bits per second that one core receives and sums; if unset, a cautious guess");
   command.Bytes("--memory", flags->reducer.memory_bytes, "What all leases together may take");
   command.Option("--threads", flags->threads, "Progress threads; 0 is one for each usable CPU");
   command.Option("--metrics", flags->metrics, "HOST:PORT for /metrics, /healthz and /readyz");

@@ -74,8 +74,8 @@ absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Open(Domain& domain, int sea
                         os::Mapping::Anonymous((receives + transmits) * sizeof(Operation)));
   WEFT_ASSIGN_OR_RETURN(endpoint->queue_,
                         CompletionQueue::For(domain, completions * seats + receives + transmits));
-  endpoint->name_.tag =
-      endpoint->queue_->Add(*endpoint, {endpoint->operations_.data(), endpoint->operations_.size()});
+  endpoint->name_.tag = endpoint->queue_->Add(
+      *endpoint, {endpoint->operations_.data(), endpoint->operations_.size()});
   WEFT_RETURN_IF_ERROR(endpoint->OpenObjects(seats, ports));
   WEFT_RETURN_IF_ERROR(endpoint->PostReceives(receives, transmits));
   return endpoint;
@@ -152,11 +152,12 @@ absl::Status Endpoint::Enable(uint16_t port) {
 absl::Status Endpoint::PostReceives(size_t receives, size_t transmits) {
   WEFT_ASSIGN_OR_RETURN(operations_region_,
                         Register({{operations_.data(), operations_.size()}}, FI_SEND | FI_RECV));
-  for (size_t i = 0; i < receives + transmits; ++i) {
-    auto* operation = new (operations_.data() + i * sizeof(Operation)) Operation{};
-    if (i >= receives) {
-      free_.push_back(operation);
-    } else if (const ssize_t result = Post(*operation); result == -FI_EAGAIN) {
+  auto* const operations = reinterpret_cast<Operation*>(operations_.data());
+  // These take no memory until they are used.
+  for (size_t i = 0; i < transmits; ++i) free_.push_back(operations + receives + i);
+  for (size_t i = 0; i < receives; ++i) {
+    auto* operation = new (operations + i) Operation{};
+    if (const ssize_t result = Post(*operation); result == -FI_EAGAIN) {
       refused_.push_back(operation);
     } else {
       WEFT_RETURN_IF_ERROR(FabricStatus(result, "fi_recv"));
@@ -181,8 +182,7 @@ absl::StatusOr<Lane*> Endpoint::AddLane(int seat, const Name& peer, int seat_the
   if (fi_av_insert(av_.get(), padded.data(), 1, &inserted, 0, nullptr) != 1) {
     return absl::DataLossError("libfabric refused its address");
   }
-  return lanes_
-      .emplace_back(std::make_unique<SeatLane>(*this, inserted, peer, seat, seat_there))
+  return lanes_.emplace_back(std::make_unique<SeatLane>(*this, inserted, peer, seat, seat_there))
       .get();
 }
 
@@ -211,8 +211,7 @@ bool Endpoint::Copy(const Region& from, std::span<const std::byte> source, const
 // Any failure counts as "try later": a peer's death is for the control link to declare.
 bool Endpoint::Start(const Operation& operation) {
   if (free_.empty()) return false;
-  *free_.back() = operation;
-  if (Post(*free_.back()) != 0) return false;
+  if (Post(*new (free_.back()) Operation(operation)) != 0) return false;
   free_.pop_back();
   return true;
 }
@@ -253,6 +252,10 @@ ssize_t Endpoint::PostWrite(Operation& operation) {
   const size_t bytes = std::min(write.source.size(), max_write_bytes_);
   operation.noticed = has_completion_data_ && bytes == write.source.size();
   uint64_t flags = FI_COMPLETION;
+  // tcp then sends the header and the data from one buffer, which is quicker.
+  if (gathers_ && bytes + write.tail.size() <= domain_.info()->tx_attr->inject_size &&
+      !write.confirm)
+    flags |= FI_INJECT;
   if (operation.noticed) flags |= FI_REMOTE_CQ_DATA;
   if (!operation.noticed || write.confirm) flags |= FI_DELIVERY_COMPLETE;
   const ssize_t result = PostRma(fi_writemsg, operation, bytes, flags);

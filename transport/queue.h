@@ -27,7 +27,6 @@ class Queue {
   void Pop() { ++head_; }
   // Uses up a number. Only while it is empty.
   void Skip() { head_ = ++tail_; }
-  void Clear() { head_ = tail_; }
 
   // Items are numbered from 0 in the order pushed, and keep their numbers.
   size_t first_number() const { return head_; }

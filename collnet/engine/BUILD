@@ -107,7 +107,11 @@ cc_library(
 
 cc_library(
     name = "pipeline",
-    srcs = ["pipeline.cc"],
+    srcs = [
+        "pipeline.cc",
+        "pipeline_epochs.cc",
+        "pipeline_loans.cc",
+    ],
     hdrs = ["pipeline.h"],
     deps = [
         ":backlog",

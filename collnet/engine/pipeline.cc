@@ -9,14 +9,8 @@ namespace {
 
 using transport::Channel;
 
-// A stage hands over after this much, so that its data is still in cache for the next one. A
-// network does better with more under way.
-constexpr size_t kBytesPerTurnOnHost = 128 << 10;
-constexpr size_t kBytesPerTurn = 512 << 10;
 constexpr size_t kLeastChunkCost = 1 << 10;
 constexpr int kPollsPerClockRead = 16;
-// Less is quicker to copy than to lend.
-constexpr uint32_t kMinLoanBytes = 4 << 10;
 // A result this large leaves the cache before anyone reads it.
 constexpr uint64_t kStreamingBytes = 8 << 20;
 
@@ -199,22 +193,6 @@ bool Pipeline::HasCredit(const Chunk& chunk) {
   return owner.channel == nullptr || ReserveAny(*owner.channel, kContributions, chunk) != nullptr;
 }
 
-Loans Pipeline::Lend(const Flight& flight, Channel& channel, bool with_out) const {
-  Loans loans;
-  const Chunk& chunk = flight.chunk;
-  if (channel.kind() != metrics::LaneKind::kMapped || chunk.bytes < kMinLoanBytes) return loans;
-  const auto lend = [&](const std::byte* data) {
-    const transport::Allocation* allocation = heap_.Find(data, chunk.bytes);
-    return allocation == nullptr ? transport::SharedBuffer() : channel.Lend(*allocation, data);
-  };
-  backlog_.ForEachSegment(flight.range, chunk, [&](const Backlog::Segment& segment) {
-    if (segment.bytes != chunk.bytes) return;
-    loans.in = lend(segment.in);
-    if (with_out) loans.out = lend(segment.out);
-  });
-  return loans;
-}
-
 void Pipeline::Contribute(Flight& flight, Remote& to) {
   const Chunk& chunk = flight.chunk;
   const bool gets_result = !chunk.scattered && chunk.contributor == kEveryone;
@@ -244,38 +222,6 @@ void Pipeline::Contribute(Flight& flight, Remote& to) {
     loans_.Push({header.chunk, to.channel, kContributions, mark});
     ++flight.waits;
   }
-}
-
-void Pipeline::CopyInput(const Flight& flight, std::byte* data) const {
-  backlog_.ForEachSegment(flight.range, flight.chunk, [&](const Backlog::Segment& segment) {
-    std::memcpy(data + segment.offset, segment.in, segment.bytes);
-  });
-}
-
-// Sends a chunk that only this rank has as a loan, if every peer can take one.
-bool Pipeline::LendToAll(Flight& flight) {
-  if (ranks_ == 1 || !plan_->epoch().one_host) return false;
-  constexpr size_t kBytes = sizeof(PieceHeader) + sizeof(Loans);
-  for (int rank = 0; rank < ranks_; ++rank) {
-    Channel* channel = remotes_[rank].channel;
-    if (channel == nullptr) continue;
-    if (Lend(flight, *channel, /*with_out=*/false).in.id == 0 ||
-        channel->Reserve(kResults, kBytes) == nullptr) {
-      return false;
-    }
-  }
-  PieceHeader header = flight.header;
-  header.in_lent = 1;
-  for (int rank = 0; rank < ranks_; ++rank) {
-    Channel* channel = remotes_[rank].channel;
-    if (channel == nullptr) continue;
-    WriteHeader(channel->Reserve(kResults, kBytes), header,
-                Lend(flight, *channel, /*with_out=*/false));
-    loans_.Push({header.chunk, channel, kResults, channel->Commit(kResults, kBytes)});
-    channel->CountInPlace(flight.chunk.bytes, 0);
-    ++flight.waits;
-  }
-  return true;
 }
 
 bool Pipeline::Own() {
@@ -334,32 +280,6 @@ bool Pipeline::Collect(int owner) {
   return spent > 0;
 }
 
-// A chunk's index at its reducer is its number in `awaited`.
-bool Pipeline::Rescue(int owner) {
-  Remote& remote = remotes_[owner];
-  const auto id = static_cast<uint32_t>(owner - ranks_);
-  if (const std::optional<uint64_t> first = salvage_.RedoFrom(id)) {
-    for (remote.redone = std::max({remote.redone, *first, remote.awaited.first_number()});
-         remote.redone < remote.awaited.next_number(); ++remote.redone) {
-      const Flight& flight = chunks_.Numbered(remote.awaited.Numbered(remote.redone));
-      std::string piece(sizeof(PieceHeader) + flight.chunk.bytes, '\0');
-      CopyInput(flight, WriteHeader(reinterpret_cast<std::byte*>(piece.data()), flight.header));
-      salvage_.Contribute(id, remote.redone, std::move(piece));
-    }
-  }
-  const size_t before = remote.awaited.size();
-  while (!remote.awaited.empty()) {
-    const std::optional<std::string> result = salvage_.Take(id, remote.awaited.first_number());
-    Piece piece;
-    if (!result.has_value() || !piece.Read(std::as_bytes(std::span(*result))) ||
-        !CopyResult(chunks_.Numbered(remote.awaited.front()), piece, nullptr)) {
-      break;
-    }
-    Collected(remote);
-  }
-  return remote.awaited.size() != before;
-}
-
 void Pipeline::Collected(Remote& remote) {
   Flight& flight = chunks_.Numbered(remote.awaited.front());
   --flight.waits;
@@ -388,17 +308,6 @@ bool Pipeline::CopyResult(const Flight& flight, const Piece& piece, Channel* cha
   }
   if (!in_record) channel->CountInPlace(0, bytes);
   return true;
-}
-
-bool Pipeline::ReclaimLoans() {
-  const size_t before = loans_.size();
-  while (!loans_.empty() &&
-         loans_.front().channel->Released(loans_.front().stream, loans_.front().mark)) {
-    --chunks_.Numbered(loans_.front().chunk).waits;
-    ++pieces_;
-    loans_.Pop();
-  }
-  return loans_.size() != before;
 }
 
 void Pipeline::Retire() {
@@ -448,54 +357,6 @@ int Pipeline::Tick() {
   if (waiting_for_ != Owner::kNobody) EndWait(network_.Now());
   const bool stalled = !backlog_.empty() && std::exchange(pieces_at_tick_, pieces_) == pieces_;
   return stalled_ticks_ = stalled ? stalled_ticks_ + 1 : 0;
-}
-
-uint64_t Pipeline::Pause() { return pause_at_ = chunks_issued(); }
-
-void Pipeline::Schedule(Epoch epoch) {
-  epochs_.push_back(std::move(epoch));
-  EnterEpoch();
-  Resume();
-}
-
-void Pipeline::EnterEpoch() {
-  for (; !epochs_.empty() && epochs_.front().first_chunk <= chunks_issued(); epochs_.pop_front()) {
-    plan_.emplace(ranks_, staging_, std::move(epochs_.front()));
-    bytes_per_turn_ = plan_->epoch().one_host ? kBytesPerTurnOnHost : kBytesPerTurn;
-    observer_.EnteredEpoch(plan_->epoch().number, static_cast<int>(plan_->epoch().reducers.size()));
-  }
-}
-
-void Pipeline::AddReducer(uint32_t id, Channel* channel) {
-  const int owner = ranks_ + static_cast<int>(id);
-  if (owner >= std::ssize(remotes_)) remotes_.resize(owner + 1);
-  if (std::exchange(remotes_[owner].channel, channel) == nullptr) in_use_.push_back(owner);
-}
-
-bool Pipeline::NeedsReducer(uint32_t id) const {
-  const size_t owner = size_t{id} + ranks_;
-  if (owner >= remotes_.size()) return false;
-  const auto names_it = [&](const Epoch& epoch) {
-    return std::ranges::find(epoch.reducers, id, &ReducerShare::id) != epoch.reducers.end();
-  };
-  return !remotes_[owner].awaited.empty() || (plan_.has_value() && names_it(plan_->epoch())) ||
-         std::ranges::any_of(epochs_, names_it);
-}
-
-uint64_t Pipeline::Taken(uint32_t id) const { return remotes_[ranks_ + id].awaited.first_number(); }
-
-std::vector<std::string> Pipeline::LeaveReducer(uint32_t id) {
-  const int owner = ranks_ + static_cast<int>(id);
-  Remote& remote = remotes_[owner];
-  std::vector<std::string> results;
-  for (; !remote.held.empty(); remote.held.Pop()) {
-    const std::span<const std::byte> record = remote.held.front().record;
-    results.emplace_back(reinterpret_cast<const char*>(record.data()), record.size());
-  }
-  remote.channel = nullptr;
-  std::erase(in_use_, owner);
-  orphans_.push_back(owner);
-  return results;
 }
 
 }  // namespace weft::collnet

@@ -112,27 +112,30 @@ class Pipeline {
     uint64_t mark = 0;
   };
 
+  // The four stages, in pipeline.cc.
   bool Issue();
   bool IssueOne();
   PieceHeader NextHeader(const Signature& signature, uint64_t digest) const;
   bool HasCredit(const Chunk& chunk);
   void Contribute(Flight& flight, Remote& to);
-  bool LendToAll(Flight& flight);
-  Loans Lend(const Flight& flight, transport::Channel& channel, bool with_out) const;
   bool Own();
   bool Collect(int owner);
-  bool Rescue(int owner);
   bool CopyResult(const Flight& flight, const Piece& piece, transport::Channel* channel);
-  void CopyInput(const Flight& flight, std::byte* data) const;
   void Collected(Remote& remote);
-  bool ReclaimLoans();
   void Retire();
   void Flush();
-  void EnterEpoch();
   void EndWait(Nanos now);
   bool Contributes(const Chunk& chunk) const {
     return chunk.contributor == kEveryone || chunk.contributor == rank_;
   }
+  // In pipeline_loans.cc.
+  Loans Lend(const Flight& flight, transport::Channel& channel, bool with_out) const;
+  bool LendToAll(Flight& flight);
+  bool ReclaimLoans();
+  // In pipeline_epochs.cc.
+  void EnterEpoch();
+  bool Rescue(int owner);
+  void CopyInput(const Flight& flight, std::byte* data) const;
 
   const int rank_;
   const int ranks_;

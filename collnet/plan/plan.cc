@@ -27,7 +27,8 @@ Plan::Plan(int ranks, Staging staging, Epoch epoch)
     : ranks_(ranks),
       max_chunk_(staging.max_chunk()),
       epoch_(std::move(epoch)),
-      link_chunk_(max_chunk_) {
+      link_chunk_(max_chunk_),
+      max_arc_(max_chunk_) {
   if (!epoch_.one_host) {
     link_chunk_ = std::min<uint64_t>(
         max_chunk_,
@@ -43,6 +44,16 @@ Plan::Plan(int ranks, Staging staging, Epoch epoch)
   for (int rank = 0; rank < ranks; ++rank) add(rank, epoch_.rank_weight);
   for (const ReducerShare& reducer : epoch_.reducers)
     add(ranks + static_cast<int32_t>(reducer.id), reducer.weight);
+
+  // A reducer has credit for three whole chunks, and needs it for three turns. Within reason, the
+  // wheel shrinks until the longest arc is one chunk.
+  uint64_t heaviest = std::max(1U, epoch_.rank_weight);
+  for (const ReducerShare& reducer : epoch_.reducers)
+    heaviest = std::max<uint64_t>(heaviest, reducer.weight);
+  while (max_arc_ > max_chunk_ / 4 &&
+         max_arc_ * owners_.size() * heaviest > max_chunk_ * arc_ends_.back() * 9 / 8) {
+    max_arc_ /= 2;
+  }
 }
 
 bool Plan::IsDirect(uint64_t bytes) const {
@@ -101,13 +112,14 @@ Chunk Plan::OfBroadcast(const Signature& signature, const Cursor& cursor) const 
 }
 
 Chunk Plan::OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset) const {
-  uint64_t arc = std::min<uint64_t>(link_chunk_, std::max(kMinChunk, bytes / owners_.size()));
+  uint64_t arc =
+      std::min<uint64_t>({link_chunk_, max_arc_, std::max(kMinChunk, bytes / owners_.size())});
   if (!epoch_.one_host && ranks_ > 2)
     arc = std::min(arc, std::max(2 * kMinLinkChunk, bytes / (kChunksPerRank * ranks_)));
   uint64_t wheel = std::bit_floor(arc) * owners_.size();
   // Small chunks matter only while the pipeline fills and drains. In between, larger ones cost less
   // CPU. A larger wheel is used for whole turns, so the shares stay exact.
-  const uint64_t cruise = std::min(max_chunk_, 2 * link_chunk_) * owners_.size();
+  const uint64_t cruise = std::min(max_arc_, 2 * link_chunk_) * owners_.size();
   for (uint64_t larger = 2 * wheel; larger <= cruise; larger *= 2) {
     const uint64_t into = (turned + offset) % larger;
     if (offset < into + larger || offset - into + 3 * larger > bytes) break;

@@ -78,6 +78,7 @@ class Plan {
   uint32_t max_chunk_;
   Epoch epoch_;
   uint32_t link_chunk_;  // The largest chunk that suits the links.
+  uint32_t max_arc_;     // On average.
   uint64_t small_limit_ = 0;
   std::vector<uint64_t> arc_ends_;  // Running weight, over `owners_`.
   std::vector<int32_t> owners_;

@@ -10,11 +10,8 @@ from pathlib import Path
 
 from tools.compare.job import Job, Work
 from tools.dev import workspace
+from tools.e2e.deployment import WEFT_BENCH, WEFTCTL
 from tools.lab.network import INTERFACE, Host
-
-WEFT_BENCH = "//tools/bench:weft-bench"
-WEFTCTL = "//tools/weftctl:weftctl"
-WEFTD = "//tools/weftd:weftd"
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from argparse import Namespace
 from collections.abc import Callable
 from statistics import median
 
-from tools.compare import console, contenders, proc
+from tools.compare import console, proc
 from tools.compare.console import KIB, MIB
 from tools.compare.job import Work
 from tools.dev import workspace
-from tools.e2e.deployment import JOB, Deployment, Rank, tell
+from tools.e2e.deployment import JOB, WEFT_BENCH, Deployment, Rank, build, tell
 from tools.lab.network import stop
 
 _FABRIC = {"WEFT_LANES": "fabric"}
@@ -28,14 +28,8 @@ for _ in range(6000):
 """
 
 
-def _deploy() -> Deployment:
-    for label in [contenders.WEFTD, contenders.WEFTCTL, "//control/client:libweft.so"]:
-        workspace.build(label)
-    return Deployment(built=workspace.bazel_bin())
-
-
 def _seconds_to_verdict(verdict: str, fault: Callable[[list[Rank]], None]) -> float:
-    with _deploy() as site:
+    with Deployment(built=build()) as site:
         site.sidecar()
         ranks = site.job(4, _FABRIC)
         site.verdict("healthy", [])
@@ -47,7 +41,7 @@ def _seconds_to_verdict(verdict: str, fault: Callable[[list[Rank]], None]) -> fl
 
 
 def _seconds_to_fail(killed: bool) -> float:
-    with _deploy() as site:
+    with Deployment(built=build()) as site:
         ranks = site.job(4, _FABRIC)
         ranks[2].signal(signal.SIGSTOP)
         start = time.monotonic() + 0.5
@@ -86,14 +80,16 @@ def faults(options: Namespace) -> None:
 
 def _seconds_at_64k(options: Namespace, watched: bool) -> float:
     work = Work([64 * KIB], options.batches, batch_seconds=4 * options.batch_seconds)
-    command = [str(workspace.build(contenders.WEFT_BENCH)), *work.bench_flags("malloc")]
-    with _deploy() as site:
+    command = [str(workspace.build(WEFT_BENCH)), *work.bench_flags("malloc")]
+    with Deployment(built=build()) as site:
         if watched:
             site.start([sys.executable, "-c", _SCRAPER, site.sidecar().address("metrics")])
         env = {**_FABRIC, "WEFT_JOB": JOB, "WORLD_SIZE": "2"}
         other, _, _ = site.start(command, {**env, "RANK": "1"})
-        report = json.loads(site.run(command, {**env, "RANK": "0"}).stdout)
+        done = site.run(command, {**env, "RANK": "0"})
+        done.check_returncode()  # A wrong value fails it.
         stop(other)
+        report = json.loads(done.stdout)
         return float(report["results"][0]["out_of_place"]["time_us"]) / 1e6
 
 
@@ -107,7 +103,7 @@ def counters(options: Namespace) -> None:
     for number in range(3 * options.rounds):
         for watched in [number % 2 == 0, number % 2 != 0]:
             samples[watched].append(_seconds_at_64k(options, watched))
-    with _deploy() as site:
+    with Deployment(built=build()) as site:
         sidecar = site.sidecar()
         tell(site.job(8), "train")
         site.advances(sidecar, 2000)
@@ -132,7 +128,7 @@ def joins(_: Namespace) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     rows = []
     for size in ["16", "128", "1024"]:
-        with _deploy() as site:
+        with Deployment(built=build()) as site:
             done = site.run(
                 [workspace.build("//control/client:join_benchmark"), site.address, size]
             )

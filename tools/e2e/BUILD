@@ -118,6 +118,7 @@ filegroup(
         "deployment.py",
         "puppet.py",
         "//control/client:libweft.so",
+        "//tools/dev:workspace.py",
         "//tools/lab:network",
         "//tools/weftctl",
         "//tools/weftd",
@@ -137,7 +138,6 @@ filegroup(
     ],
     "faults_test": [
         "soak.py",
-        "//tools/dev:workspace.py",
         "//transport/testing/strict:libstrict-fi.so",
     ],
     "links_test": [],

@@ -14,12 +14,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote
 
+from tools.dev import workspace
 from tools.e2e.puppet import Answer
 from tools.lab.network import Host, LabError, Network, stop
 
 PATIENCE = 45
 JOB = "job"
+WEFTD, WEFTCTL = "//tools/weftd:weftd", "//tools/weftctl:weftctl"
+LIBWEFT, WEFT_BENCH = "//control/client:libweft.so", "//tools/bench:weft-bench"
 _GET = (
     "import http.client as h, sys; c = h.HTTPConnection(sys.argv[1], timeout=10);"
     "c.request('GET', sys.argv[2]); r = c.getresponse(); print(r.read().decode(), end='');"
@@ -105,7 +109,7 @@ class Deployment(ExitStack):
     """A coordinator, and whatever is added to it. Closing it kills them all.
 
     With `lab`, each rank and reducer has a host of its own, and the other services are on the
-    switch. Otherwise all use loopback.
+    switch; LabError means that hosts cannot be made here. Otherwise all use loopback.
     """
 
     def __init__(
@@ -114,18 +118,18 @@ class Deployment(ExitStack):
         built: Path = Path(),
         env: Mapping[str, str] | None = None,
         flags: Sequence[str] = (),
+        folder: Path | None = None,
     ) -> None:
-        """`built` holds Bazel's outputs. `env` is for all, `flags` for the coordinator."""
+        """`built` is Bazel's outputs, or a package. `env` is for all, `flags` for the coordinator.
+
+        Logs go to `folder`, or to one that is removed at the end.
+        """
         super().__init__()
         self.built = built
-        self.folder = Path(
+        self.network = self.enter_context(Network()) if lab else None
+        self.folder = folder or Path(
             self.enter_context(tempfile.TemporaryDirectory(prefix="weft-", dir="/tmp"))
         )
-        try:
-            self.network = self.enter_context(Network()) if lab else None
-        except LabError as error:
-            self.close()
-            raise unittest.SkipTest(str(error)) from None
         self._switch = self.network.switch if self.network else None
         self.ip = self._switch.address if self._switch else "127.0.0.1"
         self.socket = str(self.folder / "sidecar")
@@ -138,6 +142,14 @@ class Deployment(ExitStack):
 
     def __enter__(self: _Self) -> _Self:
         return self
+
+    def locate(self, label: str) -> Path:
+        """Where one of Weft's programs or libraries is."""
+        name = label.partition(":")[2]
+        packaged = self.built / ("lib" if name.endswith(".so") else "bin") / name
+        return (
+            packaged if packaged.exists() else self.built / label[2:].replace(":", "/")
+        ).absolute()
 
     def start(
         self,
@@ -175,9 +187,9 @@ class Deployment(ExitStack):
     def weftd(
         self, *words: str, env: Mapping[str, str] | None = None, host: Host | None = None
     ) -> Service:
-        return Service(*self.start([self.built / "tools/weftd/weftd", *words], env, host))
+        return Service(*self.start([self.locate(WEFTD), *words], env, host))
 
-    def new_host(self, rate: str | None = None) -> Host | None:
+    def new_host(self, rate: str | int | None = None) -> Host | None:
         return self.network.add_host(rate) if self.network else None
 
     def start_coordinator(self) -> Service:
@@ -218,13 +230,12 @@ class Deployment(ExitStack):
             **{"WEFT_JOB": JOB, "RANK": str(rank), "WORLD_SIZE": str(size)},
             **{"WEFT_POD": f"pod-{rank}", "WEFT_NODE": f"node-{rank}", **(env or {})},
         }
-        library = (self.built / "control/client/libweft.so").absolute()
         command = [
             *wrapper,
             sys.executable,
             "-B",
             str(Path(__file__).with_name("puppet.py")),
-            str(library),
+            str(self.locate(LIBWEFT)),
         ]
         pipe = subprocess.PIPE
         return Rank(
@@ -243,7 +254,7 @@ class Deployment(ExitStack):
     def ctl(
         self, *words: str, env: Mapping[str, str] | None = None, host: Host | None = None
     ) -> subprocess.CompletedProcess[str]:
-        return self.run([self.built / "tools/weftctl/weftctl", *words], env, host)
+        return self.run([self.locate(WEFTCTL), *words], env, host)
 
     def ask(self, *words: str) -> Answer:
         """What weftctl says as JSON, or nothing."""
@@ -279,14 +290,46 @@ class Deployment(ExitStack):
         series = re.findall(rf"^{name}(\{{.*\}})? (\S+)$", text, re.MULTILINE)
         return sum(float(value) for labels, value in series if label in labels)
 
+    def prometheus(self, targets: Sequence[str]) -> Callable[[str], object]:
+        """Starts a Prometheus that scrapes these. Returns what waits until a query has a result."""
+        config = self.folder / "prometheus.yml"
+        job = {"job_name": "weft", "scrape_interval": "500ms"}
+        config.write_text(
+            json.dumps({"scrape_configs": [{**job, "static_configs": [{"targets": targets}]}]})
+        )
+        flags = [f"--config.file={config}", f"--storage.tsdb.path={self.folder}/data"]
+        server = Service(*self.start(["prometheus", *flags, "--web.listen-address=127.0.0.1:0"]))
+        (address,) = eventually(
+            lambda: re.findall(r'"Listening on" address=(\S+)', server.log()), server.log
+        )
+        return lambda query: eventually(
+            lambda: '"value"' in self.get(address, f"/api/v1/query?query={quote(query)}"), query
+        )
+
     def advances(self, sidecar: Service, steps: int = 8) -> None:
         """Waits until the sidecar has counted more training steps."""
         goal = self.metric(sidecar, "weft_steps_total") + steps
         eventually(lambda: self.metric(sidecar, "weft_steps_total") >= goal, "more steps")
 
 
+def build() -> Path:
+    """For scripts that Bazel does not run: builds the programs, and returns where they are."""
+    for label in [WEFTD, WEFTCTL, LIBWEFT, WEFT_BENCH]:
+        workspace.build(label)
+    return workspace.bazel_bin()
+
+
+def skip_without_hosts() -> None:
+    try:
+        Network().close()
+    except LabError as error:
+        raise unittest.SkipTest(str(error)) from None
+
+
 class DeploymentTest(unittest.TestCase):
     def deploy(self, **options: Any) -> Deployment:
+        if options.get("lab"):
+            skip_without_hosts()
         deployment = Deployment(**options)
         self.addCleanup(deployment.close)
         return deployment

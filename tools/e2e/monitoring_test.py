@@ -6,9 +6,8 @@ import shutil
 import subprocess
 import unittest
 from pathlib import Path
-from urllib.parse import quote
 
-from tools.e2e.deployment import DeploymentTest, Service, eventually, tell
+from tools.e2e.deployment import DeploymentTest, tell
 
 RULES = Path("metrics/monitoring/alerts.yml")
 DASHBOARD = Path("metrics/monitoring/dashboard.json")
@@ -51,22 +50,8 @@ class MonitoringTest(DeploymentTest):
         for target in targets:
             text = self.site.get(target, "/metrics")
             subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
-        config = self.site.folder / "prometheus.yml"
-        job = {
-            "job_name": "weft",
-            "scrape_interval": "500ms",
-            "static_configs": [{"targets": targets}],
-        }
-        config.write_text(json.dumps({"scrape_configs": [job]}))
-        flags = [f"--config.file={config}", f"--storage.tsdb.path={self.site.folder}/data"]
-        server = Service(
-            *self.site.start(["prometheus", *flags, "--web.listen-address=127.0.0.1:0"])
-        )
-        (address,) = eventually(
-            lambda: re.findall(r'"Listening on" address=(\S+)', server.log()), server.log
-        )
+        await_result = self.site.prometheus(targets)
         for panel in json.loads(DASHBOARD.read_text())["panels"]:
             for target in panel["targets"]:
                 query = target["expr"].replace("$train_job", ".*").replace("$__rate_interval", "1m")
-                path = f"/api/v1/query?query={quote(query)}"
-                eventually(lambda path=path: '"value"' in self.site.get(address, path), query)
+                await_result(query)

@@ -95,7 +95,8 @@ class Puppet:
         # The data moves along in a training loop, so that a stale result would show.
         window = slice(4 * (self._sums % _PERIOD), 4 * (self._sums % _PERIOD + count))
         plain = ctypes.create_string_buffer(4 * count)
-        buffer = ctypes.cast(plain, ctypes.c_void_p)
+        # ctypes.cast would make a cycle, and hundreds of buffers would wait for the collector.
+        buffer = ctypes.c_void_p(ctypes.addressof(plain))
         if shared:
             self._call("alloc", handle, ctypes.c_size_t(4 * count), 0, ctypes.byref(buffer))
         ctypes.memmove(buffer, own[window], 4 * count)

@@ -9,8 +9,7 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from tools.dev import workspace
-from tools.e2e.deployment import Deployment, eventually, stop_training, tell
+from tools.e2e.deployment import Deployment, build, eventually, stop_training, tell
 from tools.e2e.puppet import Answer, footprint
 
 
@@ -65,9 +64,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev soak", description=__doc__)
     parser.add_argument("--seconds", type=float, default=600, help="default %(default)s")
     seconds = parser.parse_args().seconds
-    for label in ["//tools/weftd:weftd", "//tools/weftctl:weftctl", "//control/client:libweft.so"]:
-        workspace.build(label)
-    with Deployment(built=workspace.bazel_bin(), env={"WEFT_LANES": "fabric"}) as site:
+    with Deployment(built=build(), env={"WEFT_LANES": "fabric"}) as site:
         report = run(site, seconds)
     print(f"{report.steps} steps on 4 ranks, all exact")
     for fault, stalls in report.stalls.items():

@@ -29,7 +29,7 @@ def _run(name: str, rows: Rows) -> list[bool]:
     start = time.monotonic()
     try:
         found = list(rows())
-    except (LabError, OSError, subprocess.SubprocessError) as error:
+    except (LabError, AssertionError, OSError, subprocess.SubprocessError) as error:
         found = [(name, False, str(error))]
     for title, passed, text in found:
         verdict = "ok" if passed else "FAILED"

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from xml.etree import ElementTree
 
-from tools.gpu.cluster import JOB, NET_ONLY, SOCKETS, Cluster, Setup
+from tools.e2e.deployment import JOB
+from tools.gpu.cluster import NET_ONLY, SOCKETS, Cluster, Setup
 from tools.lab.network import LabError
 
 Check = Callable[[Setup, str], str]
@@ -60,8 +61,8 @@ def _exact(path: str, size: int, setup: Setup, name: str) -> str:
         expect(not wrong, f"wrong results: {wrong}")
         for line in [*proof, "via NET/weft/"]:
             expect(line in cluster.nccl_log(), f"NCCL's log lacks {line!r}")
-        calls = cluster.counter("weft_proxy_steps_total", 'state="done"')
-        sent = cluster.counter("weft_bytes_total", 'dir="sent"')
+        calls = cluster.metric(cluster.pod, "weft_proxy_steps_total", 'state="done"')
+        sent = cluster.metric(cluster.pod, "weft_bytes_total", 'dir="sent"')
         expect(sent > 0 and (calls > 0) == collnet, f"{calls:g} CollNet calls, {sent:g} bytes")
     cases = sum(report["cases"] for report in reports)
     return f"{cases} results exact; {calls:.0f} CollNet calls, {sent / 2**20:.0f} MiB sent"
@@ -74,7 +75,7 @@ def _train(setup: Setup, name: str) -> str:
         sockets.launch("train", size, SOCKETS)
         ours, theirs = weft.reports()[0], sockets.reports()[0]
         expect("Algo COLLNET_CHAIN" in weft.nccl_log(), "the tuner never chose CollNet")
-        steps = weft.counter("weft_steps_total")
+        steps = weft.metric(weft.pod, "weft_steps_total")
     expect(steps == size * sum(map(len, ours.values())), f"{steps:g} steps were counted")
     findings = []
     for kind, losses in ours.items():
@@ -90,13 +91,13 @@ def _reducer_kill(setup: Setup, name: str) -> str:
         usual = [cluster.seconds("step") for _ in range(3)][-1]
         cluster.order("step")
         time.sleep(usual / 2)
-        cluster.reducers[0].kill()
+        cluster.leased[0].kill()
         stalled = max(report["seconds"] for report in cluster.reports())
         cluster.seconds("step")
         cluster.order("weights")
         expect(len({report["seconds"] for report in cluster.reports()}) == 1, "the weights differ")
         cluster.seconds("allreduce")
-        expect(cluster.counter("weft_fallback_total") == 3, "no reducer was lost")
+        expect(cluster.metric(cluster.pod, "weft_fallback_total") == 3, "no reducer was lost")
     return f"a DDP step of {usual:.2f} s took {stalled:.2f} s with the kill; the weights agree"
 
 

@@ -12,13 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tools.e2e.deployment import JOB, LIBWEFT, WEFT_BENCH, Deployment, Service
 from tools.lab.network import INTERFACE, Host, LabError, Network
-
-JOB = "check"
-_SCRAPE = (
-    "import http.client as h, sys; c = h.HTTPConnection(sys.argv[1]);"
-    "c.request('GET', '/metrics'); print(c.getresponse().read().decode())"
-)
 
 SOCKETS = {"NCCL_NET": "Socket", "NCCL_NET_PLUGIN": "none", "NCCL_COLLNET_ENABLE": "0"}
 NET_ONLY = {"NCCL_COLLNET_ENABLE": "0"}
@@ -32,36 +27,19 @@ class Setup:
     patience: float  # Seconds to wait for a rank.
 
 
-class Cluster(Network):
-    """A coordinator, a sidecar, reducers and ranks. Use it in a `with` statement."""
+class Cluster(Deployment):
+    """The package's services, and ranks that use the GPU."""
+
+    network: Network
 
     def __init__(self, setup: Setup, name: str) -> None:
-        self.folder = setup.logs / re.sub(r"[^\w+]+", "-", name)
-        self.folder.mkdir(parents=True)
+        folder = setup.logs / re.sub(r"[^\w+]+", "-", name)
+        folder.mkdir(parents=True)
+        super().__init__(lab=True, built=setup.package, folder=folder)
+        self.pod = self.sidecar()
         self.ranks: list[subprocess.Popen[str]] = []
-        self.reducers: list[subprocess.Popen[str]] = []
-        self._package = setup.package
+        self.leased: list[Service] = []
         self._patience = setup.patience
-        super().__init__()
-        self._coordinator = f"{self.switch.address}:7400"
-        self._metrics = f"{self.switch.address}:7401"
-        self._socket = str(self.folder / "sidecar")
-
-    def serve(self, reducers: int = 0, rate: str | None = None) -> None:
-        self._serve(self.switch, "coordinator", "--listen", self._coordinator)
-        meet = ("--coordinator", self._coordinator)
-        self.sidecar = self._serve(
-            self.switch, "sidecar", *meet, "--socket", self._socket, "--metrics", self._metrics
-        )
-        for index in range(reducers):
-            self.reducers.append(
-                self._serve(self.add_host(rate), "reducer", *meet, "--name", f"r{index}")
-            )
-        deadline = time.monotonic() + 30
-        while reducers and len(self.ask("reducers").get("reducers", [])) < reducers:
-            if time.monotonic() > deadline:
-                raise LabError(f"the reducers did not register: see {self.folder}")
-            time.sleep(0.2)
 
     def launch(
         self,
@@ -71,11 +49,11 @@ class Cluster(Network):
         reducers: int = 0,
         rate: str | None = None,
     ) -> None:
-        """Starts everything. The ranks get the three variables that users set, then `env`."""
-        self.serve(reducers, rate)
+        """Starts reducers and ranks. Ranks get the three variables that users set, then `env`."""
+        self.leased = [self.reducer(f"r{i}", host=self.new_host(rate)) for i in range(reducers)]
         for rank in range(size):
             variables = {
-                "NCCL_NET_PLUGIN": str(self._package / "lib/libnccl-net-weft.so"),
+                "NCCL_NET_PLUGIN": str(self.locate("//collnet/nccl:libnccl-net-weft.so")),
                 "NCCL_NET": "weft",
                 "NCCL_COLLNET_ENABLE": "1",
                 # NCCL refuses two ranks on one GPU only if it thinks that they share a host.
@@ -87,18 +65,21 @@ class Cluster(Network):
                 "NCCL_DEBUG_FILE": str(self.folder / f"nccl{rank}.log"),
                 **env,
             }
-            self._start_rank(self.add_host(rate), ["tools.gpu.rank", workload], size, variables)
+            self._start_rank(
+                self.network.add_host(rate), ["tools.gpu.rank", workload], size, variables
+            )
 
     def launch_native(self, workload: str, size: int, env: Mapping[str, str]) -> None:
         """Starts ranks that call libweft, all on the sidecar's host."""
-        self.serve()
-        variables = {"CHECK_LIBRARY": str(self._package / "lib/libweft.so"), **env}
+        variables = {"CHECK_LIBRARY": str(self.locate(LIBWEFT)), **env}
         for _ in range(size):
-            self._start_rank(self.switch, ["tools.gpu.native_rank", workload], size, variables)
+            self._start_rank(
+                self.network.switch, ["tools.gpu.native_rank", workload], size, variables
+            )
 
     def bench(self, hosts: Sequence[Host], memory: str) -> float:
         """The seconds that weft-bench takes for an allreduce of 64 MiB."""
-        command = [f"{self._package}/bin/weft-bench", "--json", f"--memory={memory}", "--sizes=64M"]
+        command = [str(self.locate(WEFT_BENCH)), "--json", f"--memory={memory}", "--sizes=64M"]
         command += ["--placement=out-of-place", "-w0", "-n1", "--batches=3"]
         processes = [
             host.start(
@@ -116,9 +97,8 @@ class Cluster(Network):
 
     def _place(self, rank: int, size: int) -> dict[str, str]:
         return {
-            "WEFT_COORDINATOR": self._coordinator,
+            **self.env,
             "WEFT_JOB": JOB,
-            "WEFT_SIDECAR": self._socket,
             "RANK": str(rank),
             "WORLD_SIZE": str(size),
             "CHECK_DIRECTORY": str(self.folder),
@@ -168,23 +148,3 @@ class Cluster(Network):
     def nccl_log(self) -> str:
         """Rank 0's, which alone names each collective's algorithm."""
         return (self.folder / "nccl0.log").read_text(errors="replace")
-
-    def counter(self, name: str, label: str = "") -> float:
-        """The sum of the sidecar's series of that name whose labels hold the given text."""
-        text = self.switch.run([sys.executable, "-c", _SCRAPE, self._metrics])
-        (self.folder / "metrics").write_text(text)
-        series = re.findall(rf"^{name}(\{{.*\}})? (\S+)$", text, re.MULTILINE)
-        return sum(float(value) for labels, value in series if label in labels)
-
-    def ask(self, *words: str) -> dict[str, Any]:
-        """What weftctl says as JSON, or nothing. `why` brings bad news with a failing status."""
-        command: Sequence[str | Path] = [
-            self._package / "bin/weftctl",
-            *("--coordinator", self._coordinator, *words, "--json"),
-        ]
-        process = self.switch.start(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-        return dict(json.loads(process.communicate()[0] or "{}"))
-
-    def _serve(self, host: Host, *words: str) -> subprocess.Popen[str]:
-        with (self.folder / "weftd.log").open("a") as log:
-            return host.start([self._package / "bin/weftd", *words], stdout=log, stderr=log)

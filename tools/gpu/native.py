@@ -10,8 +10,9 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from tools.e2e.deployment import JOB
 from tools.gpu.checks import Check, expect
-from tools.gpu.cluster import JOB, SOCKETS, Cluster, Setup
+from tools.gpu.cluster import SOCKETS, Cluster, Setup
 
 _LANES = {"ipc": {}, "staged": {"WEFT_LANES": "fabric"}}
 
@@ -32,7 +33,7 @@ def _exact(size: int, lane: str, protocol: str, progress: str, setup: Setup, nam
         expect(not wrong, f"wrong results: {wrong}")
         lanes = json.dumps(cluster.ask("lanes", JOB))
         expect(("CUDA IPC, for" in lanes) == (lane == "ipc"), f"the lanes were {lanes}")
-        steps = cluster.counter("weft_proxy_steps_total", 'state="done"')
+        steps = cluster.metric(cluster.pod, "weft_proxy_steps_total", 'state="done"')
     return f"{reports[0]['cases']} calls and replays equal the CPU's; {steps:.0f} FIFO steps"
 
 
@@ -43,7 +44,7 @@ def _kill(lane: str, victim: str, setup: Setup, name: str) -> str:
         expect(all(report["waiting"] for report in cluster.reports()[1:]), "no kernel waited")
         first = cluster.ranks.pop(0)
         start = time.monotonic()
-        (cluster.sidecar if victim == "sidecar" else first).kill()
+        (cluster.pod if victim == "sidecar" else first).kill()
         reports = cluster.reports()
     cause = "sidecar" if victim == "sidecar" else "rank 0"
     expect(all(cause in report["error"] for report in reports), str(reports))
@@ -128,8 +129,7 @@ def speed(setup: Setup, rate: str) -> Iterator[tuple[str, bool, str]]:
 
     with Cluster(setup, "cuda lab") as weft, Cluster(setup, "cuda lab sockets") as sockets:
         sockets.launch("obey", 4, SOCKETS, rate=rate)
-        weft.serve()
-        hosts = [weft.add_host(rate) for _ in range(4)]
+        hosts = [weft.network.add_host(rate) for _ in range(4)]
         sockets.seconds("allreduce")
         samples = [
             [weft.bench(hosts, "host"), weft.bench(hosts, "cuda"), sockets.seconds("allreduce")]

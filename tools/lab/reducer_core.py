@@ -47,7 +47,7 @@ def _reducer(options: Namespace, dtype: str) -> tuple[float, float]:
     measured, others = _pinned()
     with Cluster() as cluster:
         # Traffic between the addresses of one host goes over its loopback.
-        host = cluster.add_host()
+        host = cluster.network.add_host()
         # With these speeds it is given every chunk.
         flags = ["--threads=1", "--link-speed=400G", "--core-speed=400G"]
         (reducer,) = cluster.add_reducers([host], *flags, wrapper=measured)
@@ -56,7 +56,7 @@ def _reducer(options: Namespace, dtype: str) -> tuple[float, float]:
             work_for(options), dtype=dtype, iterations=0, batch_seconds=1, batches=2 * _SECONDS
         )
         job = weft.start([host] * _RANKS, work)
-        sample = _watch(job, host, reducer.pid)
+        sample = _watch(job, host, reducer)
         job.finish()
     return sample
 

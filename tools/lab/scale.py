@@ -107,7 +107,7 @@ def _run_real(ranks: int, reducers: int) -> tuple[Sequence[float], float, float]
     console.progress(f"{ranks} + {reducers}")
     work = Work([8, 4 * MIB], 1, iterations=2, warmups=0, placement="in-place", hold_seconds=60)
     with Cluster() as cluster:
-        host = cluster.add_host()
+        host = cluster.network.add_host()
         cluster.add_reducers([host] * reducers, "--threads=1")
         job = cluster.weft({"WEFT_LANES": "fabric"}).start([host] * ranks, work)
         seconds = [timing.seconds for timing in job.report()]

@@ -28,7 +28,7 @@ def _with_and_without(options: Namespace, job_count: int, reducer_links: Sequenc
         with Cluster() as cluster:
             jobs = [cluster.add_hosts(_RANKS, options.link) for _ in range(job_count)]
             without.append(_run_together(cluster, jobs, work))
-            cluster.add_reducers([cluster.add_host(rate) for rate in reducer_links])
+            cluster.add_reducers([cluster.network.add_host(rate) for rate in reducer_links])
             shared.append(_run_together(cluster, jobs, work))
 
     rows = []

@@ -57,7 +57,7 @@ def _race(options: Namespace, ranks: int, counts: Sequence[int]) -> dict[str, li
             hosts = cluster.add_hosts(ranks, options.link)
             # The peers sum only float32, of the same size.
             peer_work = dataclasses.replace(work_for(options), dtype="float32")
-            for peer in [] if options.no_peers else _peers(cluster.switch):
+            for peer in [] if options.no_peers else _peers(cluster.network.switch):
                 console.progress(f"{ranks} ranks: {peer.name}")
                 costs[peer.name].append(cluster.measure(peer, hosts, peer_work))
             for present, wanted in zip([0, *counts], counts, strict=False):

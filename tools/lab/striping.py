@@ -23,7 +23,7 @@ def striping(options: Namespace) -> None:
             hosts = cluster.add_hosts(2, rates[0])
             for host in hosts:
                 for rate in rates[1:]:
-                    cluster.add_link(host, rate)
+                    cluster.network.add_link(host, rate)
             # Weft sees a shaper's rate, so also tell it that all links are alike.
             contenders = [cluster.weft(), cluster.weft({"WEFT_LINK_SPEED": f"{rates[0] / 1e6:g}M"})]
             samples = [

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tools.dev import workspace
-from tools.e2e.deployment import Deployment, Program, eventually
+from tools.e2e.deployment import Deployment, Program, eventually, skip_without_hosts
 from tools.release.tarball import output, package, tool
 
 Manifest = dict[str, Any]
@@ -20,6 +20,7 @@ class Cluster(Deployment):
     """It has the namespaces `weft` and `team`, both restricted."""
 
     def __init__(self) -> None:
+        skip_without_hosts()
         super().__init__(lab=True, built=workspace.bazel_bin())
         self.share = package() / "share/weft"
         try:

@@ -5,7 +5,6 @@ import re
 import shutil
 import unittest
 from pathlib import Path
-from urllib.parse import quote
 
 from tools.e2e.deployment import eventually
 from tools.release.cluster import Cluster
@@ -55,18 +54,13 @@ class PodsTest(unittest.TestCase):
             trainers[0].log,
         )
 
-        targets = [{"targets": [pod.metrics for pod in [coordinator, reducer, *workers]]}]
-        scrape = {"job_name": "weft", "scrape_interval": "500ms", "static_configs": targets}
-        config = cluster.file({"scrape_configs": [scrape]})
-        flags = [f"--config.file={config}", f"--storage.tsdb.path={cluster.folder}/data"]
-        cluster.start(["prometheus", *flags, "--web.listen-address=127.0.0.1:9090"])
+        await_result = cluster.prometheus([pod.metrics for pod in [coordinator, reducer, *workers]])
         for query in [
             "sum(up) == 4",
             'count(sum by (instance) (weft_bytes_total{train_job="hello"}) > 0) == 2',
             "weft_reducer_capacity_bytes_per_second == 500e6 / 8",
         ]:
-            path = f"/api/v1/query?query={quote(query)}"
-            eventually(lambda path=path: '"value"' in cluster.get("127.0.0.1:9090", path), query)
+            await_result(query)
         status = json.loads(coordinator.execute("weftctl", "status", "hello", "--json").stdout)
         self.assertIn("node-of-hello-1", str(status))
         for trainer in trainers:
@@ -82,5 +76,4 @@ class PodsTest(unittest.TestCase):
             worker.start()
         for trainer in [worker.programs["trainer"] for worker in workers]:
             self.assertEqual(trainer.process.wait(120), 0, trainer.log())
-        path = f"/api/v1/query?query={quote('weft_reducer_bytes_total > 1e6')}"
-        eventually(lambda: '"value"' in cluster.get("127.0.0.1:9090", path), "reducer traffic")
+        await_result("weft_reducer_bytes_total > 1e6")

@@ -29,7 +29,8 @@ def _find_files(roots: list[Path]) -> dict[str, list[Path]]:
     }
 
 
-def _clang_tidy(files: list[Path]) -> bool:
+def _clang_tidy(files: list[Path]) -> Callable[[list[Path]], bool]:
+    """Generates the headers that these files need, and returns what checks them."""
     # nvcc checks the kernels: clang cannot parse this Toolkit's device headers.
     sources = [path for path in files if path.suffix in (".c", ".cc")]
     included = {name for path in sources for name in tidy.reached(path)}
@@ -43,7 +44,7 @@ def _clang_tidy(files: list[Path]) -> bool:
         generated = workspace.bazel("query", r'filter("\.h$", kind(generated, //...:*))')
         workspace.bazel("build", "--show_result=0", *generated.split())
         folders.append(workspace.bazel_bin())
-    return tidy.run(units, _BIN, workspace.env_prefix("build"), folders)
+    return lambda _: tidy.run(units, _BIN, workspace.env_prefix("build"), folders)
 
 
 def _tool(name: str, *flags: str) -> Callable[[list[Path]], bool]:
@@ -85,7 +86,7 @@ def main() -> int:
         ),
         ("ruff", files["python"], _tool("ruff", "check", "-q", "--fix" if fix else "--no-fix")),
         ("mypy", typed, _tool("mypy", "--no-error-summary")),
-        ("clang-tidy", files["c"], _clang_tidy),
+        ("clang-tidy", files["c"], _clang_tidy(files["c"])),
     ]
     clean = True
     for name, paths, check in linters:

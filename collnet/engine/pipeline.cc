@@ -103,10 +103,12 @@ void Pipeline::Flush() {
   for (const int owner : in_use_) remotes_[owner].channel->Flush();
 }
 
+// A chunk that this rank owns or lends costs it nothing here, and a peer may be idle without it.
 bool Pipeline::Issue() {
-  size_t spent = 0;
-  while (spent < bytes_per_turn_ && IssueOne()) spent += Cost(chunks_.back().chunk);
-  return spent > 0;
+  const uint64_t before = chunks_issued();
+  for (sent_in_turn_ = 0; sent_in_turn_ < bytes_per_turn_ && IssueOne();)
+    sent_in_turn_ += kLeastChunkCost;
+  return chunks_issued() != before;
 }
 
 bool Pipeline::IssueOne() {
@@ -137,6 +139,7 @@ bool Pipeline::IssueOne() {
                                  .streaming = signature.bytes() >= kStreamingBytes});
   window_.Open(Cost(chunk));
   if (chunk.contributor == rank_) {
+    sent_in_turn_ += chunk.bytes;
     backlog_.ForEachSegment(flight.range, chunk, [](const Backlog::Segment& segment) {
       if (segment.out != segment.in) std::memcpy(segment.out, segment.in, segment.bytes);
     });
@@ -207,6 +210,7 @@ void Pipeline::Contribute(Flight& flight, Remote& to) {
   std::byte* data = WriteHeader(to.channel->Reserve(kContributions, bytes), header, loans);
   const uint64_t mark = to.channel->Commit(kContributions, bytes);
   if (header.in_lent == 0) {
+    sent_in_turn_ += chunk.bytes;
     backlog_.ForEachSegment(flight.range, chunk, [&](const Backlog::Segment& segment) {
       // A result is the answer after which the input may change.
       if (gets_result && segment.bytes == chunk.bytes) {

@@ -158,6 +158,7 @@ class Pipeline {
   std::deque<Epoch> epochs_;  // Agreed, and not reached yet.
   uint64_t pause_at_ = 0;
   size_t bytes_per_turn_ = 0;
+  size_t sent_in_turn_ = 0;
 
   uint64_t issuing_ = 0;  // The collective that `cursor_` is in.
   Cursor cursor_;

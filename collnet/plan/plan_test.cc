@@ -52,10 +52,10 @@ TEST(SharesTest, RanksOfALargeGroupOwnNoSlivers) {
 TEST(StagingTest, ARanksRingsAreBoundedInAnyGroup) {
   for (int ranks = 1; ranks <= 2048; ++ranks) {
     const Staging staging = Staging::For(ranks);
-    EXPECT_GE(staging.max_reducers(), std::min(ranks, 1024)) << ranks;
+    EXPECT_GE(staging.max_reducers(), std::min(ranks, 950)) << ranks;
     EXPECT_LE(ranks * staging.bytes_per_peer() +
                   staging.max_reducers() * staging.bytes_per_reducer_link(),
-              120 << 20)
+              116 << 20)
         << ranks;
   }
 }

@@ -40,7 +40,7 @@ struct Staging {
     return ToReducer().send_bytes() + ToReducer().receive_bytes();
   }
   // Bounds a rank's memory.
-  size_t max_reducers() const { return (size_t{56} << 20) / bytes_per_reducer_link(); }
+  size_t max_reducers() const { return (size_t{52} << 20) / bytes_per_reducer_link(); }
 
   static constexpr uint32_t kUnused = 4096;
   uint32_t ring_bytes = 0;

@@ -69,7 +69,7 @@ def model(options: Namespace) -> None:
         with Cluster() as cluster:
             hosts = cluster.add_hosts(ranks, mbps * 10**6)
             cluster.add_reducers(cluster.add_hosts(reducers, mbps * 10**6))
-            work = Work([size], options.batches, iterations=1, warmups=0)
+            work = Work([size], options.batches, iterations=1, warmups=1)
             measured = cluster.measure(cluster.weft(), hosts, work).seconds
         expected = _simulate(_Scenario(ranks, reducers, mbps, call_bytes=size)).seconds
         error = f"{expected / measured - 1:+.1%}"

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "transport/os/clock.h"
+
 namespace weft::collnet {
 
 // How many bytes of chunks a rank keeps in flight. Too few leave the link idle. Too many let some
@@ -12,8 +13,8 @@ namespace weft::collnet {
 // alone. So the window follows the link: it holds a fixed time's worth of what is being delivered.
 class Window {
  public:
-  // `round` is the least that keeps every owner busy.
-  bool HasRoom(uint64_t round) const { return opened_ - closed_ < std::max(limit_, 3 * round); }
+  // `round` is the least that keeps every owner busy: one goes out while another comes back.
+  bool HasRoom(uint64_t round) const { return opened_ - closed_ < std::max(limit_, 2 * round); }
   void Open(uint64_t bytes) { opened_ += bytes; }
   void Close(uint64_t bytes) { closed_ += bytes; }
 

@@ -24,16 +24,11 @@ constexpr uint64_t kChunksPerRank = 64;
 }  // namespace
 
 Plan::Plan(int ranks, Staging staging, Epoch epoch)
-    : ranks_(ranks),
-      max_chunk_(staging.max_chunk()),
-      epoch_(std::move(epoch)),
-      link_chunk_(max_chunk_),
-      max_arc_(max_chunk_) {
-  if (!epoch_.one_host) {
-    link_chunk_ = std::min<uint64_t>(
-        max_chunk_,
-        std::bit_floor(std::max(kMinLinkChunk, epoch_.link_mbps * kChunkBytesPerMbps * 9 / 8)));
-  }
+    : ranks_(ranks), max_chunk_(staging.max_chunk()), epoch_(std::move(epoch)) {
+  const uint64_t ideal =
+      epoch_.one_host ? max_chunk_ : epoch_.link_mbps * kChunkBytesPerMbps * 9 / 8;
+  link_chunk_ = std::min<uint64_t>(max_chunk_, std::bit_floor(std::max(kMinLinkChunk, ideal)));
+  max_arc_ = std::min<uint64_t>(max_chunk_, std::bit_floor(std::max(kMinLinkChunk, 2 * ideal)));
   if (ranks > 1 && ranks <= kMaxDirectRanks)
     small_limit_ = std::min<uint64_t>(kMaxDirectBytes / (ranks - 1), link_chunk_) + 1;
   const auto add = [&](int32_t owner, uint32_t weight) {
@@ -45,8 +40,8 @@ Plan::Plan(int ranks, Staging staging, Epoch epoch)
   for (const ReducerShare& reducer : epoch_.reducers)
     add(ranks + static_cast<int32_t>(reducer.id), reducer.weight);
 
-  // A reducer has credit for three whole chunks, and needs it for three turns. Within reason, the
-  // wheel shrinks until the longest arc is one chunk.
+  // A reducer has credit for three whole chunks, and needs it for as many turns. Within reason,
+  // the wheel shrinks until the longest arc is one chunk.
   uint64_t heaviest = std::max(1U, epoch_.rank_weight);
   for (const ReducerShare& reducer : epoch_.reducers)
     heaviest = std::max<uint64_t>(heaviest, reducer.weight);
@@ -119,7 +114,7 @@ Chunk Plan::OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset) const {
   uint64_t wheel = std::bit_floor(arc) * owners_.size();
   // Small chunks matter only while the pipeline fills and drains. In between, larger ones cost less
   // CPU. A larger wheel is used for whole turns, so the shares stay exact.
-  const uint64_t cruise = std::min(max_arc_, 2 * link_chunk_) * owners_.size();
+  const uint64_t cruise = max_arc_ * owners_.size();
   for (uint64_t larger = 2 * wheel; larger <= cruise; larger *= 2) {
     const uint64_t into = (turned + offset) % larger;
     if (offset < into + larger || offset - into + 3 * larger > bytes) break;

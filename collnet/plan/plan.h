@@ -77,8 +77,8 @@ class Plan {
   int ranks_;
   uint32_t max_chunk_;
   Epoch epoch_;
-  uint32_t link_chunk_;  // The largest chunk that suits the links.
-  uint32_t max_arc_;     // On average.
+  uint32_t link_chunk_ = 0;  // The largest chunk that suits the links.
+  uint32_t max_arc_ = 0;     // The longest that the average arc gets, in mid-message.
   uint64_t small_limit_ = 0;
   std::vector<uint64_t> arc_ends_;  // Running weight, over `owners_`.
   std::vector<int32_t> owners_;

@@ -23,7 +23,6 @@ constexpr Nanos kSlowYield = 4 * kMicrosecond;
 constexpr Nanos kSocketInterval = 500 * kMicrosecond;
 constexpr Nanos kVisitInterval = 100 * kMicrosecond;
 constexpr Nanos kBriefSleep = kMillisecond;
-constexpr int kMostCrowding = 16;
 constexpr uint32_t kPassesPerClockRead = 16;
 
 // Where threads outnumber cores, spinning takes another's time, so it needs a better reason. If no
@@ -199,7 +198,7 @@ void Loop::Run(absl::FunctionRef<bool()> done, Nanos deadline, const os::Fd& bel
     }
     was_active |= active;
     if (active && waiters_ > 0) changed_.notify_all();
-    if (++passes_ % kPassesPerClockRead != 0 && (active || !crowded())) continue;
+    if (++passes_ % kPassesPerClockRead != 0 && (active || !crowded_)) continue;
 
     const Nanos now = os::Now();
     if (now >= deadline) return;
@@ -209,11 +208,10 @@ void Loop::Run(absl::FunctionRef<bool()> done, Nanos deadline, const os::Fd& bel
       if (done()) return;
       const bool briefly = Sleep(std::min(deadline, next_tick_), bell);
       const Nanos woke = os::Now();
-      usual_sleep_ += (std::min(woke - now, 2 * kLongSpin) - usual_sleep_) / 4;
-      spin_ = SpinAfter(usual_sleep_, briefly, crowded());
+      spin_ = SpinAfter(woke - now, briefly, crowded_);
       PollSlowly(woke);
       if (waiters_ > 0) changed_.notify_all();
-    } else if (crowded() || now - idle_since >= kSpinBeforeYield) {
+    } else if (crowded_ || now - idle_since >= kSpinBeforeYield) {
       Yield(now);
     }
   }
@@ -255,10 +253,9 @@ bool Loop::PollSlowly(Nanos now) {
 void Loop::Yield(Nanos now) {
   unlock();
   sched_yield();
-  const bool slow = os::Now() - now > kSlowYield;
+  const bool crowded = os::Now() - now > kSlowYield;
   lock();
-  // A yield may come straight back although others are waiting.
-  crowding_ = std::clamp(crowding_ + (slow ? 2 : -1), 0, kMostCrowding);
+  crowded_ = crowded;
 }
 
 // Returns whether some work had no descriptor to announce it.

@@ -60,7 +60,7 @@ class Loop {
   void Kick();
 
   // Whether a caller may keep the lock and spin on its own work, for up to kSpinBeforeYield.
-  bool MaySpin() const { return !crowded() && visits_.load(std::memory_order_relaxed) % 2 == 0; }
+  bool MaySpin() const { return !crowded_ && visits_.load(std::memory_order_relaxed) % 2 == 0; }
   // For one that did, in place of Drive: the other tasks get a pass now and then, and the loop's
   // own thread keeps standing by.
   void Visit(Nanos now) {
@@ -70,7 +70,6 @@ class Loop {
  private:
   Loop() = default;
 
-  bool crowded() const { return crowding_ > 0; }
   void DriveOnce(Nanos now);
   void ThreadMain();
   void StandBy();
@@ -90,8 +89,7 @@ class Loop {
   Nanos next_visit_ = 0;
   uint32_t passes_ = 0;
   Nanos spin_ = 0;
-  Nanos usual_sleep_ = 0;
-  int crowding_ = 0;  // Grows when a yield runs another thread.
+  bool crowded_ = false;  // The last yield ran another thread.
 
   // Callers. While one drives, the others wait for `changed_`.
   std::atomic<uint64_t> visits_{0};  // Odd while a caller drives.

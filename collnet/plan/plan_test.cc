@@ -78,6 +78,18 @@ TEST(PlanTest, ChunksTileABufferPastFourGibibytes) {
   }
 }
 
+TEST(PlanTest, ChunksFollowTheLinkDownToSixteenKibibytes) {
+  for (const auto& [mbps, kib] : {std::pair(100U, 16U), {500U, 32U}, {25000U, 64U}}) {
+    const Plan plan(16, Staging::For(16), {.link_mbps = mbps});
+    uint32_t largest = 0;
+    for (Cursor cursor; !cursor.done;) {
+      const Chunk chunk = plan.Next({.kind = Kind::kAllreduce, .count = 64 << 20}, 0, cursor);
+      largest = std::max(largest, chunk.bytes);
+    }
+    EXPECT_EQ(largest, kib << 10) << mbps;
+  }
+}
+
 TEST(PlanTest, AStreamOfSmallCallsMeetsTheShares) {
   const Plan plan(4, Staging::For(4),
                   {.rank_weight = 10, .reducers = {{0, 45}, {1, 15}}, .link_mbps = 1000});

@@ -17,7 +17,7 @@ namespace {
 
 namespace tenancy = agent::tenancy;
 
-// The most that a group's rings and its links to reducers take.
+// About the most that the rings and links to reducers take, in a group of up to 128 ranks.
 constexpr int64_t kGroupBytes = 64 << 20;
 // Each costs the sidecar a descriptor.
 constexpr size_t kMaxBuffers = 1024;

@@ -32,6 +32,10 @@ class WeftctlTest(DeploymentTest):
         version = self.site.ask("version")
         self.assertEqual(version["server"]["version"], version["version"])
 
+    def test_a_reducer_offers_the_core_speed_that_it_is_given(self):
+        self.site.reducer("r0", "--core-speed", "123M")
+        self.assertEqual(self.site.reducers()["r0"]["cpu_mbps"], 123)
+
     def test_a_trace_has_nested_slices_for_every_rank(self):
         self.train()
         path = self.site.folder / "trace.json"

@@ -107,6 +107,7 @@ cc_test(
         "//control/client:weft_h",
         "//control/proto:reducers",
         "//control/rpc:caller",
+        "//control/sidecar:lease_relay",
         "//third_party:absl",
         "//third_party:gtest_main",
     ],

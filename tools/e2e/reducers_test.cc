@@ -13,6 +13,7 @@
 #include "control/client/weft.h"
 #include "control/proto/reducers.grpc.pb.h"
 #include "control/rpc/caller.h"
+#include "control/sidecar/lease_relay.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tools/e2e/services.h"
@@ -212,6 +213,20 @@ TEST_F(ReducersTest, BusyGroupsSplitTheBandwidthAndAnIdleOneLendsItsShare) {
     EXPECT_THAT(coordinator_->Ctl({"reducers"}).out, HasSubstr("first, second"));
   }
   EXPECT_TRUE(Eventually([&] { return Status("a").leases_size() == 1; }));
+}
+
+TEST_F(ReducersTest, EachOfThePluginsGroupsGetsALeaseThroughTheSidecar) {
+  Add("a");
+  std::atomic<int> offers{0};
+  control::LeaseRelay relay(coordinator_->address(), [&](uint64_t, const agent::LeaseNews& answer) {
+    offers += static_cast<int>(!answer.news.offers.empty());
+  });
+  for (const int group : {1, 2}) {
+    const agent::LeaseRequest request{.group_id = static_cast<uint64_t>(group), .ranks = 4};
+    ASSERT_EQ(relay.Begin(/*incarnation=*/7, "job", request), absl::OkStatus());
+    ASSERT_TRUE(Eventually([&] { return offers == group; })) << group;
+  }
+  EXPECT_EQ(Status("a").leases_size(), 2);
 }
 
 TEST_F(ReducersTest, ARestartedCoordinatorBooksNothingTwice) {

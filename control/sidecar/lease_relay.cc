@@ -78,7 +78,7 @@ absl::Status LeaseRelay::Begin(uint64_t incarnation, const std::string& job,
   }
   auto added = std::make_unique<Request>(incarnation, request.group_id);
   WEFT_RETURN_IF_ERROR(
-      added->Start({.coordinator = coordinator_, .job = job, .ranks = request.ranks}, deliver_));
+      added->Start({coordinator_, job, request.group_id, request.ranks}, deliver_));
   requests_.push_back(std::move(added));
   return absl::OkStatus();
 }

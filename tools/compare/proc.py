@@ -23,10 +23,6 @@ def peak_bytes(pid: int) -> int:
     return 1024 * (kib["VmHWM"] - kib["RssShmem"] + kib["Pss_Shmem"])
 
 
-def descriptors(pid: int) -> int:
-    return len(os.listdir(f"/proc/{pid}/fd"))
-
-
 def machine() -> str:
     text = Path("/proc/cpuinfo").read_text()
     model = re.search(r"^model name\s*: (.*)", text, re.MULTILINE)

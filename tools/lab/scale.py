@@ -10,6 +10,7 @@ from tools.compare import console, proc
 from tools.compare.console import KIB, MIB
 from tools.compare.job import Work
 from tools.dev import workspace
+from tools.e2e.puppet import footprint
 from tools.lab.cluster import Cluster
 
 _RANKS = [16, 32, 64, 128, 256, 512, 1024]
@@ -113,7 +114,7 @@ def _run_real(ranks: int, reducers: int) -> tuple[Sequence[float], float, float]
         seconds = [timing.seconds for timing in job.report()]
         pids = [process.pid for process in job.processes]
         memory = mean(map(proc.peak_bytes, pids)) - work.sizes[-1]
-        return seconds, mean(map(proc.descriptors, pids)), memory
+        return seconds, mean(footprint(pid)["descriptors"] for pid in pids), memory
 
 
 def many_ranks(_: Namespace) -> None:

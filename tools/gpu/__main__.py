@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from tools.gpu import checks, native, speed
+from tools.gpu import checks, native, speed, tuner
 from tools.gpu.cluster import Setup
 from tools.lab.network import LabError
 
@@ -38,7 +38,7 @@ def _run(name: str, rows: Rows) -> list[bool]:
 
 
 def main() -> int:
-    names = [*CHECKS, "speed", "profiler", "rates"]
+    names = [*CHECKS, "speed", "tuner", "profiler", "rates"]
     parser = argparse.ArgumentParser(
         prog="python3 -m tools.gpu", description=__doc__, epilog=f"checks: {', '.join(names)}"
     )
@@ -47,8 +47,9 @@ def main() -> int:
     parser.add_argument(
         "--programs", type=Path, default=Path("bazel-bin/collnet/cuda"), help="built GPU tests"
     )
+    parser.add_argument("--nccl", type=Path, help="a libnccl.so.2 to use in place of PyTorch's")
     parser.add_argument("--logs", type=Path, help="a new folder with a short path")
-    parser.add_argument("--rate", default="1G", help="bit/s of each link, for the speed check")
+    parser.add_argument("--rate", default="1G", help="bit/s of each link, where it is timed")
     parser.add_argument("--jobs", type=int, default=6, help="how many checks to run at once")
     parser.add_argument("--patience", type=float, default=240, help="seconds to wait for a rank")
     options = parser.parse_args()
@@ -57,12 +58,18 @@ def main() -> int:
             parser.error(f"no check has {word!r} in its name")
     if not (options.package / "lib/libnccl-net-weft.so").exists():
         parser.error(f"{options.package} holds no plugin: run ./dev package, or give --package")
+    if options.nccl and not options.nccl.is_file():
+        parser.error(f"--nccl: {options.nccl} is not a file")
     if options.jobs < 1:
         parser.error("--jobs must be at least 1")
     chosen = [name for name in names if any(word in name for word in options.words or [""])]
     logs = options.logs or Path(tempfile.mkdtemp(prefix="weft-gpu-"))
     setup = Setup(
-        options.package.resolve(), options.programs.resolve(), logs.resolve(), options.patience
+        options.package.resolve(),
+        options.programs.resolve(),
+        logs.resolve(),
+        options.patience,
+        options.nccl and options.nccl.resolve(),
     )
     print(f"Logs are in {setup.logs}", flush=True)
     # PyTorch aborts on an error, and a core file of it is gigabytes.
@@ -85,6 +92,8 @@ def main() -> int:
         results += [passed for found in pool.map(check, rest) for passed in found]
     if "speed" in chosen:
         results += _run("speed", partial(speed.speed, setup, options.rate))
+    if "tuner" in chosen:
+        results += _run("tuner", partial(tuner.tuner, setup, options.rate))
     if "profiler" in chosen:
         results += _run("profiler", partial(speed.profiler_cost, setup))
     if "rates" in chosen:

@@ -25,6 +25,7 @@ class Setup:
     programs: Path  # Holds the tests and benchmarks of collnet/cuda.
     logs: Path
     patience: float  # Seconds to wait for a rank.
+    nccl: Path | None = None  # A libnccl.so.2 to use in place of PyTorch's own.
 
 
 class Cluster(Deployment):
@@ -39,7 +40,7 @@ class Cluster(Deployment):
         self.pod = self.sidecar()
         self.ranks: list[subprocess.Popen[str]] = []
         self.leased: list[Service] = []
-        self._patience = setup.patience
+        self._patience, self._nccl = setup.patience, setup.nccl
 
     def launch(
         self,
@@ -63,6 +64,7 @@ class Cluster(Deployment):
                 "NCCL_DEBUG": "INFO",
                 "NCCL_DEBUG_SUBSYS": "INIT,NET,TUNING",
                 "NCCL_DEBUG_FILE": str(self.folder / f"nccl{rank}.log"),
+                **({"LD_PRELOAD": str(self._nccl)} if self._nccl else {}),
                 **env,
             }
             self._start_rank(
@@ -148,3 +150,12 @@ class Cluster(Deployment):
     def nccl_log(self) -> str:
         """Rank 0's, which alone names each collective's algorithm."""
         return (self.folder / "nccl0.log").read_text(errors="replace")
+
+    def nccl_version(self) -> str:
+        """As NCCL logs it. PyTorch would name the one that it was built with."""
+        # The loader only warns of a library that it cannot preload.
+        mapped = Path(f"/proc/{self.ranks[0].pid}/maps").read_text()
+        if self._nccl and str(self._nccl) not in mapped:
+            raise LabError(f"the ranks did not load {self._nccl}: see rank0.log")
+        found = re.search(r"NCCL version ([\d.]+)", self.nccl_log())
+        return found[1] if found else "of an unknown version"

@@ -5,6 +5,7 @@ It reports as lines of JSON on stdout, and takes orders as lines on stdin.
 
 import ctypes
 import faulthandler
+import itertools
 import json
 import os
 import signal
@@ -90,11 +91,14 @@ def obey() -> dict[str, object]:
     small = torch.zeros(1024, device=GPU)
     large = torch.empty(16 << 20, device=GPU)
     ddp = cache(lambda: training.large_ddp(GPU))
+    calls = itertools.count()
 
     def allreduce() -> float:
-        large.fill_(RANK + 1)
+        # Whole numbers that vary by place and by call, so that a misplaced or stale chunk shows.
+        pattern = ((torch.arange(len(large), device=GPU) + next(calls)) % 8191).float()
+        large.copy_(pattern * (RANK + 1))
         seconds = timed(lambda: dist.all_reduce(large))
-        if not bool((large == SIZE * (SIZE + 1) // 2).all()):
+        if not torch.equal(large, pattern * (SIZE * (SIZE + 1) // 2)):
             raise RuntimeError("wrong sum")
         return seconds
 

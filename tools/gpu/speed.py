@@ -30,7 +30,7 @@ _CONTENDERS = (
 )
 
 
-def _medians(clusters: list[Cluster], order: str, warm_ups: int, rounds: int) -> list[float]:
+def medians(clusters: list[Cluster], order: str, warm_ups: int, rounds: int) -> list[float]:
     samples = [[cluster.seconds(order) for cluster in clusters] for _ in range(warm_ups + rounds)]
     return [statistics.median(column) for column in zip(*samples[warm_ups:], strict=True)]
 
@@ -47,8 +47,8 @@ def speed(setup: Setup, rate: str) -> Iterator[tuple[str, bool, str]]:
                 cluster.order(order)
             for cluster in clusters:
                 cluster.reports()
-        sums = _medians(clusters, "allreduce", 0, _ROUNDS)
-        steps = _medians(clusters, "step", 0, _ROUNDS)
+        sums = medians(clusters, "allreduce", 0, _ROUNDS)
+        steps = medians(clusters, "step", 0, _ROUNDS)
     for i, entry in enumerate(_CONTENDERS):
         base = next(j for j, other in enumerate(_CONTENDERS) if other.size == entry.size)
         gain = sums[base] / sums[i]
@@ -65,8 +65,8 @@ def profiler_cost(setup: Setup) -> Iterator[tuple[str, bool, str]]:
     with Cluster(setup, "profiler on") as on, Cluster(setup, "profiler off") as off:
         on.launch("obey", 2, NET_ONLY)
         off.launch("obey", 2, {**NET_ONLY, "NCCL_PROFILER_PLUGIN": "none"})
-        calls = _medians([on, off], "enqueue", 1, 7)
-        steps = _medians([on, off], "step", 2, 7)
+        calls = medians([on, off], "enqueue", 1, 7)
+        steps = medians([on, off], "step", 2, 7)
     yield (
         "profiler",
         True,

@@ -1,0 +1,48 @@
+"""Whether NCCL does as WEFT_COLLNET says. Its versions read a tuner's costs differently."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+from tools.gpu.cluster import SOCKETS, Cluster, Setup
+from tools.gpu.speed import medians
+
+_RANKS = _REDUCERS = 4
+_BYTES = 64 * 2**20  # Of rank.py's allreduce.
+_ROUNDS = 3
+_WANTS_COLLNET = {"auto": True, "always": True, "never": False}
+
+
+def _algorithms(cluster: Cluster) -> set[str]:
+    return set(re.findall(rf"AllReduce: {_BYTES} Bytes -> Algo (\w+)", cluster.nccl_log()))
+
+
+def _judge(cluster: Cluster, collnet: bool) -> tuple[bool, str]:
+    """Takes NCCL's word and the links' counters. Weft's would also count the barriers."""
+    algorithms = _algorithms(cluster)
+    received = sum(reducer.host.link_bytes()[1] for reducer in cluster.leased if reducer.host)
+    share = received / ((1 + _ROUNDS) * _RANKS * _BYTES)
+    passed = all(name.startswith("COLLNET") == collnet for name in algorithms) and (
+        share > 0.5 if collnet else share < 0.01
+    )
+    text = f"{'+'.join(sorted(algorithms)) or 'no algorithm logged'}, {share:.0%} through reducers"
+    return passed, text if passed else f"{text}, but CollNet should {'' if collnet else 'not '}run"
+
+
+def tuner(setup: Setup, rate: str) -> Iterator[tuple[str, bool, str]]:
+    """A rank that gets a wrong sum ends, which fails the check."""
+    with ExitStack() as stack:
+        sockets = stack.enter_context(Cluster(setup, "tuner sockets"))
+        sockets.launch("obey", _RANKS, SOCKETS, rate=rate)
+        clusters = {"sockets": sockets}
+        for mode in _WANTS_COLLNET:
+            clusters[mode] = stack.enter_context(Cluster(setup, f"tuner {mode}"))
+            clusters[mode].launch("obey", _RANKS, {"WEFT_COLLNET": mode}, _REDUCERS, rate)
+        times = medians(list(clusters.values()), "allreduce", 1, _ROUNDS)
+        rows = []
+        for (mode, cluster), seconds in zip(clusters.items(), times, strict=True):
+            passed, path = _judge(cluster, _WANTS_COLLNET.get(mode, False))
+            figures = f"{seconds * 1e3:.0f} ms, {times[0] / seconds:.2f}x, exact"
+            text = f"NCCL {cluster.nccl_version()}, 64 MiB at {rate}bit/s: {figures}; {path}"
+            rows.append((f"tuner {mode}", passed, text))
+    yield from rows

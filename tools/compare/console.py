@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tools.compare import proc
+from tools.lab import programs
 from tools.lab.network import LabError
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
@@ -78,6 +79,12 @@ def new_parser(prog: str, description: str, suites: Mapping[str, Suite]) -> argp
     )
     parser.add_argument("suites", nargs="*", metavar="SUITE", help='what to run, or "all"')
     parser.add_argument("--no-peers", action="store_true", help="run only Weft")
+    parser.add_argument(
+        "--package",
+        type=programs.package,
+        metavar="DIR",
+        help="run this package's programs, not this tree's. Microbenchmarks are still built",
+    )
     return parser
 
 

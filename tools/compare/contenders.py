@@ -1,8 +1,13 @@
-"""How to start Weft and each of its peers, with the settings that suit each best."""
+"""How to start Weft and each of its peers, with the settings that suit each best.
 
+weft-bench, which also drives MPI, comes from `package`, or is built if there is none.
+"""
+
+import atexit
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -10,8 +15,8 @@ from pathlib import Path
 
 from tools.compare.job import Job, Work
 from tools.dev import workspace
-from tools.e2e.deployment import WEFT_BENCH, WEFTCTL
 from tools.lab.network import INTERFACE, Host
+from tools.lab.programs import WEFT_BENCH, WEFTCTL, locate
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,10 @@ class Contender:
         job = Job(self.name)
         self.launch(job, hosts, work)
         return job
+
+
+def _program(package: Path | None, label: str) -> Path:
+    return locate(package, label) if package else workspace.build(label)
 
 
 def _on_one_host(hosts: Sequence[Host]) -> bool:
@@ -42,9 +51,11 @@ def _bound(hosts: Sequence[Host]) -> list[str]:
     return ["bash", "-c", script, "bash"] if _fit_on_cores(hosts) else []
 
 
-def weft(name: str, buffers: str, env: Mapping[str, str] | None = None) -> Contender:
+def weft(
+    package: Path | None, name: str, buffers: str, env: Mapping[str, str] | None = None
+) -> Contender:
     """Weft on one host, as `weftctl run` starts it, with a sidecar."""
-    weftctl, bench = workspace.build(WEFTCTL), workspace.build(WEFT_BENCH)
+    weftctl, bench = _program(package, WEFTCTL), _program(package, WEFT_BENCH)
 
     def launch(job: Job, hosts: Sequence[Host], work: Work) -> None:
         command = [str(weftctl), "run", "-n", str(len(hosts)), "--", *_bound(hosts)]
@@ -54,13 +65,13 @@ def weft(name: str, buffers: str, env: Mapping[str, str] | None = None) -> Conte
 
 
 @cache
-def _bench_over_mpi(environment: str) -> Path:
+def _bench_over_mpi(package: Path | None, environment: str) -> Path:
     """Makes a copy of weft-bench whose libweft.so calls that environment's MPI."""
     mpi, toolchain = workspace.env_prefix(environment), workspace.env_prefix("build")
-    folder = workspace.bazel_bin() / "tools/compare" / environment
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix="weft-"))
+    atexit.register(shutil.rmtree, folder)
     bench = folder / "weft-bench"
-    shutil.copyfile(workspace.build(WEFT_BENCH), bench)
+    shutil.copyfile(_program(package, WEFT_BENCH), bench)
     bench.chmod(0o755)
     # MPI gets the libraries of its own environment, libfabric among them.
     run_path = f"{folder}:{mpi}/lib:{toolchain}/lib"
@@ -78,9 +89,11 @@ def _bench_over_mpi(environment: str) -> Path:
     return bench
 
 
-def open_mpi(name: str, switch: Host | None = None, **settings: str) -> Contender:
+def open_mpi(
+    package: Path | None, name: str, switch: Host | None = None, **settings: str
+) -> Contender:
     """Open MPI with these MCA or UCX settings. Ranks on several hosts need the `switch`."""
-    prefix, bench = workspace.env_prefix("peers"), _bench_over_mpi("peers")
+    prefix, bench = workspace.env_prefix("peers"), _bench_over_mpi(package, "peers")
 
     def launch(job: Job, hosts: Sequence[Host], work: Work) -> None:
         env = {key if key.isupper() else f"OMPI_MCA_{key}": text for key, text in settings.items()}
@@ -102,8 +115,9 @@ def open_mpi(name: str, switch: Host | None = None, **settings: str) -> Contende
     return Contender(name, launch)
 
 
-def open_mpi_with_ucc(transports: str) -> Contender:
+def open_mpi_with_ucc(package: Path | None, transports: str) -> Contender:
     return open_mpi(
+        package,
         "Open MPI + UCC",
         pml="ucx",
         pml_ucx_tls="any",
@@ -115,8 +129,8 @@ def open_mpi_with_ucc(transports: str) -> Contender:
     )
 
 
-def mpich(**env: str) -> Contender:
-    prefix, bench = workspace.env_prefix("mpich"), _bench_over_mpi("mpich")
+def mpich(package: Path | None, **env: str) -> Contender:
+    prefix, bench = workspace.env_prefix("mpich"), _bench_over_mpi(package, "mpich")
 
     def launch(job: Job, hosts: Sequence[Host], work: Work) -> None:
         command = [f"{prefix}/bin/mpiexec", "-hosts", "127.0.0.1", "-n", str(len(hosts))]

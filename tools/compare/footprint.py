@@ -17,12 +17,12 @@ _IDLE_SECONDS = 2
 
 def _field(options: Namespace) -> list[Contender]:
     field = [
-        contenders.weft("Weft, weft_alloc", "weft_alloc"),
-        contenders.weft("Weft, malloc", "malloc"),
-        contenders.weft("Weft, TCP", "malloc", {"WEFT_LANES": "fabric"}),
+        contenders.weft(options.package, "Weft, weft_alloc", "weft_alloc"),
+        contenders.weft(options.package, "Weft, malloc", "malloc"),
+        contenders.weft(options.package, "Weft, TCP", "malloc", {"WEFT_LANES": "fabric"}),
     ]
     if not options.no_peers:
-        field.append(contenders.open_mpi("Open MPI", pml="ob1", btl="sm,self"))
+        field.append(contenders.open_mpi(options.package, "Open MPI", pml="ob1", btl="sm,self"))
     return field
 
 

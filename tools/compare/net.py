@@ -4,18 +4,21 @@ import json
 import shutil
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from statistics import median
 
 from tools.compare import console
 from tools.compare.job import Job
 from tools.dev import workspace
 from tools.lab.network import Host, LabError, Network
+from tools.lab.programs import PLUGIN, locate
 
 _SECONDS = "2"
 
 
-def _plugin(host: Host) -> float:
-    plugin = workspace.build("//collnet/nccl:libnccl-net-weft.so")
+def _plugin(package: Path | None, host: Host) -> float:
+    plugin = locate(package, PLUGIN) if package else workspace.build(PLUGIN)
     return float(host.run([workspace.build("//collnet/nccl:net_benchmark"), plugin, _SECONDS]))
 
 
@@ -31,7 +34,7 @@ def _iperf3(host: Host, *flags: str) -> float:
 
 def net(options: Namespace) -> None:
     """One of NCCL's connections over TCP loopback."""
-    field: dict[str, Callable[[Host], float]] = {"the plugin": _plugin}
+    field: dict[str, Callable[[Host], float]] = {"the plugin": partial(_plugin, options.package)}
     if not options.no_peers:
         field["iperf3"] = _iperf3
         field["iperf3, 512 KiB writes"] = lambda host: _iperf3(host, "--length", "512K")

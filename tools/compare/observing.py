@@ -14,8 +14,9 @@ from tools.compare import console, proc
 from tools.compare.console import KIB, MIB
 from tools.compare.job import Work
 from tools.dev import workspace
-from tools.e2e.deployment import JOB, WEFT_BENCH, Deployment, Rank, build, tell
-from tools.lab.network import stop
+from tools.lab.deployment import JOB, Deployment
+from tools.lab.process import Rank, tell
+from tools.lab.programs import build
 
 _FABRIC = {"WEFT_LANES": "fabric"}
 _SCRAPER = """
@@ -28,8 +29,14 @@ for _ in range(6000):
 """
 
 
-def _seconds_to_verdict(verdict: str, fault: Callable[[list[Rank]], None]) -> float:
-    with Deployment(built=build()) as site:
+def _deploy(options: Namespace) -> Deployment:
+    return Deployment(built=options.package or build())
+
+
+def _seconds_to_verdict(
+    options: Namespace, verdict: str, fault: Callable[[list[Rank]], None]
+) -> float:
+    with _deploy(options) as site:
         site.sidecar()
         ranks = site.job(4, _FABRIC)
         site.verdict("healthy", [])
@@ -40,8 +47,8 @@ def _seconds_to_verdict(verdict: str, fault: Callable[[list[Rank]], None]) -> fl
         return time.monotonic() - start
 
 
-def _seconds_to_fail(killed: bool) -> float:
-    with Deployment(built=build()) as site:
+def _seconds_to_fail(options: Namespace, killed: bool) -> float:
+    with _deploy(options) as site:
         ranks = site.job(4, _FABRIC)
         ranks[2].signal(signal.SIGSTOP)
         start = time.monotonic() + 0.5
@@ -60,16 +67,16 @@ def _seconds_to_fail(killed: bool) -> float:
 def faults(options: Namespace) -> None:
     """From a fault in one of four ranks to its verdict, or to errors in the others."""
     cases: dict[str, Callable[[], float]] = {
-        "verdict dead": lambda: _seconds_to_verdict("dead", lambda ranks: ranks[2].kill()),
+        "verdict dead": lambda: _seconds_to_verdict(options, "dead", lambda ranks: ranks[2].kill()),
         "verdict frozen": lambda: _seconds_to_verdict(
-            "frozen", lambda ranks: ranks[2].signal(signal.SIGSTOP)
+            options, "frozen", lambda ranks: ranks[2].signal(signal.SIGSTOP)
         ),
-        "verdict late": lambda: _seconds_to_verdict("late", lambda _: None),
+        "verdict late": lambda: _seconds_to_verdict(options, "late", lambda _: None),
         "verdict mismatch": lambda: _seconds_to_verdict(
-            "mismatch", lambda ranks: ranks[2].tell("sum", count=7)
+            options, "mismatch", lambda ranks: ranks[2].tell("sum", count=7)
         ),
-        "errors after a kill": lambda: _seconds_to_fail(killed=True),
-        "errors after an abort": lambda: _seconds_to_fail(killed=False),
+        "errors after a kill": lambda: _seconds_to_fail(options, killed=True),
+        "errors after an abort": lambda: _seconds_to_fail(options, killed=False),
     }
     rows = [
         [name, console.show_samples([case() for _ in range(options.rounds)])]
@@ -80,17 +87,10 @@ def faults(options: Namespace) -> None:
 
 def _seconds_at_64k(options: Namespace, watched: bool) -> float:
     work = Work([64 * KIB], options.batches, batch_seconds=4 * options.batch_seconds)
-    command = [str(workspace.build(WEFT_BENCH)), *work.bench_flags("malloc")]
-    with Deployment(built=build()) as site:
+    with _deploy(options) as site:
         if watched:
             site.start([sys.executable, "-c", _SCRAPER, site.sidecar().address("metrics")])
-        env = {**_FABRIC, "WEFT_JOB": JOB, "WORLD_SIZE": "2"}
-        other, _, _ = site.start(command, {**env, "RANK": "1"})
-        done = site.run(command, {**env, "RANK": "0"})
-        done.check_returncode()  # A wrong value fails it.
-        stop(other)
-        report = json.loads(done.stdout)
-        return float(report["results"][0]["out_of_place"]["time_us"]) / 1e6
+        return site.bench([None, None], *work.bench_flags("malloc"), env=_FABRIC)
 
 
 def counters(options: Namespace) -> None:
@@ -103,7 +103,7 @@ def counters(options: Namespace) -> None:
     for number in range(3 * options.rounds):
         for watched in [number % 2 == 0, number % 2 != 0]:
             samples[watched].append(_seconds_at_64k(options, watched))
-    with Deployment(built=build()) as site:
+    with _deploy(options) as site:
         sidecar = site.sidecar()
         tell(site.job(8), "train")
         site.advances(sidecar, 2000)
@@ -122,13 +122,13 @@ def counters(options: Namespace) -> None:
     )
 
 
-def joins(_: Namespace) -> None:
+def joins(options: Namespace) -> None:
     """Simulated ranks joining one coordinator."""
     _soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     rows = []
     for size in ["16", "128", "1024"]:
-        with Deployment(built=build()) as site:
+        with _deploy(options) as site:
             done = site.run(
                 [workspace.build("//control/client:join_benchmark"), site.address, size]
             )

@@ -47,34 +47,44 @@ def _race(options: Namespace, field: Sequence[Contender], ranks: int, sizes: lis
         compare(field, [network.add_host()] * ranks, work, options.rounds)
 
 
-def _weft_on_one_host() -> list[Contender]:
-    return [contenders.weft(f"Weft, {buffers}", buffers) for buffers in ["weft_alloc", "malloc"]]
+def _weft_on_one_host(options: Namespace) -> list[Contender]:
+    return [
+        contenders.weft(options.package, f"Weft, {buffers}", buffers)
+        for buffers in ["weft_alloc", "malloc"]
+    ]
 
 
-def _open_mpi_on_one_host() -> Contender:
-    return contenders.open_mpi("Open MPI", pml="ob1", btl="sm,self")
+def _open_mpi_on_one_host(options: Namespace) -> Contender:
+    return contenders.open_mpi(options.package, "Open MPI", pml="ob1", btl="sm,self")
 
 
 def same_host(options: Namespace) -> None:
     """Two ranks on one host."""
-    field = _weft_on_one_host()
+    field = _weft_on_one_host(options)
     if not options.no_peers:
         field += [
-            _open_mpi_on_one_host(),
-            contenders.open_mpi_with_ucc("sm,self"),
-            contenders.mpich(),
+            _open_mpi_on_one_host(options),
+            contenders.open_mpi_with_ucc(options.package, "sm,self"),
+            contenders.mpich(options.package),
         ]
     _race(options, field, 2, _SIZES)
 
 
 def tcp(options: Namespace) -> None:
     """Two ranks over TCP loopback."""
-    field = [contenders.weft("Weft", "malloc", _FABRIC)]
+    field = [contenders.weft(options.package, "Weft", "malloc", _FABRIC)]
     if not options.no_peers:
         field += [
-            contenders.open_mpi("Open MPI", pml="ob1", btl="tcp,self", btl_tcp_if_include="lo"),
-            contenders.open_mpi_with_ucc("tcp,self"),
-            contenders.mpich(MPIR_CVAR_NOLOCAL="1", MPIR_CVAR_CH4_NETMOD="ofi", FI_PROVIDER="tcp"),
+            contenders.open_mpi(
+                options.package, "Open MPI", pml="ob1", btl="tcp,self", btl_tcp_if_include="lo"
+            ),
+            contenders.open_mpi_with_ucc(options.package, "tcp,self"),
+            contenders.mpich(
+                options.package,
+                MPIR_CVAR_NOLOCAL="1",
+                MPIR_CVAR_CH4_NETMOD="ofi",
+                FI_PROVIDER="tcp",
+            ),
             contenders.gloo(),
         ]
     _race(options, field, 2, _SIZES)
@@ -82,18 +92,21 @@ def tcp(options: Namespace) -> None:
 
 def fifo(options: Namespace) -> None:
     """Two ranks over TCP loopback, with the data plane in the sidecar."""
-    field = [contenders.weft("in the process", "malloc", _FABRIC)]
+    field = [contenders.weft(options.package, "in the process", "malloc", _FABRIC)]
     for protocol in ["ll", "simple"]:
         env = {**_FABRIC, "WEFT_PROGRESS": "sidecar", "WEFT_PROTOCOL": protocol}
-        field.append(contenders.weft(f"in the sidecar, {protocol}", "malloc", env))
+        field.append(contenders.weft(options.package, f"in the sidecar, {protocol}", "malloc", env))
     _race(options, field, 2, [8, 64 * KIB])
 
 
 def crowded(options: Namespace) -> None:
     """Eight ranks on two cores."""
-    field = [*_weft_on_one_host(), contenders.weft("Weft, TCP", "malloc", _FABRIC)]
+    field = [
+        *_weft_on_one_host(options),
+        contenders.weft(options.package, "Weft, TCP", "malloc", _FABRIC),
+    ]
     if not options.no_peers:
-        field.append(_open_mpi_on_one_host())
+        field.append(_open_mpi_on_one_host(options))
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, sorted(cores)[:2])
     try:

@@ -114,22 +114,17 @@ cc_test(
 )
 
 filegroup(
-    name = "deployment",
+    name = "fixture",
     srcs = [
-        "deployment.py",
-        "puppet.py",
-        "//control/client:libweft.so",
-        "//tools/dev:workspace.py",
-        "//tools/lab:network",
-        "//tools/weftctl",
-        "//tools/weftd",
+        "fixture.py",
+        "//tools/lab:deployment",
     ],
 )
 
 [python_test(
     name = name,
     size = "medium",
-    data = [":deployment"] + data,
+    data = [":fixture"] + data,
 ) for name, data in {
     "conformance_test": [
         "//collnet/nccl:plugin_test",

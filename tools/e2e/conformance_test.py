@@ -3,7 +3,8 @@
 import os
 import subprocess
 
-from tools.e2e.deployment import DeploymentTest, do, eventually
+from tools.e2e.fixture import DeploymentTest
+from tools.lab.process import do, eventually
 
 _STRICT = {"FI_PROVIDER": "strict", "FI_PROVIDER_PATH": "transport/testing/strict"}
 

@@ -9,8 +9,9 @@ import unittest
 from pathlib import Path
 
 from tools.e2e import soak
-from tools.e2e.deployment import DeploymentTest, do, eventually, stop_training, succeed, tell
-from tools.e2e.puppet import footprint
+from tools.e2e.fixture import DeploymentTest
+from tools.lab.process import do, eventually, stop_training, succeed, tell
+from tools.lab.puppet import footprint
 
 FABRIC = {"WEFT_LANES": "fabric"}
 

@@ -4,7 +4,8 @@ import shutil
 import time
 import unittest
 
-from tools.e2e.deployment import DeploymentTest, do, eventually, stop_training, tell
+from tools.e2e.fixture import DeploymentTest
+from tools.lab.process import do, eventually, stop_training, tell
 
 COUNT = 250_000
 NFT = shutil.which("nft", path="/usr/sbin:/usr/bin:/sbin")

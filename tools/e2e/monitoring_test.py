@@ -7,7 +7,8 @@ import subprocess
 import unittest
 from pathlib import Path
 
-from tools.e2e.deployment import DeploymentTest, tell
+from tools.e2e.fixture import DeploymentTest
+from tools.lab.process import tell
 
 RULES = Path("metrics/monitoring/alerts.yml")
 DASHBOARD = Path("metrics/monitoring/dashboard.json")

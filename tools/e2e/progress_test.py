@@ -4,8 +4,9 @@ import os
 import signal
 from pathlib import Path
 
-from tools.e2e.deployment import DeploymentTest, do, eventually, stop_training, succeed, tell
-from tools.e2e.puppet import footprint
+from tools.e2e.fixture import DeploymentTest
+from tools.lab.process import do, eventually, stop_training, succeed, tell
+from tools.lab.puppet import footprint
 
 # Such a rank could use no network even if it tried.
 TENANT = {"WEFT_PROGRESS": "sidecar", "WEFT_COORDINATOR": "", "WEFT_IFNAME": "nonesuch"}

@@ -7,7 +7,9 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from tools.e2e.deployment import JOB, DeploymentTest, do, eventually, stop_training, tell
+from tools.e2e.fixture import DeploymentTest
+from tools.lab.deployment import JOB
+from tools.lab.process import do, eventually, stop_training, tell
 
 
 def issue(folder, ca, names="IP:127.0.0.1"):

@@ -10,7 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tools.e2e.deployment import DeploymentTest, do, eventually, stop_training, tell
+from tools.e2e.fixture import DeploymentTest
+from tools.lab.process import do, eventually, stop_training, tell
 
 
 class SidecarTest(DeploymentTest):

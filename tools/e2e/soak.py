@@ -1,7 +1,6 @@
 """Trains while reducers, sidecars and the coordinator are killed, frozen and restarted."""
 
 import argparse
-import itertools
 import random
 import signal
 import sys
@@ -9,8 +8,10 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from tools.e2e.deployment import Deployment, build, eventually, stop_training, tell
-from tools.e2e.puppet import Answer, footprint
+from tools.lab.deployment import Deployment
+from tools.lab.process import eventually, stop_training, tell
+from tools.lab.programs import build, package
+from tools.lab.puppet import Answer, footprint
 
 
 @dataclass
@@ -23,8 +24,7 @@ class Report:
 
 def run(site: Deployment, seconds: float) -> Report:
     """Raises AssertionError if a collective fails or is wrong."""
-    names = (f"r{number}" for number in itertools.count())
-    reducers = [site.reducer(next(names)) for _ in range(2)]
+    reducers = site.add_reducers(2)
     sidecar = site.sidecar()
     ranks = site.job(4)
     report = Report()
@@ -52,7 +52,7 @@ def run(site: Deployment, seconds: float) -> Report:
                 reducers[0].signal(signal.SIGCONT)
                 site.advances(sidecar, 40)
                 reducers.pop(0).kill()
-                reducers.append(site.reducer(next(names)))
+                reducers.append(site.reducer())
             answers = stop_training(ranks)
             report.steps += answers[0]["steps"]
             report.stalls[fault].append(max(answer["longest"] for answer in answers))
@@ -63,9 +63,10 @@ def run(site: Deployment, seconds: float) -> Report:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev soak", description=__doc__)
     parser.add_argument("--seconds", type=float, default=600, help="default %(default)s")
-    seconds = parser.parse_args().seconds
-    with Deployment(built=build(), env={"WEFT_LANES": "fabric"}) as site:
-        report = run(site, seconds)
+    parser.add_argument("--package", type=package, metavar="DIR", help="use it, and build nothing")
+    options = parser.parse_args()
+    with Deployment(built=options.package or build(), env={"WEFT_LANES": "fabric"}) as site:
+        report = run(site, options.seconds)
     print(f"{report.steps} steps on 4 ranks, all exact")
     for fault, stalls in report.stalls.items():
         print(f"{fault} {len(stalls)} times: the longest step took {max(stalls):.2f} s")

@@ -2,7 +2,9 @@
 
 import signal
 
-from tools.e2e.deployment import JOB, DeploymentTest, do, eventually, stop_training, succeed, tell
+from tools.e2e.fixture import DeploymentTest
+from tools.lab.deployment import JOB
+from tools.lab.process import do, eventually, stop_training, succeed, tell
 
 
 class VerdictsTest(DeploymentTest):

@@ -3,7 +3,9 @@
 import json
 import signal
 
-from tools.e2e.deployment import JOB, DeploymentTest, Service, eventually, tell
+from tools.e2e.fixture import DeploymentTest
+from tools.lab.deployment import JOB
+from tools.lab.process import Service, eventually, tell
 
 PLUGIN = "collnet/nccl/libnccl-net-weft.so"
 

@@ -18,7 +18,7 @@ from functools import partial
 from pathlib import Path
 
 from tools.gpu import checks, native, speed, tuner
-from tools.gpu.cluster import Setup
+from tools.gpu.job import Setup
 from tools.lab.network import LabError
 
 CHECKS = checks.CHECKS | native.CHECKS

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from xml.etree import ElementTree
 
-from tools.e2e.deployment import JOB
-from tools.gpu.cluster import NET_ONLY, SOCKETS, Cluster, Setup
+from tools.gpu.job import NET_ONLY, SOCKETS, Setup, TorchJob
+from tools.lab.deployment import JOB
 from tools.lab.network import LabError
 
 Check = Callable[[Setup, str], str]
@@ -23,10 +23,10 @@ def expect(condition: bool, complaint: str) -> None:
 
 def _topology_with_nvswitch(setup: Setup, name: str) -> str:
     """NCCL allows CollNetDirect only behind an NVSwitch, so add one to this machine's topology."""
-    with Cluster(setup, f"{name} topology") as cluster:
-        path = cluster.folder / "topology.xml"
-        cluster.launch("obey", 1, {**SOCKETS, "NCCL_TOPO_DUMP_FILE": str(path)})
-        cluster.seconds("enter")
+    with TorchJob(setup, f"{name} topology") as job:
+        path = job.folder / "topology.xml"
+        job.launch("obey", 1, {**SOCKETS, "NCCL_TOPO_DUMP_FILE": str(path)})
+        job.seconds("enter")
     tree = ElementTree.parse(path)
     for parent in list(tree.iter()):
         for nic in parent.findall("nic"):
@@ -54,15 +54,15 @@ def _exact(path: str, size: int, setup: Setup, name: str) -> str:
         env = {**NET_ONLY, "NCCL_PROTO": path}
         proof = [f"proto {path.upper()} channel"]
     collnet = path.startswith("CollNet")
-    with Cluster(setup, name) as cluster:
-        cluster.launch("exact", size, env, reducers=2 if collnet and size == 4 else 0)
-        reports = cluster.reports()
+    with TorchJob(setup, name) as job:
+        job.launch("exact", size, env, reducers=2 if collnet and size == 4 else 0)
+        reports = job.reports()
         wrong = sorted({case for report in reports for case in report["wrong"]})
         expect(not wrong, f"wrong results: {wrong}")
         for line in [*proof, "via NET/weft/"]:
-            expect(line in cluster.nccl_log(), f"NCCL's log lacks {line!r}")
-        calls = cluster.metric(cluster.pod, "weft_proxy_steps_total", 'state="done"')
-        sent = cluster.metric(cluster.pod, "weft_bytes_total", 'dir="sent"')
+            expect(line in job.nccl_log(), f"NCCL's log lacks {line!r}")
+        calls = job.metric(job.pod, "weft_proxy_steps_total", 'state="done"')
+        sent = job.metric(job.pod, "weft_bytes_total", 'dir="sent"')
         expect(sent > 0 and (calls > 0) == collnet, f"{calls:g} CollNet calls, {sent:g} bytes")
     cases = sum(report["cases"] for report in reports)
     return f"{cases} results exact; {calls:.0f} CollNet calls, {sent / 2**20:.0f} MiB sent"
@@ -70,7 +70,7 @@ def _exact(path: str, size: int, setup: Setup, name: str) -> str:
 
 def _train(setup: Setup, name: str) -> str:
     size = 3
-    with Cluster(setup, name) as weft, Cluster(setup, f"{name} sockets") as sockets:
+    with TorchJob(setup, name) as weft, TorchJob(setup, f"{name} sockets") as sockets:
         weft.launch("train", size, {}, reducers=2)
         sockets.launch("train", size, SOCKETS)
         ours, theirs = weft.reports()[0], sockets.reports()[0]
@@ -86,25 +86,25 @@ def _train(setup: Setup, name: str) -> str:
 
 
 def _reducer_kill(setup: Setup, name: str) -> str:
-    with Cluster(setup, name) as cluster:
-        cluster.launch("obey", 3, {}, reducers=2, rate="1G")
-        usual = [cluster.seconds("step") for _ in range(3)][-1]
-        cluster.order("step")
+    with TorchJob(setup, name) as job:
+        job.launch("obey", 3, {}, reducers=2, rate="1G")
+        usual = [job.seconds("step") for _ in range(3)][-1]
+        job.order("step")
         time.sleep(usual / 2)
-        cluster.leased[0].kill()
-        stalled = max(report["seconds"] for report in cluster.reports())
-        cluster.seconds("step")
-        cluster.order("weights")
-        expect(len({report["seconds"] for report in cluster.reports()}) == 1, "the weights differ")
-        cluster.seconds("allreduce")
-        expect(cluster.metric(cluster.pod, "weft_fallback_total") == 3, "no reducer was lost")
+        job.fleet[0].kill()
+        stalled = max(report["seconds"] for report in job.reports())
+        job.seconds("step")
+        job.order("weights")
+        expect(len({report["seconds"] for report in job.reports()}) == 1, "the weights differ")
+        job.seconds("allreduce")
+        expect(job.metric(job.pod, "weft_fallback_total") == 3, "no reducer was lost")
     return f"a DDP step of {usual:.2f} s took {stalled:.2f} s with the kill; the weights agree"
 
 
-def _await_verdict(cluster: Cluster, verdict: str, rank: int) -> str:
+def _await_verdict(job: TorchJob, verdict: str, rank: int) -> str:
     start = time.monotonic()
     while True:
-        answer = cluster.ask("why", JOB)
+        answer = job.ask("why", JOB)
         seconds = time.monotonic() - start
         if answer.get("verdict") == verdict and answer.get("ranks") == [rank]:
             return f"rank {rank} {verdict} after {seconds:.1f} s"
@@ -115,39 +115,39 @@ def _await_verdict(cluster: Cluster, verdict: str, rank: int) -> str:
 def _faults(env: dict[str, str], setup: Setup, name: str) -> str:
     # After any error PyTorch sleeps for four times this, a minute by default, before it exits.
     env = {**env, "TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": "10"}
-    with Cluster(setup, name) as cluster:
-        cluster.launch("obey", 4, env)
-        cluster.seconds("shuffle")
-        cluster.seconds("allreduce")
+    with TorchJob(setup, name) as job:
+        job.launch("obey", 4, env)
+        job.seconds("shuffle")
+        job.seconds("allreduce")
 
-        cluster.order("enter", [0, 1, 3])
-        late = _await_verdict(cluster, "late", 2)
-        cluster.order("enter", [2])
-        cluster.reports()
+        job.order("enter", [0, 1, 3])
+        late = _await_verdict(job, "late", 2)
+        job.order("enter", [2])
+        job.reports()
 
-        cluster.ranks[1].send_signal(signal.SIGSTOP)
-        cluster.order("enter")
-        frozen = _await_verdict(cluster, "frozen", 1)
-        cluster.ranks[1].send_signal(signal.SIGCONT)
-        cluster.reports()
+        job.ranks[1].signal(signal.SIGSTOP)
+        job.order("enter")
+        frozen = _await_verdict(job, "frozen", 1)
+        job.ranks[1].signal(signal.SIGCONT)
+        job.reports()
 
-        cluster.order("enter", [0, 1, 2])
+        job.order("enter", [0, 1, 2])
         time.sleep(1)
-        cluster.ranks[3].kill()
+        job.ranks[3].kill()
         start = time.monotonic()
         try:
-            statuses = [process.wait(30) for process in cluster.ranks]
+            statuses = [rank.process.wait(30) for rank in job.ranks]
         except subprocess.TimeoutExpired:
             raise LabError("ranks still run 30 s after one was killed") from None
         seconds = time.monotonic() - start
         failed = f"the others exited {seconds:.1f} s after a kill"
         expect(all(statuses) and seconds < 5, f"{failed}, with {statuses}")
-        _await_verdict(cluster, "dead", 3)
+        _await_verdict(job, "dead", 3)
     return f"{late}; {frozen}; {failed}"
 
 
 def _churn(setup: Setup, name: str) -> str:
-    with Cluster(setup, name) as weft, Cluster(setup, f"{name} sockets") as sockets:
+    with TorchJob(setup, name) as weft, TorchJob(setup, f"{name} sockets") as sockets:
         weft.launch("churn", 2, {"WEFT_COLLNET": "always"})
         sockets.launch("churn", 2, SOCKETS)
         ours, theirs = weft.reports()[0], sockets.reports()[0]

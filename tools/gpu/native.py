@@ -10,11 +10,12 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from tools.e2e.deployment import JOB
 from tools.gpu.checks import Check, expect
-from tools.gpu.cluster import SOCKETS, Cluster, Setup
+from tools.gpu.job import SOCKETS, Setup, TorchJob
+from tools.lab.deployment import JOB
 
 _LANES = {"ipc": {}, "staged": {"WEFT_LANES": "fabric"}}
+_BENCH = ["--json", "--sizes=64M", "--placement=out-of-place", "-w0", "-n1", "--batches=3"]
 
 
 def _run(*command: str | Path) -> str:
@@ -24,28 +25,28 @@ def _run(*command: str | Path) -> str:
 
 
 def _exact(size: int, lane: str, protocol: str, progress: str, setup: Setup, name: str) -> str:
-    with Cluster(setup, name) as cluster:
-        cluster.launch_native(
+    with TorchJob(setup, name) as job:
+        job.launch_native(
             "exact", size, {**_LANES[lane], "WEFT_PROTOCOL": protocol, "WEFT_PROGRESS": progress}
         )
-        reports = cluster.reports()
+        reports = job.reports()
         wrong = sorted({case for report in reports for case in report["wrong"]})
         expect(not wrong, f"wrong results: {wrong}")
-        lanes = json.dumps(cluster.ask("lanes", JOB))
+        lanes = json.dumps(job.ask("lanes", JOB))
         expect(("CUDA IPC, for" in lanes) == (lane == "ipc"), f"the lanes were {lanes}")
-        steps = cluster.metric(cluster.pod, "weft_proxy_steps_total", 'state="done"')
+        steps = job.metric(job.pod, "weft_proxy_steps_total", 'state="done"')
     return f"{reports[0]['cases']} calls and replays equal the CPU's; {steps:.0f} FIFO steps"
 
 
 def _kill(lane: str, victim: str, setup: Setup, name: str) -> str:
-    with Cluster(setup, name) as cluster:
+    with TorchJob(setup, name) as job:
         progress = "sidecar" if victim == "sidecar" else "thread"
-        cluster.launch_native("hang", 3, {**_LANES[lane], "WEFT_PROGRESS": progress})
-        expect(all(report["waiting"] for report in cluster.reports()[1:]), "no kernel waited")
-        first = cluster.ranks.pop(0)
+        job.launch_native("hang", 3, {**_LANES[lane], "WEFT_PROGRESS": progress})
+        expect(all(report["waiting"] for report in job.reports()[1:]), "no kernel waited")
+        first = job.ranks.pop(0)
         start = time.monotonic()
-        (cluster.pod if victim == "sidecar" else first).kill()
-        reports = cluster.reports()
+        (job.pod if victim == "sidecar" else first).kill()
+        reports = job.reports()
     cause = "sidecar" if victim == "sidecar" else "rank 0"
     expect(all(cause in report["error"] for report in reports), str(reports))
     return f"kernels ended {max(report['at'] for report in reports) - start:.1f} s after the kill"
@@ -127,12 +128,15 @@ def speed(setup: Setup, rate: str) -> Iterator[tuple[str, bool, str]]:
     shares = ", ".join(f"{name} {value / copy:.0%}" for name, value in rates.items())
     yield "cuda reduce", min(rates.values()) >= 0.85 * copy, f"{shares} of a copy's {copy:.0f} GB/s"
 
-    with Cluster(setup, "cuda lab") as weft, Cluster(setup, "cuda lab sockets") as sockets:
+    with TorchJob(setup, "cuda lab") as weft, TorchJob(setup, "cuda lab sockets") as sockets:
         sockets.launch("obey", 4, SOCKETS, rate=rate)
         hosts = [weft.network.add_host(rate) for _ in range(4)]
         sockets.seconds("allreduce")
         samples = [
-            [weft.bench(hosts, "host"), weft.bench(hosts, "cuda"), sockets.seconds("allreduce")]
+            [
+                *(weft.bench(hosts, *_BENCH, f"--memory={kind}") for kind in ["host", "cuda"]),
+                sockets.seconds("allreduce"),
+            ]
             for _ in range(2)
         ]
     host, cuda, nccl = map(median, zip(*samples, strict=True))

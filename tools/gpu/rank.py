@@ -1,6 +1,6 @@
-"""One rank of a GPU check: plain PyTorch, started by cluster.py.
+"""One rank of a GPU check: plain PyTorch, started by job.py.
 
-It reports as lines of JSON on stdout, and takes orders as lines on stdin.
+It takes orders on stdin and reports on stdout, in lines of JSON.
 """
 
 import ctypes
@@ -133,7 +133,8 @@ def obey() -> dict[str, object]:
         order.__name__: order for order in (allreduce, step, weights, enqueue, enter, shuffle)
     }
     for line in sys.stdin:
-        report(seconds=orders[line.strip()]())
+        order, _ = json.loads(line)
+        report(seconds=orders[order]())
     return {}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from tools.gpu.cluster import NET_ONLY, SOCKETS, Cluster, Setup
+from tools.gpu.job import NET_ONLY, SOCKETS, Setup, TorchJob
 
 _ROUNDS = 3
 
@@ -30,25 +30,25 @@ _CONTENDERS = (
 )
 
 
-def medians(clusters: list[Cluster], order: str, warm_ups: int, rounds: int) -> list[float]:
-    samples = [[cluster.seconds(order) for cluster in clusters] for _ in range(warm_ups + rounds)]
+def medians(jobs: list[TorchJob], order: str, warm_ups: int, rounds: int) -> list[float]:
+    samples = [[job.seconds(order) for job in jobs] for _ in range(warm_ups + rounds)]
     return [statistics.median(column) for column in zip(*samples[warm_ups:], strict=True)]
 
 
 def speed(setup: Setup, rate: str) -> Iterator[tuple[str, bool, str]]:
     """Yields each contender's name, whether it was fast enough, and its figures."""
     with ExitStack() as stack:
-        clusters = [stack.enter_context(Cluster(setup, entry.name)) for entry in _CONTENDERS]
-        for cluster, entry in zip(clusters, _CONTENDERS, strict=True):
-            cluster.launch("obey", entry.size, entry.env, entry.reducers, rate)
+        jobs = [stack.enter_context(TorchJob(setup, entry.name)) for entry in _CONTENDERS]
+        for job, entry in zip(jobs, _CONTENDERS, strict=True):
+            job.launch("obey", entry.size, entry.env, entry.reducers, rate)
         # Connects, and loads kernels. DDP also rebuilds its buckets in its second step.
         for order in ("allreduce", "step", "step"):
-            for cluster in clusters:
-                cluster.order(order)
-            for cluster in clusters:
-                cluster.reports()
-        sums = medians(clusters, "allreduce", 0, _ROUNDS)
-        steps = medians(clusters, "step", 0, _ROUNDS)
+            for job in jobs:
+                job.order(order)
+            for job in jobs:
+                job.reports()
+        sums = medians(jobs, "allreduce", 0, _ROUNDS)
+        steps = medians(jobs, "step", 0, _ROUNDS)
     for i, entry in enumerate(_CONTENDERS):
         base = next(j for j, other in enumerate(_CONTENDERS) if other.size == entry.size)
         gain = sums[base] / sums[i]
@@ -62,7 +62,7 @@ def speed(setup: Setup, rate: str) -> Iterator[tuple[str, bool, str]]:
 
 def profiler_cost(setup: Setup) -> Iterator[tuple[str, bool, str]]:
     """What the profiler's events cost the thread that calls NCCL, and a whole training step."""
-    with Cluster(setup, "profiler on") as on, Cluster(setup, "profiler off") as off:
+    with TorchJob(setup, "profiler on") as on, TorchJob(setup, "profiler off") as off:
         on.launch("obey", 2, NET_ONLY)
         off.launch("obey", 2, {**NET_ONLY, "NCCL_PROFILER_PLUGIN": "none"})
         calls = medians([on, off], "enqueue", 1, 7)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from tools.gpu.cluster import SOCKETS, Cluster, Setup
+from tools.gpu.job import SOCKETS, Setup, TorchJob
 from tools.gpu.speed import medians
 
 _RANKS = _REDUCERS = 4
@@ -13,14 +13,14 @@ _ROUNDS = 3
 _WANTS_COLLNET = {"auto": True, "always": True, "never": False}
 
 
-def _algorithms(cluster: Cluster) -> set[str]:
-    return set(re.findall(rf"AllReduce: {_BYTES} Bytes -> Algo (\w+)", cluster.nccl_log()))
+def _algorithms(job: TorchJob) -> set[str]:
+    return set(re.findall(rf"AllReduce: {_BYTES} Bytes -> Algo (\w+)", job.nccl_log()))
 
 
-def _judge(cluster: Cluster, collnet: bool) -> tuple[bool, str]:
+def _judge(job: TorchJob, collnet: bool) -> tuple[bool, str]:
     """Takes NCCL's word and the links' counters. Weft's would also count the barriers."""
-    algorithms = _algorithms(cluster)
-    received = sum(reducer.host.link_bytes()[1] for reducer in cluster.leased if reducer.host)
+    algorithms = _algorithms(job)
+    received = sum(reducer.host.link_bytes()[1] for reducer in job.fleet if reducer.host)
     share = received / ((1 + _ROUNDS) * _RANKS * _BYTES)
     passed = all(name.startswith("COLLNET") == collnet for name in algorithms) and (
         share > 0.5 if collnet else share < 0.01
@@ -32,17 +32,17 @@ def _judge(cluster: Cluster, collnet: bool) -> tuple[bool, str]:
 def tuner(setup: Setup, rate: str) -> Iterator[tuple[str, bool, str]]:
     """A rank that gets a wrong sum ends, which fails the check."""
     with ExitStack() as stack:
-        sockets = stack.enter_context(Cluster(setup, "tuner sockets"))
+        sockets = stack.enter_context(TorchJob(setup, "tuner sockets"))
         sockets.launch("obey", _RANKS, SOCKETS, rate=rate)
-        clusters = {"sockets": sockets}
+        jobs = {"sockets": sockets}
         for mode in _WANTS_COLLNET:
-            clusters[mode] = stack.enter_context(Cluster(setup, f"tuner {mode}"))
-            clusters[mode].launch("obey", _RANKS, {"WEFT_COLLNET": mode}, _REDUCERS, rate)
-        times = medians(list(clusters.values()), "allreduce", 1, _ROUNDS)
+            jobs[mode] = stack.enter_context(TorchJob(setup, f"tuner {mode}"))
+            jobs[mode].launch("obey", _RANKS, {"WEFT_COLLNET": mode}, _REDUCERS, rate)
+        times = medians(list(jobs.values()), "allreduce", 1, _ROUNDS)
         rows = []
-        for (mode, cluster), seconds in zip(clusters.items(), times, strict=True):
-            passed, path = _judge(cluster, _WANTS_COLLNET.get(mode, False))
+        for (mode, job), seconds in zip(jobs.items(), times, strict=True):
+            passed, path = _judge(job, _WANTS_COLLNET.get(mode, False))
             figures = f"{seconds * 1e3:.0f} ms, {times[0] / seconds:.2f}x, exact"
-            text = f"NCCL {cluster.nccl_version()}, 64 MiB at {rate}bit/s: {figures}; {path}"
+            text = f"NCCL {job.nccl_version()}, 64 MiB at {rate}bit/s: {figures}; {path}"
             rows.append((f"tuner {mode}", passed, text))
     yield from rows

@@ -7,6 +7,21 @@ filegroup(
     srcs = ["network.py"],
 )
 
+filegroup(
+    name = "deployment",
+    srcs = [
+        "deployment.py",
+        "process.py",
+        "programs.py",
+        "puppet.py",
+        ":network",
+        "//control/client:libweft.so",
+        "//tools/dev:workspace.py",
+        "//tools/weftctl",
+        "//tools/weftd",
+    ],
+)
+
 python_test(
     name = "network_test",
     data = [":network"],

@@ -10,9 +10,9 @@ from statistics import median
 
 from tools.compare import console, proc
 from tools.compare.job import Job
-from tools.lab.cluster import Cluster
 from tools.lab.network import Host, LabError, Network
 from tools.lab.speedup import work_for
+from tools.lab.testbed import Testbed
 
 _RANKS = 4
 _SECONDS = 2
@@ -45,18 +45,18 @@ def _watch(job: Job, host: Host, pid: int) -> tuple[float, float]:
 
 def _reducer(options: Namespace, dtype: str) -> tuple[float, float]:
     measured, others = _pinned()
-    with Cluster() as cluster:
+    with Testbed(options.package, reducer_threads=1) as lab:
         # Traffic between the addresses of one host goes over its loopback.
-        host = cluster.network.add_host()
+        host = lab.network.add_host()
         # With these speeds it is given every chunk.
-        flags = ["--threads=1", "--link-speed=400G", "--core-speed=400G"]
-        (reducer,) = cluster.add_reducers([host], *flags, wrapper=measured)
-        weft = cluster.weft({"WEFT_LANES": "fabric", "WEFT_REDUCERS": "require"}, wrapper=others)
+        flags = ["--link-speed=400G", "--core-speed=400G"]
+        reducer = lab.reducer("measured", *flags, host=host, wrapper=measured)
+        weft = lab.weft({"WEFT_LANES": "fabric", "WEFT_REDUCERS": "require"}, wrapper=others)
         work = dataclasses.replace(
             work_for(options), dtype=dtype, iterations=0, batch_seconds=1, batches=2 * _SECONDS
         )
         job = weft.start([host] * _RANKS, work)
-        sample = _watch(job, host, reducer)
+        sample = _watch(job, host, reducer.process.pid)
         job.finish()
     return sample
 

@@ -10,8 +10,8 @@ from tools.compare import console, proc
 from tools.compare.console import KIB, MIB
 from tools.compare.job import Work
 from tools.dev import workspace
-from tools.e2e.puppet import footprint
-from tools.lab.cluster import Cluster
+from tools.lab.puppet import footprint
+from tools.lab.testbed import Testbed
 
 _RANKS = [16, 32, 64, 128, 256, 512, 1024]
 _GBITS = [25, 100, 400]
@@ -67,11 +67,11 @@ def model(options: Namespace) -> None:
     ]:
         name = f"{ranks} + {reducers}, {console.show_size(size)}, {mbps} Mbit/s"
         console.progress(name)
-        with Cluster() as cluster:
-            hosts = cluster.add_hosts(ranks, mbps * 10**6)
-            cluster.add_reducers(cluster.add_hosts(reducers, mbps * 10**6))
+        with Testbed(options.package) as lab:
+            hosts = lab.add_hosts(ranks, mbps * 10**6)
+            lab.add_reducers(reducers, mbps * 10**6)
             work = Work([size], options.batches, iterations=1, warmups=1)
-            measured = cluster.measure(cluster.weft(), hosts, work).seconds
+            measured = lab.measure(lab.weft(), hosts, work).seconds
         expected = _simulate(_Scenario(ranks, reducers, mbps, call_bytes=size)).seconds
         error = f"{expected / measured - 1:+.1%}"
         rows.append([name, f"{expected * 1e3:.0f}", f"{measured * 1e3:.0f}", error])
@@ -103,25 +103,28 @@ def scale(_: Namespace) -> None:
     console.print_table(["nodes", *map(str, _RANKS)], rows)
 
 
-def _run_real(ranks: int, reducers: int) -> tuple[Sequence[float], float, float]:
+def _run_real(
+    options: Namespace, ranks: int, reducers: int
+) -> tuple[Sequence[float], float, float]:
     """Returns the times, and a rank's descriptors and peak bytes beyond its buffer."""
     console.progress(f"{ranks} + {reducers}")
     work = Work([8, 4 * MIB], 1, iterations=2, warmups=0, placement="in-place", hold_seconds=60)
-    with Cluster() as cluster:
-        host = cluster.network.add_host()
-        cluster.add_reducers([host] * reducers, "--threads=1")
-        job = cluster.weft({"WEFT_LANES": "fabric"}).start([host] * ranks, work)
+    with Testbed(options.package, reducer_threads=1) as lab:
+        host = lab.network.add_host()
+        for _ in range(reducers):
+            lab.reducer(host=host)
+        job = lab.weft({"WEFT_LANES": "fabric"}).start([host] * ranks, work)
         seconds = [timing.seconds for timing in job.report()]
         pids = [process.pid for process in job.processes]
         memory = mean(map(proc.peak_bytes, pids)) - work.sizes[-1]
         return seconds, mean(footprint(pid)["descriptors"] for pid in pids), memory
 
 
-def many_ranks(_: Namespace) -> None:
+def many_ranks(options: Namespace) -> None:
     """What a rank holds in a large group: measured on TCP loopback, then projected."""
     rows, extra = [], {}
     for ranks, reducers in [(16, 0), (32, 0), (64, 0), (64, 16)]:
-        seconds, descriptors, memory = _run_real(ranks, reducers)
+        seconds, descriptors, memory = _run_real(options, ranks, reducers)
         staging = _simulate(_Scenario(ranks, reducers, 10_000)).staging_bytes
         extra[ranks, reducers] = (descriptors, memory - staging)
         times = [console.show_samples([value], 1e3) for value in seconds]

@@ -8,15 +8,15 @@ from statistics import median
 
 from tools.compare import console
 from tools.compare.job import Work
-from tools.lab.cluster import Cluster
 from tools.lab.network import Host
 from tools.lab.speedup import describe, work_for
+from tools.lab.testbed import Testbed
 
 _RANKS = 4
 
 
-def _run_together(cluster: Cluster, jobs: Sequence[Sequence[Host]], work: Work) -> list[float]:
-    running = [cluster.weft().start(hosts, work) for hosts in jobs]
+def _run_together(lab: Testbed, jobs: Sequence[Sequence[Host]], work: Work) -> list[float]:
+    running = [lab.weft().start(hosts, work) for hosts in jobs]
     return [job.finish()[0].seconds for job in running]
 
 
@@ -25,11 +25,12 @@ def _with_and_without(options: Namespace, job_count: int, reducer_links: Sequenc
     work = dataclasses.replace(work_for(options), iterations=0, batch_seconds=0.8, warmups=2)
     without, shared = [], []
     for _ in range(options.rounds):
-        with Cluster() as cluster:
-            jobs = [cluster.add_hosts(_RANKS, options.link) for _ in range(job_count)]
-            without.append(_run_together(cluster, jobs, work))
-            cluster.add_reducers([cluster.network.add_host(rate) for rate in reducer_links])
-            shared.append(_run_together(cluster, jobs, work))
+        with Testbed(options.package) as lab:
+            jobs = [lab.add_hosts(_RANKS, options.link) for _ in range(job_count)]
+            without.append(_run_together(lab, jobs, work))
+            for rate in reducer_links:
+                lab.add_reducers(1, rate)
+            shared.append(_run_together(lab, jobs, work))
 
     rows = []
     for job in range(job_count):
@@ -65,18 +66,18 @@ def many_reducers(options: Namespace) -> None:
 def _beside_a_frozen_job(options: Namespace) -> list[float]:
     """A job's time alone, while another runs, and once a rank of that other is stopped."""
     work = work_for(options)
-    with Cluster() as cluster:
-        hosts, others = (cluster.add_hosts(_RANKS, options.link) for _ in range(2))
-        cluster.add_reducers(cluster.add_hosts(4, options.link))
-        times = _run_together(cluster, [hosts], work)
+    with Testbed(options.package) as lab:
+        hosts, others = (lab.add_hosts(_RANKS, options.link) for _ in range(2))
+        lab.add_reducers(4, options.link)
+        times = _run_together(lab, [hosts], work)
 
         # Its peers wait for the stopped rank, and keep their leases, for the whole measurement.
-        patient = cluster.weft({"WEFT_PEER_TIMEOUT": "600s"})
+        patient = lab.weft({"WEFT_PEER_TIMEOUT": "600s"})
         other = patient.start(others, dataclasses.replace(work, batches=1000))
         other.wait_until("traffic", lambda: others[-1].link_bytes()[0] > options.size, timeout=60)
-        times += _run_together(cluster, [hosts], work)
+        times += _run_together(lab, [hosts], work)
         other.processes[-1].send_signal(signal.SIGSTOP)
-        times += _run_together(cluster, [hosts], work)
+        times += _run_together(lab, [hosts], work)
         other.check()
     return times
 

@@ -11,8 +11,8 @@ from tools.compare.console import KIB, MIB
 from tools.compare.contenders import Contender
 from tools.compare.job import Work
 from tools.lab import chart
-from tools.lab.cluster import Cluster, Cost
 from tools.lab.network import INTERFACE, Host
+from tools.lab.testbed import Cost, Testbed
 
 # Open MPI's own choice, then its algorithms for large messages, by their numbers in coll_tuned.
 _ALGORITHMS = {"default": 0, "ring": 4, "segmented ring": 5, "Rabenseifner": 6}
@@ -30,9 +30,10 @@ def describe(options: Namespace) -> str:
     return f"{console.show_size(options.size)} allreduce, {options.link / 1e6:g} Mbit/s links"
 
 
-def _peers(switch: Host) -> list[Contender]:
+def _peers(options: Namespace, switch: Host) -> list[Contender]:
     return [contenders.gloo()] + [
         contenders.open_mpi(
+            options.package,
             f"Open MPI, {name}",
             switch,
             pml="ob1",
@@ -53,17 +54,17 @@ def _race(options: Namespace, ranks: int, counts: Sequence[int]) -> dict[str, li
     """Runs the peers, and Weft with each number of reducers, once in each round."""
     costs = defaultdict(list)
     for _ in range(options.rounds):
-        with Cluster() as cluster:
-            hosts = cluster.add_hosts(ranks, options.link)
+        with Testbed(options.package) as lab:
+            hosts = lab.add_hosts(ranks, options.link)
             # The peers sum only float32, of the same size.
             peer_work = dataclasses.replace(work_for(options), dtype="float32")
-            for peer in [] if options.no_peers else _peers(cluster.network.switch):
+            for peer in [] if options.no_peers else _peers(options, lab.network.switch):
                 console.progress(f"{ranks} ranks: {peer.name}")
-                costs[peer.name].append(cluster.measure(peer, hosts, peer_work))
+                costs[peer.name].append(lab.measure(peer, hosts, peer_work))
             for present, wanted in zip([0, *counts], counts, strict=False):
                 console.progress(f"{ranks} ranks: {_weft_name(wanted)}")
-                cluster.add_reducers(cluster.add_hosts(wanted - present, options.link))
-                cost = cluster.measure(cluster.weft(), hosts, work_for(options))
+                lab.add_reducers(wanted - present, options.link)
+                cost = lab.measure(lab.weft(), hosts, work_for(options))
                 costs[_weft_name(wanted)].append(cost)
     return costs
 
@@ -112,11 +113,11 @@ def sizes(options: Namespace) -> None:
     """Small and medium messages, beside Gloo."""
     work = Work(_SIZES, options.batches, batch_seconds=0.1, warmups=1)
     for ranks in sorted({ranks for ranks, _ in options.cases}):
-        with Cluster() as cluster:
-            hosts = cluster.add_hosts(ranks, options.link)
-            cluster.add_reducers(cluster.add_hosts(ranks, options.link))
+        with Testbed(options.package) as lab:
+            hosts = lab.add_hosts(ranks, options.link)
+            lab.add_reducers(ranks, options.link)
             field = [
-                dataclasses.replace(cluster.weft({"WEFT_REDUCERS": use}), name=_weft_name(count))
+                dataclasses.replace(lab.weft({"WEFT_REDUCERS": use}), name=_weft_name(count))
                 for use, count in [("off", 0), ("require", ranks)]
             ]
             print(f"{ranks} ranks, {options.link / 1e6:g} Mbit/s links.\n")
@@ -133,12 +134,12 @@ def predict(options: Namespace) -> None:
     for ranks, reducers, reducer_link in cases:
         name = f"{ranks} + {reducers}" + (f" at {reducer_link / 1e6:g} Mbit/s" if reducers else "")
         console.progress(name)
-        with Cluster() as cluster:
-            hosts = cluster.add_hosts(ranks, link)
-            cluster.add_reducers(cluster.add_hosts(reducers, reducer_link))
-            expected = cluster.predict(ranks, link, reducers, reducer_link, options.size)
+        with Testbed(options.package) as lab:
+            hosts = lab.add_hosts(ranks, link)
+            lab.add_reducers(reducers, reducer_link)
+            expected = lab.predict(ranks, link, reducers, reducer_link, options.size)
             measured = median(
-                cluster.measure(cluster.weft(), hosts, work_for(options)).seconds
+                lab.measure(lab.weft(), hosts, work_for(options)).seconds
                 for _ in range(options.rounds)
             )
         error = expected / measured - 1
@@ -152,12 +153,12 @@ def sidecar(options: Namespace) -> None:
     rows = []
     for reducers in [0, 4]:
         times: dict[str, list[float]] = {"thread": [], "sidecar": []}
-        with Cluster() as cluster:
-            hosts = cluster.add_hosts(4, options.link)
-            cluster.add_reducers(cluster.add_hosts(reducers, options.link))
+        with Testbed(options.package) as lab:
+            hosts = lab.add_hosts(4, options.link)
+            lab.add_reducers(reducers, options.link)
             for mode in list(times) * options.rounds:
-                contender = cluster.weft({"WEFT_PROGRESS": mode})
-                times[mode].append(cluster.measure(contender, hosts, work_for(options)).seconds)
+                contender = lab.weft({"WEFT_PROGRESS": mode})
+                times[mode].append(lab.measure(contender, hosts, work_for(options)).seconds)
         share = median(times["thread"]) / median(times["sidecar"])
         samples = [console.show_samples(seconds, 1e3) for seconds in times.values()]
         rows.append([f"4 + {reducers}", *samples, f"{share:.0%}"])

@@ -4,8 +4,8 @@ from argparse import Namespace
 from statistics import median
 
 from tools.compare import console
-from tools.lab.cluster import Cluster
 from tools.lab.speedup import work_for
+from tools.lab.testbed import Testbed
 
 # Each link's share of --link.
 _CASES: list[list[float]] = [[1], [1, 0.5], [1, 1, 1, 1], [1, 0.04], [1, 0.5, 0.04]]
@@ -19,15 +19,15 @@ def striping(options: Namespace) -> None:
         rates = [int(share * options.link) for share in shares]
         name = " + ".join(f"{rate / 1e6:g}" for rate in rates)
         console.progress(name)
-        with Cluster() as cluster:
-            hosts = cluster.add_hosts(2, rates[0])
+        with Testbed(options.package) as lab:
+            hosts = lab.add_hosts(2, rates[0])
             for host in hosts:
                 for rate in rates[1:]:
-                    cluster.network.add_link(host, rate)
+                    lab.network.add_link(host, rate)
             # Weft sees a shaper's rate, so also tell it that all links are alike.
-            contenders = [cluster.weft(), cluster.weft({"WEFT_LINK_SPEED": f"{rates[0] / 1e6:g}M"})]
+            contenders = [lab.weft(), lab.weft({"WEFT_LINK_SPEED": f"{rates[0] / 1e6:g}M"})]
             samples = [
-                [cluster.measure(weft, hosts, work_for(options)).seconds for weft in contenders]
+                [lab.measure(weft, hosts, work_for(options)).seconds for weft in contenders]
                 for _ in range(options.rounds)
             ]
         rows.append([name])

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tools.dev import workspace
-from tools.e2e.deployment import Deployment, Program, eventually, skip_without_hosts
+from tools.e2e.fixture import skip_without_hosts
+from tools.lab.deployment import Deployment
+from tools.lab.process import Program, eventually
 from tools.release.tarball import output, package, tool
 
 Manifest = dict[str, Any]

@@ -8,7 +8,7 @@ import unittest
 from pathlib import Path
 
 from tools.dev import workspace
-from tools.e2e.deployment import DeploymentTest
+from tools.e2e.fixture import DeploymentTest
 from tools.release import container
 from tools.release.tarball import minimal_root, output, package, scratch, tool, unpack
 

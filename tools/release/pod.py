@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from tools.e2e.deployment import Program, eventually
+from tools.lab.process import Program, eventually
 from tools.release import container
 from tools.release.cluster import Cluster, Manifest
 from tools.release.tarball import scratch

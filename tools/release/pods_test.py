@@ -6,7 +6,7 @@ import shutil
 import unittest
 from pathlib import Path
 
-from tools.e2e.deployment import eventually
+from tools.lab.process import eventually
 from tools.release.cluster import Cluster
 from tools.release.pod import Pod
 from tools.release.tarball import minimal_root, scratch, tool, unpack

@@ -1,19 +1,19 @@
 """A PyTorch job whose ranks share one GPU, each posing as a node on a lab host of its own."""
 
-import json
 import re
 import select
 import signal
-import subprocess
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tools.e2e.deployment import JOB, LIBWEFT, WEFT_BENCH, Deployment, Service
+from tools.lab.deployment import JOB, Deployment
 from tools.lab.network import INTERFACE, Host, LabError, Network
+from tools.lab.process import Rank, tell
+from tools.lab.programs import LIBWEFT, PLUGIN
 
 SOCKETS = {"NCCL_NET": "Socket", "NCCL_NET_PLUGIN": "none", "NCCL_COLLNET_ENABLE": "0"}
 NET_ONLY = {"NCCL_COLLNET_ENABLE": "0"}
@@ -28,7 +28,7 @@ class Setup:
     nccl: Path | None = None  # A libnccl.so.2 to use in place of PyTorch's own.
 
 
-class Cluster(Deployment):
+class TorchJob(Deployment):
     """The package's services, and ranks that use the GPU."""
 
     network: Network
@@ -38,8 +38,7 @@ class Cluster(Deployment):
         folder.mkdir(parents=True)
         super().__init__(lab=True, built=setup.package, folder=folder)
         self.pod = self.sidecar()
-        self.ranks: list[subprocess.Popen[str]] = []
-        self.leased: list[Service] = []
+        self.ranks: list[Rank] = []
         self._patience, self._nccl = setup.patience, setup.nccl
 
     def launch(
@@ -51,10 +50,10 @@ class Cluster(Deployment):
         rate: str | None = None,
     ) -> None:
         """Starts reducers and ranks. Ranks get the three variables that users set, then `env`."""
-        self.leased = [self.reducer(f"r{i}", host=self.new_host(rate)) for i in range(reducers)]
+        self.add_reducers(reducers, rate)
         for rank in range(size):
             variables = {
-                "NCCL_NET_PLUGIN": str(self.locate("//collnet/nccl:libnccl-net-weft.so")),
+                "NCCL_NET_PLUGIN": str(self.locate(PLUGIN)),
                 "NCCL_NET": "weft",
                 "NCCL_COLLNET_ENABLE": "1",
                 # NCCL refuses two ranks on one GPU only if it thinks that they share a host.
@@ -79,68 +78,33 @@ class Cluster(Deployment):
                 self.network.switch, ["tools.gpu.native_rank", workload], size, variables
             )
 
-    def bench(self, hosts: Sequence[Host], memory: str) -> float:
-        """The seconds that weft-bench takes for an allreduce of 64 MiB."""
-        command = [str(self.locate(WEFT_BENCH)), "--json", f"--memory={memory}", "--sizes=64M"]
-        command += ["--placement=out-of-place", "-w0", "-n1", "--batches=3"]
-        processes = [
-            host.start(
-                command,
-                self._place(rank, len(hosts)),
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-            )
-            for rank, host in enumerate(hosts)
-        ]
-        outputs = [process.communicate(timeout=self._patience) for process in processes]
-        if any(process.returncode for process in processes):
-            raise LabError(str(outputs))
-        return float(json.loads(outputs[0][0])["results"][0]["out_of_place"]["time_us"]) / 1e6
-
-    def _place(self, rank: int, size: int) -> dict[str, str]:
-        return {
-            **self.env,
-            "WEFT_JOB": JOB,
-            "RANK": str(rank),
-            "WORLD_SIZE": str(size),
-            "CHECK_DIRECTORY": str(self.folder),
-        }
-
     def _start_rank(self, host: Host, words: list[str], size: int, env: Mapping[str, str]) -> None:
-        rank = len(self.ranks)
-        with (self.folder / f"rank{rank}.log").open("w") as log:
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
-            self.ranks.append(
-                host.start(
-                    [sys.executable, "-m", *words], {**self._place(rank, size), **env}, **pipes
-                )
-            )
+        variables = {"CHECK_DIRECTORY": str(self.folder), **env}
+        command = [sys.executable, "-m", *words]
+        self.ranks.append(self.rank(len(self.ranks), size, variables, host, command=command))
 
     def order(self, order: str, ranks: Iterable[int] | None = None) -> None:
-        for rank in range(len(self.ranks)) if ranks is None else ranks:
-            print(order, file=self.ranks[rank].stdin, flush=True)
+        tell(self.ranks if ranks is None else [self.ranks[rank] for rank in ranks], order)
 
     def reports(self) -> list[dict[str, Any]]:
-        """Waits for one report from each rank."""
+        """Waits for one report from each rank, or for the first rank to end without one."""
         waiting = {
-            process.stdout: rank for rank, process in enumerate(self.ranks) if process.stdout
+            rank.process.stdout: number
+            for number, rank in enumerate(self.ranks)
+            if rank.process.stdout
         }
         found = {}
         deadline = time.monotonic() + self._patience
         while waiting:
             ready, _, _ = select.select(waiting, [], [], max(0, deadline - time.monotonic()))
             if not ready:
-                for rank in waiting.values():
-                    self.ranks[rank].send_signal(signal.SIGUSR1)  # It logs where it stands.
+                for number in waiting.values():
+                    self.ranks[number].signal(signal.SIGUSR1)  # It logs where it stands.
                 why = self.ask("why", JOB)
                 raise LabError(f"no word from ranks {list(waiting.values())}; why says {why}")
-            for pipe in ready:
-                line = pipe.readline()
-                if not line:
-                    log = (self.folder / f"rank{waiting[pipe]}.log").read_text(errors="replace")
-                    raise LabError(f"rank {waiting[pipe]} ended: {log[-1000:]}")
-                found[waiting.pop(pipe)] = json.loads(line)
-        return [found[rank] for rank in sorted(found)]
+            for number in map(waiting.pop, ready):
+                found[number] = self.ranks[number].answer()
+        return [found[number] for number in sorted(found)]
 
     def seconds(self, order: str) -> float:
         """Gives every rank an order, and returns the slowest one's time."""
@@ -154,8 +118,8 @@ class Cluster(Deployment):
     def nccl_version(self) -> str:
         """As NCCL logs it. PyTorch would name the one that it was built with."""
         # The loader only warns of a library that it cannot preload.
-        mapped = Path(f"/proc/{self.ranks[0].pid}/maps").read_text()
+        mapped = Path(f"/proc/{self.ranks[0].process.pid}/maps").read_text()
         if self._nccl and str(self._nccl) not in mapped:
-            raise LabError(f"the ranks did not load {self._nccl}: see rank0.log")
+            raise LabError(f"the ranks did not load {self._nccl}: {self.ranks[0].log()[:1000]}")
         found = re.search(r"NCCL version ([\d.]+)", self.nccl_log())
         return found[1] if found else "of an unknown version"

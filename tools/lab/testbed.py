@@ -1,13 +1,15 @@
-"""Weft in the lab: a coordinator on the switch, and ranks and reducers on hosts of their own."""
+"""A Deployment on shaped links, and what an allreduce costs there."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from tools.compare import proc
 from tools.compare.contenders import Contender
 from tools.compare.job import Job, Work
-from tools.e2e.deployment import WEFT_BENCH, WEFTD, Deployment, build, eventually
+from tools.lab.deployment import Deployment
 from tools.lab.network import Host, Network
+from tools.lab.programs import WEFT_BENCH, build
 
 
 @dataclass(frozen=True)
@@ -21,56 +23,38 @@ class Cost:
     reducer_bytes: float
 
 
-class Cluster(Deployment):
+class Testbed(Deployment):
     """No WEFT_ variable that tunes anything is set."""
 
     network: Network
 
-    def __init__(self) -> None:
-        super().__init__(lab=True, built=build())
-        self._reducers: dict[int, Host] = {}  # By process id.
+    def __init__(self, package: Path | None, reducer_threads: int = 0) -> None:
+        """With no package it builds this tree."""
+        super().__init__(lab=True, built=package or build(), reducer_threads=reducer_threads)
 
     def add_hosts(self, count: int, rate: int) -> list[Host]:
         return [self.network.add_host(rate) for _ in range(count)]
 
-    def add_reducers(
-        self, hosts: Sequence[Host], *flags: str, wrapper: Sequence[str] = ()
-    ) -> list[int]:
-        """Starts a reducer on each host, and returns their process ids once all have registered."""
-        pids = []
-        for host in hosts:
-            command = [*wrapper, str(self.locate(WEFTD)), "reducer", *flags]
-            process, _, _ = self.start([*command, "--name", f"r{len(self._reducers)}"], host=host)
-            self._reducers[process.pid] = host
-            pids.append(process.pid)
-        eventually(lambda: len(self.reducers()) == len(self._reducers), "reducers registering")
-        return pids
-
     def weft(self, env: Mapping[str, str] | None = None, wrapper: Sequence[str] = ()) -> Contender:
         def launch(job: Job, hosts: Sequence[Host], work: Work) -> None:
-            common = {
-                **self.env,
-                "WEFT_JOB": job.folder.name,
-                "WORLD_SIZE": str(len(hosts)),
-                **(env or {}),
-            }
             command = [*wrapper, str(self.locate(WEFT_BENCH)), *work.bench_flags("malloc")]
             for rank, host in enumerate(hosts):
-                own = {**common, "RANK": str(rank)}
+                own = {**self.place(rank, len(hosts), job.folder.name), **(env or {})}
                 if own.get("WEFT_PROGRESS") == "sidecar":
                     own["WEFT_SIDECAR"] = f"{job.folder}/sidecar{rank}"
-                    self.weftd("sidecar", env=own, host=host)
+                    self.sidecar(env=own, host=host)
                 job.start(host, command, own)
 
         return Contender("Weft", launch, is_peer=False)
 
     def measure(self, contender: Contender, ranks: Sequence[Host], work: Work) -> Cost:
         """Runs `work`, which has one size. Links and reducers are read before and after."""
-        reducers = list(self._reducers.values())
+        reducers = [reducer.host for reducer in self.fleet if reducer.host]
+        pids = [reducer.process.pid for reducer in self.fleet]
         before = {host: host.link_bytes() for host in [*ranks, *reducers]}
-        reducer_cpu = -sum(map(proc.cpu_seconds, self._reducers))
+        reducer_cpu = -sum(map(proc.cpu_seconds, pids))
         (timing,) = contender.start(ranks, work).finish()
-        reducer_cpu += sum(map(proc.cpu_seconds, self._reducers))
+        reducer_cpu += sum(map(proc.cpu_seconds, pids))
 
         def busiest(hosts: Sequence[Host]) -> float:
             pairs = (zip(before[host], host.link_bytes(), strict=True) for host in hosts)

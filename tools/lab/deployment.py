@@ -3,106 +3,28 @@
 import json
 import os
 import re
-import select
-import signal
 import subprocess
 import sys
 import tempfile
-import time
-import unittest
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from tools.dev import workspace
-from tools.e2e.puppet import Answer
+from tools.lab import programs
 from tools.lab.network import Host, LabError, Network, stop
+from tools.lab.process import PATIENCE, Rank, Service, do, eventually
+from tools.lab.programs import LIBWEFT, WEFT_BENCH, WEFTCTL, WEFTD
+from tools.lab.puppet import Answer
 
-PATIENCE = 45
 JOB = "job"
-WEFTD, WEFTCTL = "//tools/weftd:weftd", "//tools/weftctl:weftctl"
-LIBWEFT, WEFT_BENCH = "//control/client:libweft.so", "//tools/bench:weft-bench"
 _GET = (
     "import http.client as h, sys; c = h.HTTPConnection(sys.argv[1], timeout=10);"
     "c.request('GET', sys.argv[2]); r = c.getresponse(); print(r.read().decode(), end='');"
     "sys.exit(r.status != 200)"
 )
-_Value = TypeVar("_Value")
 _Self = TypeVar("_Self")
-
-
-def eventually(probe: Callable[[], _Value], what: Callable[[], object] | str = "") -> _Value:
-    """Polls until `probe` gives something true, and returns that."""
-    deadline = time.monotonic() + PATIENCE
-    while not (value := probe()):
-        if time.monotonic() > deadline:
-            raise AssertionError(f"never happened: {what() if callable(what) else what}")
-        time.sleep(0.05)
-    return value
-
-
-class Program:
-    """A process whose stderr is kept."""
-
-    def __init__(self, process: subprocess.Popen[str], log: Path, host: Host | None) -> None:
-        self.process, self._log, self.host = process, log, host
-
-    def log(self) -> str:
-        return self._log.read_text(errors="replace")
-
-    def signal(self, number: int) -> None:
-        self.process.send_signal(number)
-
-    def kill(self) -> None:
-        stop(self.process)
-
-
-class Service(Program):
-    def address(self, what: str) -> str:
-        return str(
-            eventually(lambda: re.findall(f"^{what} on (.*)\n", self.log(), re.M), self.log)[0]
-        )
-
-
-class Rank(Program):
-    """A puppet.py."""
-
-    def tell(self, order: str, **arguments: object) -> None:
-        print(json.dumps([order, arguments]), file=self.process.stdin, flush=True)
-
-    def answer(self, timeout: float = PATIENCE) -> Answer:
-        assert self.process.stdout is not None
-        line = b""
-        while not line.endswith(b"\n"):
-            ready, _, _ = select.select([self.process.stdout], [], [], timeout)
-            if not ready or not (byte := os.read(self.process.stdout.fileno(), 1)):
-                raise AssertionError(f"no answer from a rank:\n{self.log()}")
-            line += byte
-        return dict(json.loads(line))
-
-
-def tell(ranks: Iterable[Rank], order: str, **arguments: object) -> None:
-    for rank in ranks:
-        rank.tell(order, **arguments)
-
-
-def succeed(ranks: Iterable[Rank], timeout: float = PATIENCE) -> list[Answer]:
-    answers = [rank.answer(timeout) for rank in ranks]
-    if any("error" in answer for answer in answers):
-        raise AssertionError(answers)
-    return answers
-
-
-def do(ranks: Sequence[Rank], order: str, **arguments: object) -> list[Answer]:
-    tell(ranks, order, **arguments)
-    return succeed(ranks)
-
-
-def stop_training(ranks: Sequence[Rank]) -> list[Answer]:
-    ranks[0].signal(signal.SIGUSR1)
-    return succeed(ranks)
 
 
 class Deployment(ExitStack):
@@ -119,13 +41,17 @@ class Deployment(ExitStack):
         env: Mapping[str, str] | None = None,
         flags: Sequence[str] = (),
         folder: Path | None = None,
+        services: Path | None = None,
+        reducer_threads: int = 1,
     ) -> None:
         """`built` is Bazel's outputs, or a package. `env` is for all, `flags` for the coordinator.
 
+        weftd and weftctl come from `services`, if that is given. Assigning to either attribute
+        changes what is started from then on, as an upgrade does.
         Logs go to `folder`, or to one that is removed at the end.
         """
         super().__init__()
-        self.built = built
+        self.built, self.services = built, services
         self.network = self.enter_context(Network()) if lab else None
         self.folder = folder or Path(
             self.enter_context(tempfile.TemporaryDirectory(prefix="weft-", dir="/tmp"))
@@ -134,7 +60,8 @@ class Deployment(ExitStack):
         self.ip = self._switch.address if self._switch else "127.0.0.1"
         self.socket = str(self.folder / "sidecar")
         self.env = {"WEFT_SIDECAR": self.socket, "WEFT_IFNAME": "" if lab else "lo", **(env or {})}
-        self._flags = flags
+        self.fleet: list[Service] = []  # Every reducer that was started.
+        self._flags, self._reducer_threads = flags, reducer_threads
         self._started = 0
         self.address = f"{self.ip}:0"
         self.coordinator = self.start_coordinator()
@@ -145,11 +72,8 @@ class Deployment(ExitStack):
 
     def locate(self, label: str) -> Path:
         """Where one of Weft's programs or libraries is."""
-        name = label.partition(":")[2]
-        packaged = self.built / ("lib" if name.endswith(".so") else "bin") / name
-        return (
-            packaged if packaged.exists() else self.built / label[2:].replace(":", "/")
-        ).absolute()
+        is_service = label in (WEFTD, WEFTCTL)
+        return programs.locate((is_service and self.services) or self.built, label)
 
     def start(
         self,
@@ -185,9 +109,13 @@ class Deployment(ExitStack):
         return subprocess.CompletedProcess(command, process.returncode, output, errors)
 
     def weftd(
-        self, *words: str, env: Mapping[str, str] | None = None, host: Host | None = None
+        self,
+        *words: str,
+        env: Mapping[str, str] | None = None,
+        host: Host | None = None,
+        wrapper: Sequence[str] = (),
     ) -> Service:
-        return Service(*self.start([self.locate(WEFTD), *words], env, host))
+        return Service(*self.start([*wrapper, self.locate(WEFTD), *words], env, host))
 
     def new_host(self, rate: str | int | None = None) -> Host | None:
         return self.network.add_host(rate) if self.network else None
@@ -208,15 +136,30 @@ class Deployment(ExitStack):
         return service
 
     def reducer(
-        self, name: str, *flags: str, host: Host | None = None, env: Mapping[str, str] | None = None
+        self,
+        name: str = "",
+        *flags: str,
+        host: Host | None = None,
+        env: Mapping[str, str] | None = None,
+        wrapper: Sequence[str] = (),
     ) -> Service:
-        words = ["reducer", "--name", name, "--threads", "1", *flags]
-        service = self.weftd(*words, env=env, host=host or self.new_host())
+        """Returns once it has registered."""
+        name = name or f"r{len(self.fleet)}"
+        words = ["reducer", "--name", name, f"--threads={self._reducer_threads}", *flags]
+        service = self.weftd(*words, env=env, host=host or self.new_host(), wrapper=wrapper)
+        self.fleet.append(service)
         eventually(lambda: name in self.reducers(), service.log)
         return service
 
+    def add_reducers(self, count: int, rate: str | int | None = None) -> list[Service]:
+        return [self.reducer(host=self.new_host(rate)) for _ in range(count)]
+
     def reducers(self) -> dict[str, Answer]:
         return {entry["name"]: entry for entry in self.ask("reducers").get("reducers", [])}
+
+    def place(self, rank: int, size: int, job: str = JOB) -> dict[str, str]:
+        """The variables that make a process a rank of a job here."""
+        return {**self.env, "WEFT_JOB": job, "RANK": str(rank), "WORLD_SIZE": str(size)}
 
     def rank(
         self,
@@ -225,22 +168,17 @@ class Deployment(ExitStack):
         env: Mapping[str, str] | None = None,
         host: Host | None = None,
         wrapper: Sequence[str] = (),
+        command: Sequence[str | Path] = (),
     ) -> Rank:
+        """Starts puppet.py, or a `command` that talks as it does."""
         variables = {
-            **{"WEFT_JOB": JOB, "RANK": str(rank), "WORLD_SIZE": str(size)},
+            **self.place(rank, size),
             **{"WEFT_POD": f"pod-{rank}", "WEFT_NODE": f"node-{rank}", **(env or {})},
         }
-        command = [
-            *wrapper,
-            sys.executable,
-            "-B",
-            str(Path(__file__).with_name("puppet.py")),
-            str(self.locate(LIBWEFT)),
-        ]
+        puppet = Path(__file__).with_name("puppet.py")
+        words = [*wrapper, *(command or [sys.executable, "-B", puppet, self.locate(LIBWEFT)])]
         pipe = subprocess.PIPE
-        return Rank(
-            *self.start(command, variables, host or self.new_host(), stdin=pipe, stdout=pipe)
-        )
+        return Rank(*self.start(words, variables, host or self.new_host(), stdin=pipe, stdout=pipe))
 
     def job(
         self, size: int, env: Mapping[str, str] | None = None, hosts: Sequence[Host | None] = ()
@@ -250,6 +188,22 @@ class Deployment(ExitStack):
         do(ranks, "join")
         do(ranks, "sum")
         return ranks
+
+    def bench(
+        self, hosts: Sequence[Host | None], *flags: str, env: Mapping[str, str] | None = None
+    ) -> float:
+        """The seconds that weft-bench takes for one size, out of place, with a rank on each.
+
+        `flags` must include --json.
+        """
+        command = [str(self.locate(WEFT_BENCH)), *flags]
+        ranks = [
+            self.rank(i, len(hosts), env, host, command=command) for i, host in enumerate(hosts)
+        ]
+        for rank in ranks:
+            if rank.process.wait(2 * PATIENCE) != 0:  # As after a wrong value.
+                raise LabError(f"weft-bench failed:\n{rank.log()}")
+        return float(ranks[0].answer()["results"][0]["out_of_place"]["time_us"]) / 1e6
 
     def ctl(
         self, *words: str, env: Mapping[str, str] | None = None, host: Host | None = None
@@ -310,26 +264,3 @@ class Deployment(ExitStack):
         """Waits until the sidecar has counted more training steps."""
         goal = self.metric(sidecar, "weft_steps_total") + steps
         eventually(lambda: self.metric(sidecar, "weft_steps_total") >= goal, "more steps")
-
-
-def build() -> Path:
-    """For scripts that Bazel does not run: builds the programs, and returns where they are."""
-    for label in [WEFTD, WEFTCTL, LIBWEFT, WEFT_BENCH]:
-        workspace.build(label)
-    return workspace.bazel_bin()
-
-
-def skip_without_hosts() -> None:
-    try:
-        Network().close()
-    except LabError as error:
-        raise unittest.SkipTest(str(error)) from None
-
-
-class DeploymentTest(unittest.TestCase):
-    def deploy(self, **options: Any) -> Deployment:
-        if options.get("lab"):
-            skip_without_hosts()
-        deployment = Deployment(**options)
-        self.addCleanup(deployment.close)
-        return deployment

@@ -1,0 +1,90 @@
+"""The processes of a Deployment: reading their logs, and giving orders to ranks."""
+
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from tools.lab.network import Host, stop
+from tools.lab.puppet import Answer
+
+PATIENCE = 45
+_Value = TypeVar("_Value")
+
+
+def eventually(probe: Callable[[], _Value], what: Callable[[], object] | str = "") -> _Value:
+    """Polls until `probe` gives something true, and returns that."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := probe()):
+        if time.monotonic() > deadline:
+            raise AssertionError(f"never happened: {what() if callable(what) else what}")
+        time.sleep(0.05)
+    return value
+
+
+class Program:
+    """A process whose stderr is kept."""
+
+    def __init__(self, process: subprocess.Popen[str], log: Path, host: Host | None) -> None:
+        self.process, self._log, self.host = process, log, host
+
+    def log(self) -> str:
+        return self._log.read_text(errors="replace")
+
+    def signal(self, number: int) -> None:
+        self.process.send_signal(number)
+
+    def kill(self) -> None:
+        stop(self.process)
+
+
+class Service(Program):
+    def address(self, what: str) -> str:
+        return str(
+            eventually(lambda: re.findall(f"^{what} on (.*)\n", self.log(), re.M), self.log)[0]
+        )
+
+
+class Rank(Program):
+    """Takes orders and answers them in lines of JSON, as puppet.py does."""
+
+    def tell(self, order: str, **arguments: object) -> None:
+        print(json.dumps([order, arguments]), file=self.process.stdin, flush=True)
+
+    def answer(self, timeout: float = PATIENCE) -> Answer:
+        assert self.process.stdout is not None
+        line = b""
+        while not line.endswith(b"\n"):
+            ready, _, _ = select.select([self.process.stdout], [], [], timeout)
+            if not ready or not (byte := os.read(self.process.stdout.fileno(), 1)):
+                raise AssertionError(f"no answer from a rank:\n{self.log()[-4000:]}")
+            line += byte
+        return dict(json.loads(line))
+
+
+def tell(ranks: Iterable[Rank], order: str, **arguments: object) -> None:
+    for rank in ranks:
+        rank.tell(order, **arguments)
+
+
+def succeed(ranks: Iterable[Rank], timeout: float = PATIENCE) -> list[Answer]:
+    answers = [rank.answer(timeout) for rank in ranks]
+    if any("error" in answer for answer in answers):
+        raise AssertionError(answers)
+    return answers
+
+
+def do(ranks: Sequence[Rank], order: str, **arguments: object) -> list[Answer]:
+    tell(ranks, order, **arguments)
+    return succeed(ranks)
+
+
+def stop_training(ranks: Sequence[Rank]) -> list[Answer]:
+    ranks[0].signal(signal.SIGUSR1)
+    return succeed(ranks)

@@ -25,7 +25,9 @@ def sizes(text: str) -> list[int]:
 
 
 def main() -> int:
-    parser = console.new_parser("./dev bench", __doc__, SUITES)
+    parser = console.new_parser(
+        "./dev bench", __doc__, SUITES, paired=["same-host", "tcp", "crowded", "fifo"]
+    )
     parser.add_argument("--sizes", type=sizes, help="instead of each suite's own, such as 8,1K,16M")
     parser.add_argument("--rounds", type=console.count, help="runs of each contender (default 3)")
     parser.add_argument("--quick", action="store_true", help="one short round, up to 16 MiB")

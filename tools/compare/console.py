@@ -49,6 +49,11 @@ def show_samples(samples: Sequence[float], scale: float = 1, unit: str = "") -> 
     return f"{text} ±{(high - low) / 2 / median:.0%}"
 
 
+def show_speed_up(other: Sequence[float], own: Sequence[float]) -> str:
+    """Each time is compared with the other's of the same turn."""
+    return show_samples([a / b for a, b in zip(other, own, strict=True)], unit="x")
+
+
 def print_table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Prints Markdown that also reads well in a terminal."""
     table = [head, *rows]
@@ -69,7 +74,10 @@ def _title(suite: Suite) -> str:
     return (suite.__doc__ or "").splitlines()[0].rstrip(".")
 
 
-def new_parser(prog: str, description: str, suites: Mapping[str, Suite]) -> argparse.ArgumentParser:
+def new_parser(
+    prog: str, description: str, suites: Mapping[str, Suite], paired: Sequence[str]
+) -> argparse.ArgumentParser:
+    """`paired` names the suites that can measure a baseline."""
     listing = "".join(f"\n  {name:<14} {_title(suite)}" for name, suite in suites.items())
     parser = argparse.ArgumentParser(
         prog=prog,
@@ -85,15 +93,26 @@ def new_parser(prog: str, description: str, suites: Mapping[str, Suite]) -> argp
         metavar="DIR",
         help="run this package's programs, not this tree's. Microbenchmarks are still built",
     )
+    parser.add_argument(
+        "--baseline",
+        type=programs.package,
+        metavar="DIR",
+        help=f"another package, to measure by turns with this one in: {', '.join(paired)}",
+    )
+    parser.set_defaults(paired=paired)
     return parser
 
 
 def run(options: argparse.Namespace, suites: Mapping[str, Suite], default: Sequence[str]) -> int:
     """Runs the chosen suites and returns the exit status."""
+    if options.baseline:
+        suites = {name: suites[name] for name in options.paired}
+        default = [name for name in default if name in suites]
     names = list(suites) if options.suites == ["all"] else options.suites or default
     for name in names:
         if name not in suites:
-            print(f"no suite {name!r}: choose from {', '.join(suites)}", file=sys.stderr)
+            kind = " that takes --baseline" if options.baseline else ""
+            print(f"no suite {name!r}{kind}: choose from {', '.join(suites)}", file=sys.stderr)
             return 2
     # Leave by an exception, so that every network is closed.
     for number in [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]:
@@ -101,6 +120,8 @@ def run(options: argparse.Namespace, suites: Mapping[str, Suite], default: Seque
 
     status = 0
     print(f"Machine: {proc.machine()}")
+    if options.baseline:
+        print(f"\nBaseline: {options.baseline}")
     for name in names:
         print(f"\n### {_title(suites[name])}\n", flush=True)
         try:

@@ -25,6 +25,7 @@ class Contender:
     # Given a job and a host for each rank, starts the ranks.
     launch: Callable[[Job, Sequence[Host], Work], None]
     is_peer: bool = True
+    baseline: "Contender | None" = None  # The same from another package.
 
     def start(self, hosts: Sequence[Host], work: Work) -> Job:
         job = Job(self.name)

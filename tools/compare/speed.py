@@ -1,8 +1,9 @@
 """Suites that time an allreduce beside the peers."""
 
+import dataclasses
 import os
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median
 
 from tools.compare import console, contenders, referee
@@ -18,27 +19,31 @@ _FABRIC = {"WEFT_LANES": "fabric"}
 def compare(
     field: Sequence[Contender], hosts: Sequence[Host], work: Work, rounds: int, unit: str = "us"
 ) -> None:
-    """Prints everyone's times, and Weft's speed-up over the best peer at each size."""
-    samples: dict[Contender, list[list[float]]] = {one: [[] for _ in work.sizes] for one in field}
-    for _ in range(rounds):
-        for one, times in referee.race(field, hosts, work).items():
+    """Prints everyone's times, and Weft's speed-up over the best peer and over the baseline."""
+    entrants = [each for one in field for each in (one, one.baseline) if each]
+    samples: dict[Contender, list[list[float]]] = {
+        one: [[] for _ in work.sizes] for one in entrants
+    }
+    for number in range(rounds):
+        # So that no contender always has its turn after the same other.
+        order = entrants[::-1] if number % 2 else entrants
+        for one, times in referee.race(order, hosts, work).items():
             for old, new in zip(samples[one], times, strict=True):
                 old += new
 
     scale = {"us": 1e6, "ms": 1e3}[unit]
-    rows = [[one.name, *(console.show_samples(s, scale) for s in samples[one])] for one in field]
+    rows = [[one.name, *(console.show_samples(s, scale) for s in samples[one])] for one in entrants]
     if peers := [samples[one] for one in field if one.is_peer]:
         best = [min(column, key=median) for column in zip(*peers, strict=True)]
         for one in field:
             if not one.is_peer:
-                ratios = map(_speed_up, best, samples[one])
+                ratios = map(console.show_speed_up, best, samples[one])
                 rows.append([f"**{one.name}: speed-up**", *ratios])
+    for one in field:
+        if one.baseline:
+            ratios = map(console.show_speed_up, samples[one.baseline], samples[one])
+            rows.append([f"**{one.name}: over baseline**", *ratios])
     console.print_table([unit, *map(console.show_size, work.sizes)], rows)
-
-
-def _speed_up(peer: Sequence[float], own: Sequence[float]) -> str:
-    """Each batch is compared with the peer's of the same turn."""
-    return console.show_samples([a / b for a, b in zip(peer, own, strict=True)], unit="x")
 
 
 def _race(options: Namespace, field: Sequence[Contender], ranks: int, sizes: list[int]) -> None:
@@ -47,11 +52,18 @@ def _race(options: Namespace, field: Sequence[Contender], ranks: int, sizes: lis
         compare(field, [network.add_host()] * ranks, work, options.rounds)
 
 
+def _weft(
+    options: Namespace, name: str, buffers: str, env: Mapping[str, str] | None = None
+) -> Contender:
+    own = contenders.weft(options.package, name, buffers, env)
+    if not options.baseline:
+        return own
+    baseline = contenders.weft(options.baseline, f"{name} (baseline)", buffers, env)
+    return dataclasses.replace(own, baseline=baseline)
+
+
 def _weft_on_one_host(options: Namespace) -> list[Contender]:
-    return [
-        contenders.weft(options.package, f"Weft, {buffers}", buffers)
-        for buffers in ["weft_alloc", "malloc"]
-    ]
+    return [_weft(options, f"Weft, {buffers}", buffers) for buffers in ["weft_alloc", "malloc"]]
 
 
 def _open_mpi_on_one_host(options: Namespace) -> Contender:
@@ -72,7 +84,7 @@ def same_host(options: Namespace) -> None:
 
 def tcp(options: Namespace) -> None:
     """Two ranks over TCP loopback."""
-    field = [contenders.weft(options.package, "Weft", "malloc", _FABRIC)]
+    field = [_weft(options, "Weft", "malloc", _FABRIC)]
     if not options.no_peers:
         field += [
             contenders.open_mpi(
@@ -92,10 +104,10 @@ def tcp(options: Namespace) -> None:
 
 def fifo(options: Namespace) -> None:
     """Two ranks over TCP loopback, with the data plane in the sidecar."""
-    field = [contenders.weft(options.package, "in the process", "malloc", _FABRIC)]
+    field = [_weft(options, "in the process", "malloc", _FABRIC)]
     for protocol in ["ll", "simple"]:
         env = {**_FABRIC, "WEFT_PROGRESS": "sidecar", "WEFT_PROTOCOL": protocol}
-        field.append(contenders.weft(options.package, f"in the sidecar, {protocol}", "malloc", env))
+        field.append(_weft(options, f"in the sidecar, {protocol}", "malloc", env))
     _race(options, field, 2, [8, 64 * KIB])
 
 
@@ -103,7 +115,7 @@ def crowded(options: Namespace) -> None:
     """Eight ranks on two cores."""
     field = [
         *_weft_on_one_host(options),
-        contenders.weft(options.package, "Weft, TCP", "malloc", _FABRIC),
+        _weft(options, "Weft, TCP", "malloc", _FABRIC),
     ]
     if not options.no_peers:
         field.append(_open_mpi_on_one_host(options))

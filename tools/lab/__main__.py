@@ -52,7 +52,7 @@ def _new_file(text: str) -> Path:
 
 
 def main() -> int:
-    parser = console.new_parser("./dev lab", __doc__, SUITES)
+    parser = console.new_parser("./dev lab", __doc__, SUITES, paired=["table"])
     add = parser.add_argument
     add("--link", type=_rate, default="500M", help="bit/s each way (default %(default)s)")
     add("--size", type=console.size, default="16M", help="of an allreduce (default %(default)s)")

@@ -3,7 +3,9 @@
 import dataclasses
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from itertools import product
 from statistics import median
 
 from tools.compare import console, contenders, speed
@@ -17,6 +19,7 @@ from tools.lab.testbed import Cost, Testbed
 # Open MPI's own choice, then its algorithms for large messages, by their numbers in coll_tuned.
 _ALGORITHMS = {"default": 0, "ring": 4, "segmented ring": 5, "Rabenseifner": 6}
 _SIZES = [8, KIB, 8 * KIB, 32 * KIB, 128 * KIB, 512 * KIB, 2 * MIB, 8 * MIB]
+_BASELINE = " (baseline)"
 
 
 def work_for(options: Namespace) -> Work:
@@ -51,22 +54,32 @@ def _weft_name(reducers: int) -> str:
 
 
 def _race(options: Namespace, ranks: int, counts: Sequence[int]) -> dict[str, list[Cost]]:
-    """Runs the peers, and Weft with each number of reducers, once in each round."""
+    """Runs the peers, and each package with each number of reducers, once in each round."""
+    packages = {"": options.package, **({_BASELINE: options.baseline} if options.baseline else {})}
     costs = defaultdict(list)
-    for _ in range(options.rounds):
-        with Testbed(options.package) as lab:
-            hosts = lab.add_hosts(ranks, options.link)
+    for number in range(options.rounds):
+        with ExitStack() as stack:
+            labs = {tag: stack.enter_context(Testbed(path)) for tag, path in packages.items()}
+            hosts = {tag: lab.add_hosts(ranks, options.link) for tag, lab in labs.items()}
             # The peers sum only float32, of the same size.
             peer_work = dataclasses.replace(work_for(options), dtype="float32")
-            for peer in [] if options.no_peers else _peers(options, lab.network.switch):
+            for peer in [] if options.no_peers else _peers(options, labs[""].network.switch):
                 console.progress(f"{ranks} ranks: {peer.name}")
-                costs[peer.name].append(lab.measure(peer, hosts, peer_work))
-            for present, wanted in zip([0, *counts], counts, strict=False):
-                console.progress(f"{ranks} ranks: {_weft_name(wanted)}")
-                lab.add_reducers(wanted - present, options.link)
-                cost = lab.measure(lab.weft(), hosts, work_for(options))
-                costs[_weft_name(wanted)].append(cost)
+                costs[peer.name].append(labs[""].measure(peer, hosts[""], peer_work))
+            # The packages take turns to go first.
+            for wanted, tag in product(counts, sorted(labs, reverse=number % 2 == 1)):
+                name, lab = _weft_name(wanted) + tag, labs[tag]
+                console.progress(f"{ranks} ranks: {name}")
+                lab.add_reducers(wanted - len(lab.fleet), options.link)
+                costs[name].append(lab.measure(lab.weft(), hosts[tag], work_for(options)))
     return costs
+
+
+def _over_baseline(costs: Mapping[str, Sequence[Cost]], name: str) -> str:
+    if name + _BASELINE not in costs:
+        return ""
+    old, new = ([cost.seconds for cost in costs[key]] for key in (name + _BASELINE, name))
+    return console.show_speed_up(old, new)
 
 
 def table(options: Namespace) -> None:
@@ -77,33 +90,34 @@ def table(options: Namespace) -> None:
         seconds = {name: median(cost.seconds for cost in runs) for name, runs in costs.items()}
         peers = [name for name in costs if not name.startswith("Weft")]
         ring = 2 * (ranks - 1) / ranks * options.size * 8 / options.link
-        baseline = min((seconds[name] for name in peers), default=ring)
+        to_beat = min((seconds[name] for name in peers), default=ring)
         for name, runs in costs.items():
             reducer_bytes = median(cost.reducer_bytes for cost in runs)
             rows.append(
                 [
                     f"{ranks} ranks: {name}",
                     console.show_samples([cost.seconds for cost in runs], 1e3),
-                    f"{baseline / seconds[name]:.2f}x",
+                    f"{to_beat / seconds[name]:.2f}x",
                     f"{options.size / seconds[name] / 1e6:.1f}",
                     f"{median(cost.rank_bytes for cost in runs) / MIB:.1f}",
                     f"{reducer_bytes / MIB:.1f}" if reducer_bytes else "",
                     f"{median(cost.cpu_seconds for cost in runs) / options.size * 1e9:.1f}",
+                    *([_over_baseline(costs, name)] if options.baseline else []),
                 ]
             )
         # The chart has room for only the fastest of Open MPI's algorithms.
         slower = sorted((n for n in peers if n.startswith("Open MPI")), key=seconds.__getitem__)[1:]
         bars = [
-            chart.Bar(name, time, None if name in peers else baseline / time)
+            chart.Bar(name, time, None if name in peers else to_beat / time)
             for name, time in seconds.items()
-            if name not in slower
+            if name not in slower and not name.endswith(_BASELINE)
         ]
         groups.append(chart.Group(f"{ranks} ranks", bars))
 
     against = "a ring at the links' full rate" if options.no_peers else "the fastest peer"
     print(f"{describe(options)}. Speed-up is over {against}.\n")
     head = ["", "ms", "speed-up", "MB/s", "rank link, MiB", "reducer link, MiB", "CPU s/GB"]
-    console.print_table(head, rows)
+    console.print_table([*head, "over baseline"] if options.baseline else head, rows)
     if options.chart:
         note = f"Shorter is faster. Speed-up is over {against}."
         options.chart.write_text(chart.draw(describe(options), note, groups))

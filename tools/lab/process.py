@@ -55,7 +55,10 @@ class Rank(Program):
     """Takes orders and answers them in lines of JSON, as puppet.py does."""
 
     def tell(self, order: str, **arguments: object) -> None:
-        print(json.dumps([order, arguments]), file=self.process.stdin, flush=True)
+        try:
+            print(json.dumps([order, arguments]), file=self.process.stdin, flush=True)
+        except BrokenPipeError:
+            raise AssertionError(f"a rank has ended:\n{self.log()[-4000:]}") from None
 
     def answer(self, timeout: float = PATIENCE) -> Answer:
         assert self.process.stdout is not None

@@ -4,7 +4,9 @@ import sys
 
 from tools.dev import run_unittest
 
-_MODULES = ["package_test", "chart_test", "pods_test", "manual_test"]
+_MODULES = ["package_test", "chart_test", "pods_test", "manual_test", "compat.surface_test"]
 
 if __name__ == "__main__":
-    sys.exit(run_unittest.run([f"tools.release.{name}" for name in sys.argv[1:] or _MODULES]))
+    names = sys.argv[1:] or _MODULES
+    folders = ["tools" if name.startswith("compat.") else "tools.release" for name in names]
+    sys.exit(run_unittest.run([".".join(pair) for pair in zip(folders, names, strict=True)]))

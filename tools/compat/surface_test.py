@@ -1,0 +1,23 @@
+"""Today's package still has everything in release1/. It may have more."""
+
+import unittest
+
+from tools.compat import surface
+from tools.release.tarball import package
+
+
+class SurfaceTest(unittest.TestCase):
+    def test_files_header_flags_and_variables(self):
+        for kind, read in surface.STATIC.items():
+            with self.subTest(kind):
+                surface.require(kind, read(package()))
+
+    def test_json_fields_and_metrics(self):
+        for kind, found in surface.observe(package()).items():
+            with self.subTest(kind):
+                surface.require(kind, found)
+
+    def test_only_losses_count(self):
+        listed = ["kept", "lost", "same >= 8", "grown >= 8", "shrunk >= 16", "gone >= 8"]
+        found = ["kept", "added", "same >= 8", "grown >= 16", "shrunk >= 8"]
+        self.assertEqual(surface.missing(listed, found), ["lost", "shrunk >= 16", "gone >= 8"])

@@ -1,0 +1,229 @@
+"""Two releases, run together on loopback. A check raises if it fails, and may return a remark."""
+
+import re
+import select
+import signal
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from tools.compat import running, surface
+from tools.lab.deployment import Deployment
+from tools.lab.process import (
+    PATIENCE,
+    Rank,
+    Service,
+    do,
+    eventually,
+    stop_training,
+    succeed,
+    tell,
+)
+from tools.lab.programs import LIBWEFT, PLUGIN, WEFTCTL, locate
+from tools.release.tarball import output
+
+Check = Callable[[], str | None]
+
+_HERE = Path(__file__).parent
+# The ways in which a rank can use Weft.
+_MODES = {
+    "thread": {},
+    "sidecar": {"WEFT_PROGRESS": "sidecar"},
+    "collnet": {"NCCL_COLLNET_ENABLE": "1"},
+    "mapped": {"WEFT_LANES": "auto"},
+}
+_COUNTS = [1, 1025, 131_073, 2_000_000]
+_STEP_COUNT = 200_000
+_TWO_VERSIONS = r"(?i)\b(versions?|releases?|Weft) \d.*\b(and|but|to|not)\b.*\d"
+
+
+class Site(Deployment):
+    """A coordinator, a sidecar and two reducers of one release."""
+
+    def __init__(self, services: Path) -> None:
+        # With two threads a lease can have several shards.
+        super().__init__(built=services, env={"WEFT_LANES": "fabric"}, reducer_threads=2)
+
+    def populate(self) -> None:
+        self.pod = self.sidecar()
+        self.serving = [self.observed_reducer() for _ in range(2)]
+
+    def observed_reducer(self) -> Service:
+        return self.reducer("", "--metrics=127.0.0.1:0")
+
+    def gather(
+        self, packages: Sequence[Path], mode: str, env: Mapping[str, str] | None = None
+    ) -> list[Rank]:
+        """Starts a rank from each package, and tells them to join."""
+        collnet = mode == "collnet"
+        puppet = _HERE / "collnet_puppet.py" if collnet else _HERE.parent / "lab/puppet.py"
+        ranks = []
+        for index, package in enumerate(packages):
+            library = locate(package, PLUGIN if collnet else LIBWEFT)
+            command: list[str | Path] = [sys.executable, "-B", puppet, library]
+            variables = {**_MODES[mode], **(env or {})}
+            ranks.append(self.rank(index, len(packages), variables, command=command))
+        if collnet:
+            handles = [answer["handle"] for answer in do(ranks, "listen")]
+            for index, rank in enumerate(ranks):
+                rank.tell("join", handles=handles, rank=index)
+        else:
+            tell(ranks, "join")
+        return ranks
+
+    def await_reducers(self, ranks: Sequence[Rank]) -> None:
+        """Waits until each reducer, and the sidecar, has counted several more steps' bytes."""
+        counters = [(reducer, "weft_reducer_bytes_total", "sent") for reducer in self.serving]
+        for counter in [*counters, (self.pod, "weft_bytes_total", "reducers")]:
+            self._await_growth(ranks, *counter)
+
+    def _await_growth(self, ranks: Sequence[Rank], service: Service, name: str, label: str) -> None:
+        # A sidecar's series appear with their history, which is not growth.
+        eventually(lambda: self.metric(service, name, label) or _ended(ranks), service.log)
+        goal = self.metric(service, name, label) + 10 * 4 * _STEP_COUNT
+        eventually(
+            lambda: self.metric(service, name, label) > goal or _ended(ranks),
+            lambda: f"growth of {name}\n{service.log()}{ranks[0].log()}",
+        )
+
+
+def _ended(ranks: Sequence[Rank]) -> bool:
+    """Raises with the reason if a rank has stopped training."""
+    for rank in ranks:
+        assert rank.process.stdout is not None
+        if select.select([rank.process.stdout], [], [], 0)[0]:
+            raise AssertionError(rank.answer())
+    return False
+
+
+def _train(ranks: Sequence[Rank]) -> None:
+    tell(ranks, "train", count=_STEP_COUNT, sleep=0.005)
+
+
+def _exercise(site: Site, ranks: Sequence[Rank], reducers: bool = True) -> None:
+    """Sums of each size, once the reducers are known to take part."""
+    if reducers:
+        _train(ranks)
+        site.await_reducers(ranks)
+        stop_training(ranks)
+    for count in _COUNTS:
+        do(ranks, "sum", count=count)
+
+
+def _retire(service: Service) -> None:
+    service.signal(signal.SIGTERM)
+    if service.process.wait(PATIENCE) != 0 or "--drain-timeout" in service.log():
+        raise AssertionError(f"a service did not end cleanly:\n{service.log()}")
+
+
+def upgrade(old: Path, new: Path, mode: str, order: Sequence[str]) -> str:
+    with Site(old) as site:
+        site.populate()
+        ranks = site.gather([old] * 3, mode)
+        succeed(ranks)
+        _train(ranks)
+        site.await_reducers(ranks)
+        site.services = new
+        for role in order:
+            if role == "coordinator":
+                _retire(site.coordinator)
+                site.start_coordinator()
+            elif role == "sidecar":
+                _retire(site.pod)
+                site.pod = site.sidecar()
+            else:
+                _retire(site.serving.pop(0))
+                site.serving.append(site.observed_reducer())
+            site.await_reducers(ranks)
+        eventually(lambda: site.ask("status").get("running") == len(ranks), "all ranks reported")
+        steps = stop_training(ranks)[0]["steps"]
+        _exercise(site, ranks, reducers=False)
+    return f"{steps} exact steps"
+
+
+def serve(package: Path, services: Path, mode: str) -> None:
+    with Site(services) as site:
+        site.populate()
+        ranks = site.gather([package] * 3, mode, {"WEFT_REDUCERS": "require"})
+        succeed(ranks)
+        _exercise(site, ranks)
+        # Without this, a library that quietly kept its data plane would pass.
+        if mode != "thread" and not site.metric(site.pod, "weft_proxy_steps_total", "done"):
+            raise AssertionError("the sidecar counted no proxy step")
+
+
+def mix(packages: Sequence[Path], services: Path, mode: str) -> str:
+    with Site(services) as site:
+        site.populate()
+        # Ranks that were not refused themselves wait for those that were.
+        timeouts = {"WEFT_JOIN_TIMEOUT": "15s", "WEFT_PEER_TIMEOUT": "15s"}
+        ranks = site.gather(packages, mode, timeouts)
+        answers = [rank.answer() for rank in ranks]
+        # CollNet reports a failure to connect at its first collective.
+        if not any("error" in answer for answer in answers):
+            tell(ranks, "sum")
+            answers = [rank.answer() for rank in ranks]
+        errors = [answer["error"] for answer in answers if "error" in answer]
+        if not errors:
+            _exercise(site, ranks, reducers=mode != "mapped")
+            return "exact"
+    named = [error for error in errors if re.search(_TWO_VERSIONS, error)]
+    if not named or len(errors) < len(ranks):
+        raise AssertionError(f"neither exact nor refused with both versions: {answers}")
+    return f"refused: {named[0]}"
+
+
+def _hashes(program: Path, package: Path, mode: str) -> list[str]:
+    """What five ranks of bits.c print, on that package's library and services."""
+    with Site(package) as site:
+        site.populate()
+        env = {**_MODES[mode], "LD_LIBRARY_PATH": str(package / "lib")}
+        ranks = [site.rank(index, 5, env, command=[program]) for index in range(5)]
+        lines = []
+        for index, rank in enumerate(ranks):
+            text, _ = rank.process.communicate(timeout=4 * PATIENCE)
+            if rank.process.returncode != 0 or not text:
+                raise AssertionError(f"status {rank.process.returncode}:\n{rank.log()}")
+            lines += [f"rank {index}: {line}" for line in text.splitlines()]
+        if mode != "mapped" and not site.metric(site.serving[0], "weft_reducer_bytes_total"):
+            raise AssertionError("a reducer was not used")
+        return lines
+
+
+def same_bits(old: Path, new: Path, mode: str) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, "bits")
+        # It has no run path, so LD_LIBRARY_PATH alone chooses the library.
+        flags = ["-O2", f"-I{old}/include", f"-L{old}/lib", "-lweft"]
+        output("gcc", _HERE / "bits.c", *flags, "-o", program)
+        before, after = (_hashes(program, package, mode) for package in (old, new))
+    changed = [line for line, now in zip(before, after, strict=True) if line != now]
+    if changed:
+        raise AssertionError("\n".join([f"{len(changed)} results differ, such as", *changed[:10]]))
+    return f"{len(before)} results"
+
+
+def administer(package: Path, services: Path) -> None:
+    with Deployment(built=services) as site:
+        surface.require("json", running.observe(site, locate(package, WEFTCTL))["json"])
+
+
+def every(old: Path, new: Path) -> Iterator[tuple[str, Check]]:
+    """Each check, by its name."""
+    roles = ["coordinator", "reducer", "reducer", "sidecar"]
+    # A job under WEFT_PROGRESS=sidecar ends with its sidecar, which therefore stays.
+    for mode, order in [("thread", roles), ("collnet", roles), ("sidecar", roles[:-1])]:
+        yield f"upgrade/{mode}/coordinator-first", partial(upgrade, old, new, mode, order)
+        yield f"upgrade/{mode}/coordinator-last", partial(upgrade, old, new, mode, order[::-1])
+    for name, one, other in [("new-on-old", new, old), ("old-on-new", old, new)]:
+        for mode in ["thread", "sidecar", "collnet"]:
+            yield f"ranks/{name}/{mode}", partial(serve, one, other, mode)
+        yield f"weftctl/{name}", partial(administer, one, other)
+    for mode in ["thread", "mapped"]:
+        yield f"bits/{mode}", partial(same_bits, old, new, mode)
+    # Rank 0 leads, and its services are of the other release.
+    for name, one, other in [("new-leads", new, old), ("old-leads", old, new)]:
+        for mode in ["thread", "mapped", "collnet"]:
+            yield f"mixed/{name}/{mode}", partial(mix, [one, other, one, other], other, mode)

@@ -144,6 +144,7 @@ enum class Algorithm : uint8_t {
   kNvlsTree,
   kPat
 };
+// What NCCL puts in a cost table for what it cannot run. A tuner must not write it: see tuner.cc.
 inline constexpr float kUnavailableCost = -1;
 
 struct TunerTable {

@@ -1,6 +1,5 @@
 #include "collnet/nccl/tuner.h"
 
-#include <algorithm>
 #include <array>
 #include <initializer_list>
 
@@ -15,19 +14,44 @@ using enum Function;
 
 constexpr size_t kMiB = 1 << 20;
 
-// What NCCL runs, if its own model ranks the available algorithms in this order.
+using Costs = std::array<float, 21>;
+
+// NCCL up to 2.30: the least cost that is not negative, if it is under an hour of microseconds.
+int PickByOldRule(const Costs& /*offered*/, const Costs& tuned) {
+  int best = -1;
+  for (int i = 0; i < std::ssize(tuned); ++i) {
+    if (tuned[i] >= 0 && tuned[i] < (best < 0 ? 3.6e9F : tuned[best])) best = i;
+  }
+  return best;
+}
+
+// NCCL from 2.31: the least cost of those that it offered, whatever its sign.
+int PickByNewRule(const Costs& offered, const Costs& tuned) {
+  int best = -1;
+  for (int i = 0; i < std::ssize(tuned); ++i) {
+    if (offered[i] != kUnavailableCost && (best < 0 || tuned[i] < tuned[best])) best = i;
+  }
+  return best;
+}
+
+// What every NCCL runs, if its own model ranks the available algorithms in this order.
 Algorithm Pick(const Tuner& tuner, Function function, size_t bytes,
                std::initializer_list<Algorithm> cheapest_first) {
-  std::array<float, 21> costs{};
-  costs.fill(kUnavailableCost);
+  Costs offered{};
+  offered.fill(kUnavailableCost);
   float cost = 0;
   for (const Algorithm algorithm : cheapest_first) {
-    costs[static_cast<size_t>(algorithm) * 3 + 2] = ++cost;
+    offered[static_cast<size_t>(algorithm) * 3 + 2] = ++cost;
   }
-  tuner.Adjust(function, bytes, costs, 3);
-  const auto* best = std::ranges::min_element(costs, {}, [](float c) { return c < 0 ? 1e9F : c; });
-  EXPECT_GE(*best, 0) << "nothing is left to run";
-  return static_cast<Algorithm>((best - costs.begin()) / 3);
+  Costs tuned = offered;
+  tuner.Adjust(function, bytes, tuned, 3);
+  for (size_t i = 0; i < tuned.size(); ++i) {
+    EXPECT_EQ(tuned[i] == kUnavailableCost, offered[i] == kUnavailableCost) << "entry " << i;
+  }
+  const int best = PickByOldRule(offered, tuned);
+  EXPECT_GE(best, 0) << "nothing is left to run";
+  EXPECT_EQ(PickByNewRule(offered, tuned), best);
+  return static_cast<Algorithm>(best / 3);
 }
 
 TEST(TunerTest, AutoTakesLargeAllreducesOnThreeNodesOrMore) {

@@ -27,7 +27,10 @@ package_group(
 package_group(
     name = "metrics_and_above",
     includes = [":transport_and_above"],
-    packages = ["//metrics/..."],
+    packages = [
+        "//base/...",
+        "//metrics/...",
+    ],
 )
 
 exports_files([

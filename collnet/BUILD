@@ -109,3 +109,22 @@ cc_library(
         "//third_party:absl",
     ],
 )
+
+cc_test(
+    name = "golden_test",
+    size = "small",
+    srcs = ["golden_test.cc"],
+    deps = [
+        "//base/testing:golden",
+        "//collnet/agent:messages",
+        "//collnet/engine:messages",
+        "//collnet/engine:piece",
+        "//collnet/fifo:cut",
+        "//collnet/fifo:port",
+        "//collnet/plan",
+        "//collnet/plan:staging",
+        "//third_party:gtest_main",
+        "//transport/os:codec",
+        "//transport/os:unix_socket",
+    ],
+)

@@ -145,6 +145,7 @@ cc_library(
     ],
     deps = [
         ":fabric_channel",
+        ":handshake",
         ":loop",
         ":mapped_channel",
         ":network",
@@ -237,5 +238,32 @@ cc_test(
     deps = [
         ":rail_plan",
         "//third_party:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "golden_test",
+    size = "small",
+    srcs = ["golden_test.cc"],
+    deps = [
+        ":fabric_channel",
+        ":handshake",
+        ":rail_plan",
+        "//base/testing:golden",
+        "//third_party:gtest_main",
+        "//transport/link:frames",
+        "//transport/link:listen_handle",
+        "//transport/os:codec",
+    ],
+)
+
+cc_library(
+    name = "handshake",
+    hdrs = ["handshake.h"],
+    deps = [
+        ":channel",
+        ":lane",
+        "//transport/fabric:endpoint",
+        "//transport/planner:offer",
     ],
 )

@@ -11,28 +11,7 @@
 
 namespace weft::transport {
 
-struct HostConnection::Offer {
-  uint32_t seat = 0;  // The receiver's, at the sender.
-  Geometry geometry;
-  bool mapped = false;
-  bool wants_keys = false;
-
-  void Fields(auto& visit) { visit(seat, geometry, mapped, wants_keys); }
-};
-
 namespace {
-
-// A handshake message is one of these bytes, then its content.
-enum class Tag : char { kOffer = 'O', kKeys = 'K', kReady = 'R', kUser = 'U' };
-
-std::string Tagged(Tag tag, std::string_view content = {}) {
-  return static_cast<char>(tag) + std::string(content);
-}
-
-struct Ready {
-  uint64_t generation = 0;
-  uint64_t plan = 0;
-};
 
 // TCP backs off for minutes, and a firewall that has forgotten a flow never lets it through again.
 constexpr int kSilenceBeforeRenewal = Ticks(5 * kSecond);

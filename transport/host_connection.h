@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "transport/fabric_channel.h"
+#include "transport/handshake.h"
 #include "transport/host_port.h"
 #include "transport/link/control_link.h"
 #include "transport/mapped_channel.h"
@@ -51,8 +52,6 @@ class HostConnection final : public Connection {
   void OnRenewed();
 
  private:
-  struct Offer;
-
   void SendOffer();
   void OnLinkChanged();
   absl::Status Handle(std::string_view bytes);

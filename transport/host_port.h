@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "transport/handshake.h"
 #include "transport/link/listener.h"
 #include "transport/network.h"
 #include "transport/os/memory.h"
@@ -20,23 +21,6 @@
 namespace weft::transport {
 
 class HostConnection;
-
-// Contact::keys.
-struct PortKeys {
-  struct RailKeys {
-    Endpoint::Name name;  // With no address if the rail is not open.
-    RemoteBuffer rings;   // The receive areas, in seat order.
-
-    void Fields(auto& visit) { visit(name, rings); }
-  };
-
-  std::string protocol;
-  uint32_t generation = 0;
-  LaneOffer offer;
-  std::vector<RailKeys> rails;
-
-  void Fields(auto& visit) { visit(protocol, generation, offer, rails); }
-};
 
 // A real port: listening sockets, rails, and the registered rings of every seat.
 //

@@ -39,6 +39,7 @@ cc_library(
     hdrs = ["coll_group.h"],
     deps = [
         ":abi",
+        ":group_id",
         ":monitor",
         ":runtime",
         ":window",
@@ -154,6 +155,7 @@ cc_library(
     hdrs = ["stream.h"],
     deps = [
         ":landing",
+        ":net_messages",
         ":ordered_copy",
         ":place",
         ":transfer",
@@ -204,6 +206,7 @@ cc_test(
     size = "small",
     srcs = [
         "abi_test.cc",
+        "golden_test.cc",
         "ordered_copy_test.cc",
         "provider_rule_test.cc",
         "tuner_test.cc",
@@ -211,11 +214,16 @@ cc_test(
     ],
     deps = [
         ":abi",
+        ":group_id",
+        ":net_messages",
         ":ordered_copy",
         ":provider_rule",
+        ":stream",
         ":tuner",
         ":window",
+        "//base/testing:golden",
         "//third_party:gtest_main",
+        "//transport/os:codec",
     ],
 )
 
@@ -291,4 +299,16 @@ cc_binary(
         "//third_party:gtest",
         "//transport/os:clock",
     ],
+)
+
+cc_library(
+    name = "group_id",
+    hdrs = ["group_id.h"],
+    deps = ["//transport:contact"],
+)
+
+cc_library(
+    name = "net_messages",
+    hdrs = ["net_messages.h"],
+    deps = [":place"],
 )

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "collnet/nccl/abi.h"
+#include "collnet/nccl/group_id.h"
 #include "metrics/log.h"
 #include "transport/os/status.h"
 
@@ -15,16 +16,6 @@ namespace weft::nccl {
 namespace {
 
 constexpr Nanos kLeaseWait = 5 * kSecond;
-
-// All groups of a communicator share NCCL's id, but handles are random. This is FNV-1a, since every
-// node must get the same number.
-uint64_t GroupId(const std::vector<transport::Contact>& members) {
-  uint64_t id = 0xcbf29ce484222325;
-  for (const transport::Contact& member : members) {
-    for (const char byte : member.handle) id = (id ^ static_cast<uint8_t>(byte)) * 0x100000001b3;
-  }
-  return id;
-}
 
 }  // namespace
 

@@ -20,22 +20,6 @@ using transport::FabricChannel;
 // Data may trail the goodbye that promises it, since they take different ways.
 constexpr int kGraceTicks = transport::Ticks(2 * kSecond);
 
-struct Hello {
-  Place sender;
-  bool device_memory = false;
-
-  void Fields(auto& visit) { visit(sender, device_memory); }
-};
-struct Goodbye {
-  uint64_t finished;  // Messages sent, or received, in full.
-};
-struct Failure {
-  std::string cause;
-
-  void Fields(auto& visit) { visit(cause); }
-};
-using Message = std::variant<Hello, Goodbye, Failure>;
-
 template <typename T>
 bool Read(std::span<const std::byte> record, T& value) {
   if (record.size() < sizeof(value)) return false;

@@ -25,6 +25,7 @@
 
 #include "absl/status/status.h"
 #include "collnet/nccl/landing.h"
+#include "collnet/nccl/net_messages.h"
 #include "collnet/nccl/place.h"
 #include "collnet/nccl/transfer.h"
 #include "transport/network.h"
@@ -81,18 +82,6 @@ class Stream {
 
  protected:
   static constexpr size_t kPieceBytes = 64 << 10;
-
-  // Followed by the buffer's place on each rail, unless it is staged.
-  struct Offer {
-    uint64_t number;
-    uint32_t capacity;
-    uint32_t staged;
-  };
-  // Starts each record of a message. A piece follows, unless the message is direct.
-  struct Header {
-    uint32_t bytes;
-    uint32_t direct;
-  };
 
   Stream() = default;
 

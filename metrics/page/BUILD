@@ -56,10 +56,15 @@ cc_library(
 cc_test(
     name = "page_test",
     size = "small",
-    srcs = ["page_test.cc"],
+    srcs = [
+        "golden_test.cc",
+        "page_test.cc",
+    ],
     deps = [
+        ":layout",
         ":reader",
         ":writer",
+        "//base/testing:golden",
         "//third_party:gtest_main",
     ],
 )

@@ -143,10 +143,7 @@ cc_binary(
     testonly = True,
     srcs = ["faulty_allreduce.cc"],
     linkopts = ["-ldl"],
-    deps = [
-        ":main",
-        "//control/client:weft",
-    ],
+    deps = ["//control/client:weft"],
 )
 
 cc_test(

@@ -60,6 +60,7 @@ cc_library(
         ":process",
         ":services",
         "//control/client:weft",
+        "//control/client:weft_h",
         "//third_party:absl",
         "//third_party:gtest",
     ],

@@ -7,8 +7,14 @@ package_group(
 )
 
 package_group(
-    name = "control_and_above",
+    name = "api_and_above",
     includes = [":tools_and_above"],
+    packages = ["//api/..."],
+)
+
+package_group(
+    name = "control_and_above",
+    includes = [":api_and_above"],
     packages = ["//control/..."],
 )
 
@@ -27,10 +33,13 @@ package_group(
 package_group(
     name = "metrics_and_above",
     includes = [":transport_and_above"],
-    packages = [
-        "//base/...",
-        "//metrics/...",
-    ],
+    packages = ["//metrics/..."],
+)
+
+package_group(
+    name = "base_and_above",
+    includes = [":metrics_and_above"],
+    packages = ["//base/..."],
 )
 
 exports_files([

@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_library", "cc_test")
+
 package(default_visibility = ["//:collnet_and_above"])
 
 cc_library(
@@ -12,7 +14,6 @@ cc_library(
     deps = [
         "//metrics:group_observer",
         "//transport:contact",
-        "//transport/os:clock",
     ],
 )
 
@@ -23,29 +24,21 @@ cc_library(
     deps = [
         ":group_options",
         ":inlet",
+        ":news_box",
         ":request",
-        "//collnet/engine:group",
-        "//collnet/plan:staging",
-        "//metrics:signature",
+        "//base:clock",
+        "//base:signature",
+        "//base:status",
+        "//base:versions",
+        "//collnet/plan:ring_sizes",
+        "//collnet/session",
         "//third_party:absl",
         "//transport:contact",
         "//transport:host",
-        "//transport:loop",
-        "//transport:port_options",
-        "//transport:worker",
-        "//transport/os:clock",
-        "//transport/os:status",
-    ],
-)
-
-cc_library(
-    name = "units",
-    srcs = ["units.cc"],
-    hdrs = ["units.h"],
-    deps = [
-        "//third_party:absl",
-        "//transport/os:address",
-        "//transport/os:clock",
+        "//transport/channel:shared_heap",
+        "//transport/loop",
+        "//transport/port:port_options",
+        "//transport/port:worker",
     ],
 )
 
@@ -55,13 +48,13 @@ cc_library(
     hdrs = ["settings.h"],
     deps = [
         ":communicator",
-        ":units",
+        "//base:clock",
+        "//base:log",
+        "//base:units",
         "//collnet/fifo:layout",
-        "//metrics:log",
         "//third_party:absl",
         "//transport:host",
         "//transport/discovery:mapped_gpu",
-        "//transport/os:clock",
     ],
 )
 
@@ -72,7 +65,7 @@ cc_test(
     data = ["//:docs/settings.md"],
     deps = [
         ":settings",
-        ":units",
+        "//base:units",
         "//third_party:gtest_main",
     ],
 )
@@ -93,7 +86,7 @@ cc_library(
     hdrs = ["inlet.h"],
     deps = [
         ":request",
-        "//metrics:signature",
+        "//base:signature",
         "//third_party:absl",
     ],
 )
@@ -105,26 +98,32 @@ cc_library(
     tags = ["fuzz"],
     deps = [
         ":settings",
-        ":units",
+        "//base:units",
         "//third_party:absl",
     ],
 )
 
-cc_test(
-    name = "golden_test",
-    size = "small",
-    srcs = ["golden_test.cc"],
+cc_library(
+    name = "news_box",
+    srcs = ["news_box.cc"],
+    hdrs = ["news_box.h"],
     deps = [
-        "//base/testing:golden",
-        "//collnet/agent:messages",
-        "//collnet/engine:messages",
-        "//collnet/engine:piece",
-        "//collnet/fifo:cut",
-        "//collnet/fifo:port",
-        "//collnet/plan",
-        "//collnet/plan:staging",
-        "//third_party:gtest_main",
-        "//transport/os:codec",
-        "//transport/os:unix_socket",
+        ":group_options",
+        "//base:clock",
+    ],
+)
+
+cc_library(
+    name = "process_wide",
+    srcs = ["process_wide.cc"],
+    hdrs = ["process_wide.h"],
+    deps = [
+        ":settings",
+        "//base:fd",
+        "//base:status",
+        "//collnet/agent",
+        "//collnet/agent:identity",
+        "//third_party:absl",
+        "//transport:host",
     ],
 )

@@ -5,15 +5,16 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "collnet/engine/group.h"
-#include "collnet/plan/staging.h"
-#include "transport/os/status.h"
-#include "transport/worker.h"
+#include "base/status.h"
+#include "collnet/plan/ring_sizes.h"
+#include "collnet/session/session.h"
+#include "transport/port/worker.h"
 
 namespace weft::collnet {
 namespace {
 
 constexpr Nanos kLinger = 800 * kMillisecond;
+constexpr Nanos kLeaseWait = 5 * kSecond;
 
 Range Whole(const Signature& signature, const void* in, void* out) {
   return {static_cast<const std::byte*>(in), static_cast<std::byte*>(out), signature.bytes(),
@@ -29,35 +30,71 @@ absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Listen(
         absl::StrCat("a group has 1 to ", kMaxRanks, " ranks, not ", options.size));
   }
   WEFT_ASSIGN_OR_RETURN(std::shared_ptr<transport::Worker> worker, host.AcquireWorker());
-  std::unique_ptr<Communicator> communicator(new Communicator(worker));
+  std::unique_ptr<Communicator> communicator(new Communicator(worker, options.peer_timeout));
   const std::scoped_lock lock(worker->loop());
-  WEFT_ASSIGN_OR_RETURN(auto port, worker->OpenPort({options.mapped_lanes, options.device}));
+  WEFT_ASSIGN_OR_RETURN(auto port, worker->OpenPort({.mapped_lanes = options.mapped_lanes,
+                                                     .device = options.device,
+                                                     .versions = options.versions}));
   if (options.size > 0) {
-    WEFT_RETURN_IF_ERROR(port->Provision(options.size, Staging::For(options.size).BetweenRanks()));
+    WEFT_RETURN_IF_ERROR(
+        port->Provision(options.size, RingSizes::For(options.size).BetweenRanks()));
   }
   communicator->contact_ = port->contact();
-  communicator->group_ = std::make_unique<Group>(*worker, std::move(port), options.peer_timeout);
-  worker->loop().Add(communicator->group_.get());
+  communicator->session_ = std::make_unique<Session>(*worker, std::move(port), communicator->heap_,
+                                                     options.peer_timeout);
+  worker->loop().Add(communicator->session_.get());
   return communicator;
 }
 
-Communicator::Communicator(std::shared_ptr<transport::Worker> worker)
-    : worker_(std::move(worker)) {}
+Communicator::Communicator(std::shared_ptr<transport::Worker> worker, Nanos peer_timeout)
+    : worker_(std::move(worker)), peer_timeout_(peer_timeout) {}
 
 Communicator::~Communicator() {
-  if (group_ == nullptr) return;
+  if (session_ == nullptr) return;
+  leasing_.reset();
   Close();
   const std::scoped_lock lock(worker_->loop());
-  worker_->loop().Remove(group_.get());
-  group_.reset();
+  worker_->loop().Remove(session_.get());
+  session_.reset();
 }
 
-absl::Status Communicator::Connect(GroupOptions options) {
-  const Staging staging = Staging::For(std::max(1, static_cast<int>(options.members.size())));
-  const std::scoped_lock lock(worker_->loop());
-  group_->Connect(std::move(options), staging);
-  worker_->loop().Drive([&] { return group_->connected() || !group_->status().ok(); });
-  return group_->connected() ? absl::OkStatus() : group_->status();
+absl::Status Communicator::Join(JoinOptions options) {
+  const int size = static_cast<int>(options.members.size());
+  GroupOptions group{.rank = options.rank,
+                     .members = std::move(options.members),
+                     .require_reducers = options.reducers == ReducerUse::kRequire,
+                     .observer = options.observer};
+  if (options.rank == 0 && options.reducers != ReducerUse::kOff && GainsFromReducers(size))
+    group.reducers = Lease(options.lease);
+
+  transport::Loop& loop = worker_->loop();
+  std::unique_lock lock(loop);
+  session_->Connect(std::move(group), RingSizes::For(std::max(1, size)));
+  loop.Drive([&] { return session_->connected() || !session_->status().ok(); });
+  absl::Status status = session_->connected() ? absl::OkStatus() : session_->status();
+  const bool wants_reducers = session_->WantsReducers();
+  lock.unlock();
+
+  if (!wants_reducers) leasing_.reset();
+  if (leasing_ == nullptr) return status;
+  news_.Follow([this, &loop](ReducerNews news) {
+    const std::scoped_lock offering(loop);
+    session_->OfferReducers(std::move(news));
+    loop.Kick();
+  });
+  return status;
+}
+
+ReducerNews Communicator::Lease(const JoinOptions::Leaser& lease) {
+  absl::StatusOr<std::shared_ptr<void>> leasing =
+      lease([this](ReducerNews news) { news_.Put(std::move(news)); });
+  if (!leasing.ok()) {
+    return {
+        .refusals = {{metrics::FallbackReason::kAbsent, std::string(leasing.status().message())}}};
+  }
+  leasing_ = *std::move(leasing);
+  // The other ranks' time is running. Reducers that come later are taken up then.
+  return news_.Await(std::min(kLeaseWait, peer_timeout_ / 2));
 }
 
 absl::Status Communicator::Run(const Signature& signature, const void* in, void* out) {
@@ -65,13 +102,14 @@ absl::Status Communicator::Run(const Signature& signature, const void* in, void*
   const Range whole = Whole(signature, in, out);
   const std::scoped_lock lock(loop);
   if (loop.MaySpin()) {
-    if (const auto now = group_->TryShortcut(signature, whole, transport::Loop::kSpinBeforeYield)) {
+    if (const auto now =
+            session_->TryShortcut(signature, whole, transport::Loop::kSpinBeforeYield)) {
       loop.Visit(*now);
       return absl::OkStatus();
     }
   }
   Request request;
-  WEFT_RETURN_IF_ERROR(group_->Run(signature, whole, request));
+  WEFT_RETURN_IF_ERROR(session_->Run(signature, whole, request));
   loop.Drive([&] { return request.done(); });
   return request.status();
 }
@@ -80,19 +118,19 @@ absl::Status Communicator::Start(const Signature& signature, const void* in, voi
                                  Request& request) {
   const std::scoped_lock lock(worker_->loop());
   worker_->loop().Kick();
-  WEFT_RETURN_IF_ERROR(group_->Begin(signature));
-  return group_->Feed(Whole(signature, in, out), request);
+  WEFT_RETURN_IF_ERROR(session_->Begin(signature));
+  return session_->Feed(Whole(signature, in, out), request);
 }
 
 absl::Status Communicator::Begin(const Signature& signature) {
   const std::scoped_lock lock(worker_->loop());
-  return group_->Begin(signature);
+  return session_->Begin(signature);
 }
 
 absl::Status Communicator::Feed(const Range& range, Request& request) {
   const std::scoped_lock lock(worker_->loop());
   worker_->loop().Kick();
-  return group_->Feed(range, request);
+  return session_->Feed(range, request);
 }
 
 absl::Status Communicator::Wait(const Request& request) {
@@ -105,62 +143,65 @@ absl::Status Communicator::Wait(const Request& request) {
 
 absl::StatusOr<void*> Communicator::Allocate(size_t bytes) {
   const std::scoped_lock lock(worker_->loop());
-  return group_->Allocate(bytes);
+  return heap_.Allocate(bytes);
 }
 
 absl::Status Communicator::Free(void* pointer) {
   const std::scoped_lock lock(worker_->loop());
-  return group_->Free(pointer);
+  const transport::Allocation* allocation = heap_.Find(static_cast<std::byte*>(pointer), 0);
+  if (allocation == nullptr || allocation->mapping.data() != pointer) {
+    return absl::InvalidArgumentError(
+        "the pointer was not allocated by this communicator, or was freed already");
+  }
+  if (!session_->Forget(*allocation)) {
+    return absl::InvalidArgumentError("an unfinished request uses this buffer; wait for it first");
+  }
+  heap_.Free(*allocation);
+  return absl::OkStatus();
 }
 
-const os::Fd* Communicator::MemfdOf(const void* pointer) const {
+const base::Fd* Communicator::MemfdOf(const void* pointer) const {
   const std::scoped_lock lock(worker_->loop());
-  const auto* allocation = group_->heap().Find(static_cast<const std::byte*>(pointer), 0);
+  const auto* allocation = heap_.Find(static_cast<const std::byte*>(pointer), 0);
   return allocation != nullptr ? &allocation->memfd : nullptr;
 }
 
 void Communicator::OnLoop(absl::FunctionRef<void(transport::Loop& loop, Inlet& inlet)> visit) {
   const std::scoped_lock lock(worker_->loop());
-  visit(worker_->loop(), *group_);
+  visit(worker_->loop(), *session_);
   worker_->loop().Kick();
-}
-
-void Communicator::OfferReducers(ReducerNews news) {
-  const std::scoped_lock lock(worker_->loop());
-  group_->OfferReducers(std::move(news));
-  worker_->loop().Kick();
-}
-
-bool Communicator::WantsReducers() const {
-  const std::scoped_lock lock(worker_->loop());
-  return group_->WantsReducers();
 }
 
 std::vector<std::string> Communicator::Lanes() const {
   const std::scoped_lock lock(worker_->loop());
-  return group_->Lanes();
+  return session_->Lanes();
 }
 
 bool Communicator::OnOneHost() const {
   const std::scoped_lock lock(worker_->loop());
-  return group_->one_host();
+  return session_->one_host();
+}
+
+base::Protocol Communicator::protocol() const {
+  const std::scoped_lock lock(worker_->loop());
+  return session_->protocol();
 }
 
 absl::Status Communicator::status() const {
   const std::scoped_lock lock(worker_->loop());
-  return group_->status();
+  return session_->status();
 }
 
 void Communicator::Abort(std::string_view reason) {
   const std::scoped_lock lock(worker_->loop());
-  group_->Abort(reason);
+  session_->Abort(reason);
   worker_->loop().Kick();
 }
 
 void Communicator::Close() {
   const std::scoped_lock lock(worker_->loop());
-  worker_->loop().Drive([&] { return group_->Drain(); }, os::Now() + kLinger);
-  group_->Close();
+  worker_->loop().Drive([&] { return session_->Drain(); }, base::Now() + kLinger);
+  session_->Close();
   worker_->loop().Kick();
 }
 

@@ -2,24 +2,28 @@
 #define WEFT_COLLNET_COMMUNICATOR_H_
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "base/clock.h"
+#include "base/signature.h"
+#include "base/versions.h"
 #include "collnet/group_options.h"
 #include "collnet/inlet.h"
+#include "collnet/news_box.h"
 #include "collnet/request.h"
-#include "metrics/signature.h"
+#include "transport/channel/shared_heap.h"
 #include "transport/contact.h"
 #include "transport/host.h"
-#include "transport/loop.h"
-#include "transport/os/clock.h"
-#include "transport/port_options.h"
+#include "transport/loop/loop.h"
+#include "transport/port/port_options.h"
 
 namespace weft::collnet {
 
-class Group;
+class Session;
 
 struct CommunicatorOptions {
   // The number of ranks if it is known already: contact() then has keys. Otherwise 0.
@@ -27,11 +31,25 @@ struct CommunicatorOptions {
   bool mapped_lanes = true;
   Nanos peer_timeout = 30 * kSecond;
   size_t device = transport::PortOptions::kEveryDevice;  // An index into Discovery::devices.
+  base::Versions versions = transport::kWireVersions;
+};
+
+struct JoinOptions {
+  // Starts leasing reducers for the group. Until the result is let go, `handler` gets a first
+  // answer, from any thread, and then the reducers that come later.
+  using Leaser = std::function<absl::StatusOr<std::shared_ptr<void>>(NewsHandler handler)>;
+
+  int rank = 0;
+  // Every member, this one included, in an order that all share. It need not be rank order.
+  std::vector<transport::Contact> members;
+  ReducerUse reducers = ReducerUse::kOff;
+  Leaser lease;  // Called on rank 0 of a group that may gain, unless reducers are off.
+  metrics::GroupObserver* observer = nullptr;  // May be null. Must outlive the communicator.
 };
 
 // One rank's end of a group, on a progress loop: what libweft and the NCCL plugin call.
 //
-// Listen, give contact() to the other ranks, Connect, then run collectives. Every method but the
+// Listen, give contact() to the other ranks, Join, then run collectives. Every method but the
 // destructor may be called from any thread. None may be called in a forked child.
 //
 // Errors: kInvalidArgument is a bad call, and changes nothing. The rest stick: kFailedPrecondition
@@ -46,9 +64,10 @@ class Communicator {
 
   const transport::Contact& contact() const { return contact_; }
 
-  // Blocks until the ranks have agreed on a plan, or the timeout passes. After a failure the
-  // communicator answers every collective with that error.
-  absl::Status Connect(GroupOptions options);
+  // Once. Leases reducers, blocks until the ranks have agreed on a plan, and from then on takes up
+  // reducers as they come. It fails if the peer timeout passes with no further rank connecting.
+  // After a failure the communicator answers every collective with that error.
+  absl::Status Join(JoinOptions options);
 
   // Runs a whole collective, driving the progress loop from this thread.
   absl::Status Run(const Signature& signature, const void* in, void* out);
@@ -66,22 +85,19 @@ class Communicator {
   absl::StatusOr<void*> Allocate(size_t bytes);
   absl::Status Free(void* pointer);
   // The memfd behind what Allocate returned, valid until that is freed. Null for any other pointer.
-  const os::Fd* MemfdOf(const void* pointer) const;
+  const base::Fd* MemfdOf(const void* pointer) const;
 
   // Calls `visit` with the progress loop locked, to add a task that feeds the group from there, as
   // a proxy does. Remove it the same way before the communicator goes.
   void OnLoop(absl::FunctionRef<void(transport::Loop& loop, Inlet& inlet)> visit);
 
-  // On rank 0: reducers that were leased after Connect. The group takes them up by itself.
-  void OfferReducers(ReducerNews news);
-  // After Connect: whether this is rank 0 of a group that would take them.
-  bool WantsReducers() const;
-
-  // After Connect, for people: the lanes to each peer, and why other candidates were left out.
+  // After Join, for people: the lanes to each peer, and why other candidates were left out.
   std::vector<std::string> Lanes() const;
 
-  // After Connect: whether every peer is on this host.
+  // After Join: whether every peer is on this host.
   bool OnOneHost() const;
+  // After Join: the wire version and features that all ranks have.
+  base::Protocol protocol() const;
   // The first error.
   absl::Status status() const;
 
@@ -93,11 +109,17 @@ class Communicator {
   void Close();
 
  private:
-  explicit Communicator(std::shared_ptr<transport::Worker> worker);
+  Communicator(std::shared_ptr<transport::Worker> worker, Nanos peer_timeout);
+
+  ReducerNews Lease(const JoinOptions::Leaser& lease);
 
   const std::shared_ptr<transport::Worker> worker_;
+  const Nanos peer_timeout_;
   transport::Contact contact_;
-  std::unique_ptr<Group> group_;
+  transport::SharedHeap heap_;
+  std::unique_ptr<Session> session_;
+  NewsBox news_;
+  std::shared_ptr<void> leasing_;
 };
 
 }  // namespace weft::collnet

@@ -35,8 +35,9 @@ class CommunicatorTest : public testing::TestWithParam<bool> {
     ASSERT_TRUE(host.ok()) << host.status();
     std::vector<std::unique_ptr<Communicator>> ranks;
     for (int rank = 0; rank < size; ++rank) {
-      auto communicator = Communicator::Listen(
-          **host, {.size = order.empty() ? size : 0, .mapped_lanes = GetParam()});
+      auto communicator = Communicator::Listen(**host, {.size = order.empty() ? size : 0,
+                                                        .mapped_lanes = GetParam(),
+                                                        .versions = versions_[rank]});
       ASSERT_TRUE(communicator.ok()) << communicator.status();
       ranks.push_back(*std::move(communicator));
     }
@@ -46,13 +47,15 @@ class CommunicatorTest : public testing::TestWithParam<bool> {
     threads.reserve(size);
     for (int rank = 0; rank < size; ++rank) {
       threads.emplace_back([&, rank] {
-        const absl::Status status = ranks[rank]->Connect({.rank = rank, .members = members});
+        const absl::Status status = ranks[rank]->Join({.rank = rank, .members = members});
         EXPECT_TRUE(status.ok()) << status;
         if (status.ok()) body(rank, *ranks[rank]);
         ranks[rank].reset();
       });
     }
   }
+
+  std::vector<base::Versions> versions_ = std::vector(8, transport::kWireVersions);  // By rank.
 
   static void CheckSum(Communicator& communicator, int rank, int size, std::span<int32_t> in,
                        std::span<int32_t> out) {
@@ -115,6 +118,14 @@ TEST_P(CommunicatorTest, ConnectsFromHandlesAloneInAnyOrder) {
         EXPECT_THAT(all, testing::ElementsAre(0, 1, 2));
       },
       {2, 0, 1});
+}
+
+TEST_P(CommunicatorTest, AllRanksGoByTheVersionAndFeaturesThatAllHave) {
+  versions_ = {{1, 5, 0b111}, {2, 4, 0b011}, {1, 3, 0b110}};
+  Run(3, [&](int /*rank*/, Communicator& communicator) {
+    EXPECT_EQ(communicator.protocol(), (base::Protocol{3, 0b010}));
+    EXPECT_EQ(communicator.Run({}, nullptr, nullptr), absl::OkStatus());
+  });
 }
 
 TEST_P(CommunicatorTest, RequestsFinishWithNoHelpFromTheCaller) {

@@ -2,18 +2,20 @@
 #define WEFT_COLLNET_GROUP_OPTIONS_H_
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "metrics/group_observer.h"
 #include "transport/contact.h"
-#include "transport/os/clock.h"
 
 namespace weft::collnet {
 
 inline constexpr int kMaxRanks = 2048;
 
-// One progress thread of a reducer, leased to this group.
+enum class ReducerUse : uint8_t { kAuto, kRequire, kOff };
+
+// A *shard*: one progress thread of a reducer, as part of this group's lease.
 struct ReducerOffer {
   std::string name;  // The reducer's, for messages.
   transport::Contact contact;
@@ -39,6 +41,8 @@ struct ReducerNews {
   void Fields(auto& visit) { visit(offers, refusals); }
 };
 
+using NewsHandler = std::function<void(ReducerNews)>;
+
 // One rank's view of the group that it joins.
 struct GroupOptions {
   int rank = 0;
@@ -49,7 +53,7 @@ struct GroupOptions {
   // If any rank sets this, connecting fails on all of them when a reducer was refused or none is
   // left. Ignored in groups too small to gain.
   bool require_reducers = false;
-  Nanos connect_timeout = 60 * kSecond;
+
   // May be null. Must outlive the group.
   metrics::GroupObserver* observer = nullptr;
 };

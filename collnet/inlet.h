@@ -2,8 +2,8 @@
 #define WEFT_COLLNET_INLET_H_
 
 #include "absl/status/status.h"
+#include "base/signature.h"
 #include "collnet/request.h"
-#include "metrics/signature.h"
 
 namespace weft::collnet {
 

@@ -16,7 +16,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "collnet/units.h"
+#include "base/units.h"
 #include "transport/discovery/mapped_gpu.h"
 
 namespace weft::collnet {
@@ -31,7 +31,7 @@ struct Value {
 
   absl::Status Refuse(Text why) const {
     return absl::InvalidArgumentError(
-        absl::StrCat(variable, "=", metrics::Printable(text), ": ", why));
+        absl::StrCat(variable, "=", base::Printable(text), ": ", why));
   }
 };
 
@@ -59,7 +59,7 @@ absl::Status AnyText(Value value, Settings& settings) {
 
 template <Nanos Settings::* kField>
 absl::Status Duration(Value value, Settings& settings) {
-  return Assign(ParseDuration(value.text), settings.*kField);
+  return Assign(base::ParseDuration(value.text), settings.*kField);
 }
 
 template <std::optional<int> Settings::* kField, int kLeast, int kMost>
@@ -85,7 +85,7 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"WEFT_COORDINATOR", "", "", "The coordinator's `HOST:PORT`",
      [](Value value, Settings& settings) {
        settings.coordinator = value.text;
-       return CheckHostPort(value.text);
+       return base::CheckHostPort(value.text);
      }},
     {"WEFT_JOB", "", "", "The job's name. Ranks that give the same name meet",
      AnyText<&Settings::job>},
@@ -109,7 +109,8 @@ constexpr auto kVariables = std::to_array<Variable>({
      AnyText<&Settings::node>},
     {"WEFT_JOIN_TIMEOUT", "", "5m", "How long to wait for the other ranks to join",
      Duration<&Settings::join_timeout>},
-    {"WEFT_PEER_TIMEOUT", "", "30s", "How long to wait for a peer that has gone silent",
+    {"WEFT_PEER_TIMEOUT", "", "30s",
+     "How long to wait for a peer that has gone silent, or does not connect",
      Duration<&Settings::peer_timeout>},
     {"WEFT_LANES", "", "auto",
      "`auto`, or `fabric` to use the network even between ranks on one host",
@@ -150,7 +151,7 @@ constexpr auto kVariables = std::to_array<Variable>({
      }},
     {"WEFT_LOG", "", "info", "`error`, `warning`, `info` or `debug`",
      [](Value value, Settings& settings) {
-       using enum metrics::LogLevel;
+       using enum base::LogLevel;
        return OneOf(value,
                     {{"error", kError}, {"warning", kWarning}, {"info", kInfo}, {"debug", kDebug}},
                     settings.log_level);
@@ -164,11 +165,11 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"WEFT_LINK_SPEED", "", "",
      "Bits per second of each link, such as `25G` or `500M`; if unset, detected",
      [](Value value, Settings& settings) {
-       return Assign(ParseMbps(value.text), settings.discovery.link_mbps);
+       return Assign(base::ParseMbps(value.text), settings.discovery.link_mbps);
      }},
     {"WEFT_STREAMS", "", "",
      "Lanes to a peer on each device; if unset, on tcp one for each 10 Gbit/s",
-     Count<&Settings::streams, 1, 16>},
+     Count<&Settings::rails_per_device, 1, 16>},
     {"WEFT_LANE_THREADS", "", "",
      "Threads that poll lanes beside a group's own; if unset, what tcp needs, up to a quarter of "
      "the CPUs",
@@ -183,7 +184,7 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"WEFT_PORTS", "", "",
      "The ports that the data plane may listen on, such as `20000-20999`; if unset, any",
      [](Value value, Settings& settings) {
-       return Assign(ParsePorts(value.text), settings.ports);
+       return Assign(base::ParsePorts(value.text), settings.ports);
      }},
     {"FI_PROVIDER", "", "", "The libfabric provider to use",
      [](Value value, Settings& settings) {
@@ -283,8 +284,8 @@ absl::StatusOr<Settings> ReadProcessSettings() {
     environment.emplace(variable);
   }
   absl::StatusOr<Settings> settings = ParseSettings(environment);
-  if (settings.ok()) metrics::SetLogLevel(settings->log_level);
-  for (const std::string& warning : UnknownVariables(environment)) metrics::LogWarning(warning);
+  if (settings.ok()) base::SetLogLevel(settings->log_level);
+  for (const std::string& warning : UnknownVariables(environment)) base::LogWarning(warning);
   return settings;
 }
 
@@ -298,7 +299,7 @@ const absl::StatusOr<Settings>& ProcessSettings() {
 
 transport::HostOptions ToHostOptions(const Settings& settings) {
   transport::HostOptions options{.discovery = settings.discovery,
-                                 .streams = settings.streams,
+                                 .rails_per_device = settings.rails_per_device,
                                  .lane_threads = settings.lane_threads,
                                  .ports = settings.ports};
   if (options.discovery.gpu.empty())
@@ -337,7 +338,7 @@ std::vector<std::string> UnknownVariables(const Environment& environment) {
     const Variable& nearest = *std::ranges::min_element(
         kVariables, {}, [&](const Variable& known) { return EditDistance(name, known.name); });
     if (nearest.name == name) continue;
-    warnings.push_back(absl::StrCat("ignoring the unknown variable ", metrics::Printable(name),
+    warnings.push_back(absl::StrCat("ignoring the unknown variable ", base::Printable(name),
                                     "; the nearest known one is ", nearest.name));
   }
   return warnings;

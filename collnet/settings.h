@@ -9,15 +9,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/clock.h"
+#include "base/log.h"
 #include "collnet/communicator.h"
 #include "collnet/fifo/layout.h"
-#include "metrics/log.h"
 #include "transport/host.h"
-#include "transport/os/clock.h"
 
 namespace weft::collnet {
 
-enum class ReducerUse : uint8_t { kAuto, kRequire, kOff };
 enum class CollNetUse : uint8_t { kAuto, kAlways, kNever };
 
 // As ParseSettings returns them, with the documented defaults filled in.
@@ -35,9 +34,9 @@ struct Settings {
   absl::StatusOr<int> world_size;
 
   transport::DiscoveryOptions discovery;
-  std::optional<int> streams;
+  std::optional<int> rails_per_device;
   std::optional<int> lane_threads;
-  os::PortRange ports;
+  base::PortRange ports;
   bool mapped_lanes = true;
   bool sidecar_progress = false;
   std::optional<fifo::Protocol> protocol;
@@ -48,7 +47,7 @@ struct Settings {
   bool nccl_marks_polled_receives = true;
   bool nccl_collnet = false;
   std::string nccl_plugin;
-  metrics::LogLevel log_level = metrics::LogLevel::kInfo;
+  base::LogLevel log_level = base::LogLevel::kInfo;
 };
 
 // This process's settings. The first call reads the environment, sets the log level and logs

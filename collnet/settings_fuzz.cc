@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
+#include "base/units.h"
 #include "collnet/settings.h"
-#include "collnet/units.h"
 
 namespace weft {
 namespace {
@@ -20,7 +20,7 @@ void Fuzz(std::string_view input) {
   collnet::ParseSettings({{words[static_cast<uint8_t>(input[0]) % words.size()], value}})
       .IgnoreError();
   collnet::UnknownVariables({{"WEFT_" + value.substr(0, 40), value}});
-  collnet::ParseBytes(value).IgnoreError();
+  base::ParseBytes(value).IgnoreError();
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "collnet/units.h"
+#include "base/units.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
@@ -45,7 +45,7 @@ TEST(SettingsTest, ValuesReachTheOptions) {
   EXPECT_EQ(ToCommunicatorOptions(settings).peer_timeout, 1500 * kMillisecond);
   EXPECT_EQ(settings.reducers, ReducerUse::kRequire);
   EXPECT_EQ(settings.collnet, CollNetUse::kNever);
-  EXPECT_EQ(settings.log_level, metrics::LogLevel::kDebug);
+  EXPECT_EQ(settings.log_level, base::LogLevel::kDebug);
 }
 
 TEST(SettingsTest, OwnVariablesWinOverFallbacks) {
@@ -102,36 +102,36 @@ TEST(SettingsTest, TheManualListsExactlyTheseVariables) {
 }
 
 TEST(UnitsTest, Durations) {
-  EXPECT_EQ(ParseDuration("1h30m").value(), 5400 * kSecond);
+  EXPECT_EQ(base::ParseDuration("1h30m").value(), 5400 * kSecond);
   for (const char* bad : {"", "0", "0s", "-1s", "5", "inf", "9000h", "1 s"}) {
-    EXPECT_FALSE(ParseDuration(bad).ok()) << bad;
+    EXPECT_FALSE(base::ParseDuration(bad).ok()) << bad;
   }
 }
 
 TEST(UnitsTest, Rates) {
-  EXPECT_EQ(ParseMbps("2.5G").value(), 2500);
-  EXPECT_EQ(ParseMbps("500mbit").value(), 500);
-  EXPECT_EQ(ParseMbps("100Gbit/s").value(), 100000);
+  EXPECT_EQ(base::ParseMbps("2.5G").value(), 2500);
+  EXPECT_EQ(base::ParseMbps("500mbit").value(), 500);
+  EXPECT_EQ(base::ParseMbps("100Gbit/s").value(), 100000);
   for (const char* bad : {"", "G", "25", "-1G", "25GB", "1e9", "nan", "1.2.3G", "9999T"}) {
-    EXPECT_FALSE(ParseMbps(bad).ok()) << bad;
+    EXPECT_FALSE(base::ParseMbps(bad).ok()) << bad;
   }
 }
 
 TEST(UnitsTest, Sizes) {
-  EXPECT_EQ(ParseBytes("0").value(), 0);
-  EXPECT_EQ(ParseBytes("64k").value(), 65536);
-  EXPECT_EQ(ParseBytes("4.5GiB").value(), uint64_t{9} << 29);
+  EXPECT_EQ(base::ParseBytes("0").value(), 0);
+  EXPECT_EQ(base::ParseBytes("64k").value(), 65536);
+  EXPECT_EQ(base::ParseBytes("4.5GiB").value(), uint64_t{9} << 29);
   for (const char* bad : {"", "B", "-1", "0.5", "1X", "0x10", "99999999999999999999"}) {
-    EXPECT_FALSE(ParseBytes(bad).ok()) << bad;
+    EXPECT_FALSE(base::ParseBytes(bad).ok()) << bad;
   }
 }
 
 TEST(UnitsTest, Addresses) {
   for (const char* good : {"localhost:1", "weft.ns.svc:65535", "[fd00::1]:80"}) {
-    EXPECT_TRUE(CheckHostPort(good).ok()) << good;
+    EXPECT_TRUE(base::CheckHostPort(good).ok()) << good;
   }
   for (const char* bad : {"", ":80", "a:", "a:0", "a:65536", "a:+1", "::1:80", "http://a:80"}) {
-    EXPECT_FALSE(CheckHostPort(bad).ok()) << bad;
+    EXPECT_FALSE(base::CheckHostPort(bad).ok()) << bad;
   }
 }
 

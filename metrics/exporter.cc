@@ -8,7 +8,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "metrics/log.h"
+#include "base/log.h"
 #include "prometheus/collectable.h"
 #include "prometheus/exposer.h"
 #include "prometheus/metric_family.h"
@@ -51,7 +51,8 @@ class Families final : public Report {
       family = families_.insert(family, {std::string(name), std::string(help), type});
     }
     prometheus::ClientMetric& metric = family->metric.emplace_back();
-    for (const auto& [label, value] : labels) metric.label.push_back({label, Printable(value)});
+    for (const auto& [label, value] : labels)
+      metric.label.push_back({label, base::Printable(value)});
     return metric;
   }
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "metrics/signature.h"
+#include "base/signature.h"
 
 namespace weft::metrics {
 

@@ -5,12 +5,13 @@
 #include <cstdint>
 #include <string>
 
+#include "base/versions.h"
+
 namespace weft::transport {
 
-// The versions of the wire protocol that this build speaks: handles, hellos, frames and the
-// messages of the engines.
-inline constexpr uint16_t kOldestWireVersion = 1;
-inline constexpr uint16_t kWireVersion = 1;
+// What this build speaks of the wire protocol: handles, hellos, frames, the messages of ranks and
+// reducers, and how chunks are cut.
+inline constexpr base::Versions kWireVersions = {.oldest = 1, .newest = 1};
 
 inline constexpr size_t kMaxHandleBytes = 128;
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "metrics/log.h"
-#include "transport/os/process.h"
-#include "transport/os/status.h"
-#include "transport/rail_plan.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/status.h"
+#include "transport/port/rail_plan.h"
 
 namespace weft::transport {
 
@@ -14,9 +14,9 @@ absl::StatusOr<std::unique_ptr<Host>> Host::Create(const HostOptions& options) {
   Wiring wiring{.ports = options.ports};
   WEFT_ASSIGN_OR_RETURN(wiring.discovery, Discover(options.discovery));
   const Discovery& discovery = wiring.discovery;
-  metrics::LogInfo(Describe(discovery));
+  base::LogInfo(Describe(discovery));
   // Most of a trainer's cores belong to its data loaders.
-  const int share = static_cast<int>(os::UsableCpus() / 4);
+  const int share = static_cast<int>(base::UsableCpus() / 4);
   // What one core moves over TCP, and about where clouds cap a flow.
   constexpr uint32_t kMbpsPerStream = 10000;
   const auto needed = [&](uint32_t mbps) {
@@ -24,7 +24,8 @@ absl::StatusOr<std::unique_ptr<Host>> Host::Create(const HostOptions& options) {
                ? static_cast<int>((std::max(mbps, 1U) - 1) / kMbpsPerStream + 1)
                : 1;
   };
-  wiring.streams = options.streams.value_or(std::min(needed(discovery.devices[0].mbps), 8));
+  wiring.rails_per_device =
+      options.rails_per_device.value_or(std::min(needed(discovery.devices[0].mbps), 8));
   const uint32_t mbps = TotalMbps(OfferLanes(discovery, {}, 1));
   if (const int helpers = options.lane_threads.value_or(std::min(needed(mbps) - 1, share));
       helpers > 0) {

@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "transport/discovery/discovery.h"
-#include "transport/worker_pool.h"
+#include "transport/port/worker_pool.h"
 
 namespace weft::transport {
 
@@ -16,9 +16,9 @@ struct HostOptions {
   int threads = 0;
   // Rails on each device, and threads that poll a port's rails after the first. Unless given, there
   // are as many as tcp needs to fill the links.
-  std::optional<int> streams;
+  std::optional<int> rails_per_device;
   std::optional<int> lane_threads;
-  os::PortRange ports;
+  base::PortRange ports;
 };
 
 // A process's devices and progress threads. Thread-safe.

@@ -14,12 +14,13 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "transport/channel.h"
+#include "base/clock.h"
+#include "base/versions.h"
+#include "transport/channel/channel.h"
+#include "transport/channel/fabric_channel.h"
+#include "transport/channel/lane.h"
 #include "transport/contact.h"
-#include "transport/fabric_channel.h"
-#include "transport/lane.h"
-#include "transport/os/clock.h"
-#include "transport/port_options.h"
+#include "transport/port/port_options.h"
 
 namespace weft::transport {
 
@@ -35,6 +36,9 @@ class Connection {
     const bool fabric = channel_ != nullptr && channel_->kind() == metrics::LaneKind::kFabric;
     return fabric ? static_cast<FabricChannel*>(channel_) : nullptr;
   }
+
+  // Once there is a channel: what both ends speak. They go by the newest of those.
+  const base::Versions& common_versions() const { return common_versions_; }
 
   // Control messages are reliable and ordered, and may be sent before the link is up.
   virtual void Send(std::string_view message) = 0;
@@ -57,14 +61,15 @@ class Connection {
 
  protected:
   Channel* channel_ = nullptr;
+  base::Versions common_versions_;
 };
 
-// A listener and fabric endpoints, for one group, lease or NCCL connection. Each peer has a *seat*
-// with staging rings of its own; a seat is used once. Destroying the port is the only way to make
-// the provider let go of memory with writes in flight.
+// A listener and fabric endpoints, for one group, lease or NCCL connection. Each peer has a
+// *peer index*, which is used once, and rings of its own. Destroying the port is the only way to
+// make the provider let go of memory with writes in flight.
 class Port {
  public:
-  static constexpr int kMaxSeats = 1 << (32 - Lane::kNoticeBits);
+  static constexpr int kMaxPeers = 1 << (32 - Lane::kImmediateBits);
 
   virtual ~Port() = default;
 
@@ -74,12 +79,13 @@ class Port {
   // The speed of its devices together, or a guess.
   virtual uint32_t mbps() const = 0;
   // Opens the endpoints and registers the rings. Once, before the rest.
-  virtual absl::Status Provision(int seats, const Geometry& geometry) = 0;
+  virtual absl::Status Provision(int peers, const Geometry& geometry) = 0;
 
-  // One end dials and the other accepts, in either order. `seat` is the peer's seat here, and
-  // `seat_there` this end's at the peer. `keys` are the peer's, or empty.
-  virtual std::unique_ptr<Connection> Dial(int seat, const Contact& peer, int seat_there) = 0;
-  virtual std::unique_ptr<Connection> Accept(int seat, std::string_view keys) = 0;
+  // One end dials and the other accepts, in either order. `peer_index` is the peer's index here,
+  // and `index_there` this end's at the peer. `keys` are the peer's, or empty.
+  virtual std::unique_ptr<Connection> Dial(int peer_index, const Contact& peer,
+                                           int index_there) = 0;
+  virtual std::unique_ptr<Connection> Accept(int peer_index, std::string_view keys) = 0;
 
   // Registers memory as a source and a target of direct writes. Destroy regions either when no
   // write uses them, or straight after the port and with the loop's lock still held.

@@ -1,6 +1,8 @@
+load("//third_party:cc.bzl", "cc_library")
+
 package(
     default_testonly = True,
-    default_visibility = ["//:metrics_and_above"],
+    default_visibility = ["//:base_and_above"],
 )
 
 cc_library(

@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_library")
+
 package(default_visibility = ["//:collnet_and_above"])
 
 cc_library(
@@ -6,8 +8,10 @@ cc_library(
     hdrs = ["messages.h"],
     deps = [
         ":tenancy",
+        "//base:encoding",
+        "//base:versions",
         "//collnet:group_options",
-        "//transport/os:codec",
+        "//third_party:absl",
     ],
 )
 
@@ -17,18 +21,17 @@ cc_library(
     hdrs = ["agent.h"],
     deps = [
         ":messages",
-        ":news_box",
-        "//metrics:log",
-        "//metrics:version",
+        "//base:clock",
+        "//base:fd",
+        "//base:log",
+        "//base:memory",
+        "//base:process",
+        "//base:release",
+        "//base:status",
+        "//base:unix_socket",
         "//metrics/page:writer",
         "//third_party:absl",
-        "//transport:strangers",
-        "//transport/os:clock",
-        "//transport/os:fd",
-        "//transport/os:memory",
-        "//transport/os:process",
-        "//transport/os:status",
-        "//transport/os:unix_socket",
+        "//transport/link:strangers",
     ],
 )
 
@@ -46,19 +49,12 @@ cc_library(
 )
 
 cc_library(
-    name = "news_box",
-    srcs = ["news_box.cc"],
-    hdrs = ["news_box.h"],
-    deps = [
-        "//collnet:group_options",
-        "//transport/os:clock",
-    ],
-)
-
-cc_library(
     name = "tenancy",
     hdrs = ["tenancy.h"],
-    deps = ["//transport/os:clock"],
+    deps = [
+        "//base:clock",
+        "//base:versions",
+    ],
 )
 
 cc_library(
@@ -68,6 +64,6 @@ cc_library(
     tags = ["fuzz"],
     deps = [
         ":messages",
-        "//transport/os:codec",
+        "//base:encoding",
     ],
 )

@@ -9,13 +9,13 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "metrics/log.h"
-#include "metrics/version.h"
-#include "transport/os/clock.h"
-#include "transport/os/process.h"
-#include "transport/os/status.h"
-#include "transport/os/unix_socket.h"
-#include "transport/strangers.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/release.h"
+#include "base/status.h"
+#include "base/unix_socket.h"
+#include "transport/link/strangers.h"
 
 namespace weft::agent {
 namespace {
@@ -59,26 +59,29 @@ class ExitList {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(std::string socket, Identity identity) {
-  WEFT_ASSIGN_OR_RETURN(os::Fd memfd, os::CreateMemfd("weft-page", metrics::PageWriter::kBytes));
-  WEFT_ASSIGN_OR_RETURN(os::Mapping memory, os::Mapping::Shared(memfd));
-  os::Fd stop(eventfd(0, EFD_CLOEXEC));
-  if (!stop.valid()) return os::ErrnoError("creating an event");
+  WEFT_ASSIGN_OR_RETURN(base::Fd memfd,
+                        base::CreateMemfd("weft-page", metrics::PageWriter::kBytes));
+  WEFT_ASSIGN_OR_RETURN(base::Mapping memory, base::Mapping::Shared(memfd));
+  base::Fd stop(eventfd(0, EFD_CLOEXEC));
+  if (!stop.valid()) return base::ErrnoError("creating an event");
   std::unique_ptr<Agent> self(new Agent(std::move(socket), std::move(identity), std::move(memfd),
                                         std::move(memory), std::move(stop)));
   // Before the thread starts, so that a process that dies at once has still been seen.
   self->Connect();
   WEFT_ASSIGN_OR_RETURN(self->thread_,
-                        os::StartThread("weft-agent", [agent = self.get()] { agent->Run(); }));
+                        base::StartThread("weft-agent", [agent = self.get()] { agent->Run(); }));
   return self;
 }
 
-Agent::Agent(std::string socket, Identity identity, os::Fd memfd, os::Mapping memory, os::Fd stop)
+Agent::Agent(std::string socket, Identity identity, base::Fd memfd, base::Mapping memory,
+             base::Fd stop)
     : path_(std::move(socket)),
       memfd_(std::move(memfd)),
       memory_(std::move(memory)),
       page_(memory_.data()),
       stop_(std::move(stop)),
-      announce_{.incarnation = os::RandomWord(),
+      announce_{.versions = kSocketVersions,
+                .incarnation = base::RandomWord(),
                 .pid = getpid(),
                 .release = kVersion,
                 .identity = std::move(identity)} {
@@ -108,19 +111,26 @@ Agent::Registration Agent::OnAbort(AbortHandler handler) {
           }};
 }
 
-std::shared_ptr<NewsBox> Agent::LeaseReducers(const LeaseRequest& request) {
+base::Protocol Agent::protocol() {
+  const std::scoped_lock lock(mutex_);
+  return Agree(kSocketVersions, sidecar_versions_).value_or(base::Protocol());
+}
+
+Agent::Registration Agent::LeaseReducers(const LeaseRequest& request,
+                                         collnet::NewsHandler handler) {
   const uint64_t group = request.group_id;
   const std::scoped_lock lock(handlers_mutex_, mutex_);
-  NewsBox& box = boxes_[group];
+
   leases_[group] = {request};
   Flush();
   if (!leases_[group].sent) {
-    box.Put({.refusals = {{metrics::FallbackReason::kAbsent,
+    handler({.refusals = {{metrics::FallbackReason::kAbsent,
                            absl::StrCat("no sidecar listens on ", path_, " to lease reducers")}}});
   }
-  return {&box, [this, group](NewsBox* /*box*/) {
+  news_handlers_[group] = std::move(handler);
+  return {this, [this, group](Agent* /*agent*/) {
             const std::scoped_lock ending(handlers_mutex_, mutex_);
-            boxes_.erase(group);
+            news_handlers_.erase(group);
             leases_.erase(group);
             Send(Release{group});
           }};
@@ -131,7 +141,7 @@ void Agent::Run() {
     std::array<pollfd, 2> fds = {{{stop_.get(), POLLIN}, {socket_.get(), POLLIN}}};
     poll(fds.data(), fds.size(), kBeatMilliseconds);
     if (fds[0].revents != 0) return;
-    page_.Beat(os::Now());
+    page_.Beat(base::Now());
     page_.SetStrangers(transport::strangers.load(std::memory_order_relaxed));
     if (fds[1].revents != 0) {
       Receive();
@@ -144,24 +154,25 @@ void Agent::Run() {
 void Agent::Connect() {
   const std::scoped_lock lock(mutex_);
   if (!socket_.valid()) {
-    absl::StatusOr<os::Fd> socket = os::ConnectUnix(path_);
+    absl::StatusOr<base::Fd> socket = base::ConnectUnix(path_);
     if (!socket.ok()) {
       // No sidecar is normal. One that cannot be reached, say for its permissions, is not.
       const std::string problem(socket.status().message());
       if (!absl::IsNotFound(socket.status()) && std::exchange(last_warning_, problem) != problem) {
-        metrics::LogWarning(absl::StrCat("running without the sidecar: ", problem));
+        base::LogWarning(absl::StrCat("running without the sidecar: ", problem));
       }
       return;
     }
     socket_ = *std::move(socket);
     announced_ = false;
+    sidecar_versions_ = {};
     for (auto& [group, lease] : leases_) lease.sent = false;
   }
   Flush();
 }
 
-bool Agent::Send(const ToSidecar& message, const os::Fd* fd) {
-  return socket_.valid() && os::SendPacket(socket_, Encode(message), fd).value_or(false);
+bool Agent::Send(const ToSidecar& message, const base::Fd* fd) {
+  return socket_.valid() && base::SendPacket(socket_, Encode(message), fd).value_or(false);
 }
 
 void Agent::Flush() {
@@ -175,13 +186,13 @@ void Agent::Flush() {
 }
 
 void Agent::Receive() {
-  const absl::StatusOr<std::optional<os::Packet>> packet = os::ReceivePacket(socket_);
+  const absl::StatusOr<std::optional<base::Packet>> packet = base::ReceivePacket(socket_);
   if (!packet.ok()) {
     const std::scoped_lock lock(mutex_);
     socket_.Close();
     return;
   }
-  const std::optional<os::Packet>& received = *packet;
+  const std::optional<base::Packet>& received = *packet;
   if (!received) return;
   if (const std::optional<ToRank> message = DecodeToRank(received->bytes)) {
     std::visit([this](const auto& chosen) { Handle(chosen); }, *message);
@@ -189,12 +200,18 @@ void Agent::Receive() {
 }
 
 void Agent::Handle(const Refusal& refusal) {
-  metrics::LogWarning(absl::StrCat("the sidecar does not watch this process: ", refusal.reason));
+  base::LogWarning(absl::StrCat("the sidecar does not watch this process: ", refusal.reason));
 }
 
 void Agent::Handle(const LeaseNews& news) {
   const std::scoped_lock lock(handlers_mutex_);
-  if (const auto box = boxes_.find(news.group_id); box != boxes_.end()) box->second.Put(news.news);
+  if (const auto found = news_handlers_.find(news.group_id); found != news_handlers_.end())
+    found->second(news.news);
+}
+
+void Agent::Handle(const Welcome& welcome) {
+  const std::scoped_lock lock(mutex_);
+  sidecar_versions_ = welcome.versions;
 }
 
 void Agent::Handle(const Abort& abort) {

@@ -11,11 +11,10 @@
 #include <thread>
 
 #include "absl/status/statusor.h"
+#include "base/fd.h"
+#include "base/memory.h"
 #include "collnet/agent/messages.h"
-#include "collnet/agent/news_box.h"
 #include "metrics/page/writer.h"
-#include "transport/os/fd.h"
-#include "transport/os/memory.h"
 
 namespace weft::agent {
 
@@ -37,7 +36,7 @@ class Agent {
   ~Agent();
 
   metrics::PageWriter& page() { return page_; }
-  const os::Fd& page_memfd() const { return memfd_; }
+  const base::Fd& page_memfd() const { return memfd_; }
   uint64_t incarnation() const { return announce_.incarnation; }
 
   // For what is learnt later, such as the rank, the GPU or a note.
@@ -47,17 +46,22 @@ class Agent {
   // long, nor make or end a registration.
   [[nodiscard]] Registration OnAbort(AbortHandler handler);
 
-  // Asks the sidecar for reducers, and any sidecar that starts later too, until the box is let go.
-  // Let go of it before whatever its handler uses. With no sidecar it holds a refusal at once.
-  std::shared_ptr<NewsBox> LeaseReducers(const LeaseRequest& request);
+  // Asks the sidecar for reducers, and any sidecar that starts later too. `handler` gets the
+  // answers, under the same rules as above. With no sidecar it gets a refusal at once.
+  [[nodiscard]] Registration LeaseReducers(const LeaseRequest& request,
+                                           collnet::NewsHandler handler);
+
+  // What this process and its sidecar go by. Release 1's sidecar does not say, so until one has,
+  // this is version 1 with no features.
+  base::Protocol protocol();
 
  private:
-  struct Lease {
+  struct Asked {
     LeaseRequest request;
     bool sent = false;
   };
 
-  Agent(std::string socket, Identity identity, os::Fd memfd, os::Mapping memory, os::Fd stop);
+  Agent(std::string socket, Identity identity, base::Fd memfd, base::Mapping memory, base::Fd stop);
 
   void Run();
   void Connect();
@@ -66,28 +70,30 @@ class Agent {
   void Handle(const Abort& abort);
   void Handle(const AdminAddress& /*not_for_ranks*/) {}
   void Handle(const LeaseNews& news);
+  void Handle(const Welcome& welcome);
   // Sends what the sidecar lacks. What cannot be sent is tried again at the next beat. These two
   // need mutex_.
   void Flush();
-  bool Send(const ToSidecar& message, const os::Fd* fd = nullptr);
+  bool Send(const ToSidecar& message, const base::Fd* fd = nullptr);
 
   const std::string path_;
-  const os::Fd memfd_;
-  const os::Mapping memory_;
+  const base::Fd memfd_;
+  const base::Mapping memory_;
   metrics::PageWriter page_;
-  const os::Fd stop_;
+  const base::Fd stop_;
 
   std::mutex mutex_;
   Announce announce_;
-  os::Fd socket_;  // Only the thread replaces it, so the thread reads it without the lock.
+  base::Fd socket_;  // Only the thread replaces it, so the thread reads it without the lock.
   bool announced_ = false;
   bool changed_ = false;
-  std::map<uint64_t, Lease> leases_;  // By group, as is boxes_.
+  std::map<uint64_t, Asked> leases_;  // By group, as is news_handlers_.
+  base::Versions sidecar_versions_;
   std::string last_warning_;
 
   std::mutex handlers_mutex_;
   std::list<AbortHandler> handlers_;
-  std::map<uint64_t, NewsBox> boxes_;
+  std::map<uint64_t, collnet::NewsHandler> news_handlers_;
 
   std::thread thread_;
 };

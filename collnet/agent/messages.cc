@@ -7,9 +7,17 @@
 
 #include <algorithm>
 
-#include "transport/os/codec.h"
+#include "absl/strings/str_cat.h"
+#include "base/encoding.h"
 
 namespace weft::agent {
+
+absl::Status CheckVersions(const base::Versions& process) {
+  if (Agree(process, kSocketVersions).has_value()) return absl::OkStatus();
+  return absl::UnimplementedError(
+      absl::StrCat("the process speaks ", ToString(process), " on the socket and its sidecar ",
+                   ToString(kSocketVersions), "; run one release of Weft in the whole pod"));
+}
 
 void Identity::AddLanes(const std::vector<std::string>& lines) {
   for (const std::string& line : lines) {
@@ -17,12 +25,12 @@ void Identity::AddLanes(const std::vector<std::string>& lines) {
   }
 }
 
-std::string Encode(ToSidecar message) { return os::Encode(std::move(message)); }
-std::string Encode(ToRank message) { return os::Encode(std::move(message)); }
+std::string Encode(ToSidecar message) { return base::Encode(std::move(message)); }
+std::string Encode(ToRank message) { return base::Encode(std::move(message)); }
 
 std::optional<ToSidecar> DecodeToSidecar(std::string_view bytes) {
-  return os::Decode<ToSidecar>(bytes);
+  return base::Decode<ToSidecar>(bytes);
 }
-std::optional<ToRank> DecodeToRank(std::string_view bytes) { return os::Decode<ToRank>(bytes); }
+std::optional<ToRank> DecodeToRank(std::string_view bytes) { return base::Decode<ToRank>(bytes); }
 
 }  // namespace weft::agent

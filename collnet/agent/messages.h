@@ -1,6 +1,5 @@
-// What a rank and its sidecar say to each other: one message a packet, in transport/os/codec.h's
-// encoding. Append alternatives to the variants and fields to the messages; both ends skip what
-// they do not know.
+// What a rank and its sidecar say to each other: one message a packet. base/encoding.h says how
+// they are written, and how they may grow.
 #ifndef WEFT_COLLNET_AGENT_MESSAGES_H_
 #define WEFT_COLLNET_AGENT_MESSAGES_H_
 
@@ -11,13 +10,19 @@
 #include <variant>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "base/versions.h"
 #include "collnet/agent/tenancy.h"
 #include "collnet/group_options.h"
 
 namespace weft::agent {
 
-// Raised only for a change that an older peer cannot skip.
-inline constexpr uint16_t kProtocolVersion = 1;
+// What this build speaks on the socket. Release 1's sidecars take only a process whose oldest
+// version is 1.
+inline constexpr base::Versions kSocketVersions = {.oldest = 1, .newest = 1};
+
+// For the sidecar: refuses, with kUnimplemented, a process that has no version in common with it.
+absl::Status CheckVersions(const base::Versions& process);
 
 // The sidecar cuts longer text, and drops further notes.
 inline constexpr size_t kMaxTextBytes = 256;
@@ -51,13 +56,16 @@ struct Identity {
 
 // A rank's first message on each connection. The counter page's memfd travels with it.
 struct Announce {
-  uint16_t protocol = kProtocolVersion;
+  base::Versions versions;
   uint64_t incarnation = 0;  // Random: process ids mean nothing across namespaces.
   int32_t pid = 0;           // As the process sees it, for people.
   std::string release;
   Identity identity;
 
-  void Fields(auto& visit) { visit(protocol, incarnation, pid, release, identity); }
+  void Fields(auto& visit) {
+    visit(versions.oldest, incarnation, pid, release, identity);
+    visit.Appended(versions.newest, versions.features);
+  }
 };
 
 // Replaces the identity that was announced, except for the job and the attempt.
@@ -76,9 +84,13 @@ struct FindAdmin {
 struct LeaseRequest {
   uint64_t group_id = 0;  // Random, and the same on all of the group's ranks.
   int32_t ranks = 0;
-  uint32_t mbps = 0;  // What one rank's link carries, or 0 if that is unknown.
+  uint32_t mbps = 0;             // What one rank's link carries, or 0 if that is unknown.
+  base::Versions wire_versions;  // The group's, which need not be the sidecar's.
 
-  void Fields(auto& visit) { visit(group_id, ranks, mbps); }
+  void Fields(auto& visit) {
+    visit(group_id, ranks, mbps);
+    visit.Appended(wire_versions);
+  }
 };
 
 struct Release {
@@ -118,7 +130,14 @@ struct LeaseNews {
   void Fields(auto& visit) { visit(group_id, news); }
 };
 
-using ToRank = std::variant<Refusal, Abort, AdminAddress, LeaseNews>;
+// The sidecar watches this process, and speaks these versions.
+struct Welcome {
+  base::Versions versions;
+
+  void Fields(auto& visit) { visit(versions); }
+};
+
+using ToRank = std::variant<Refusal, Abort, AdminAddress, LeaseNews, Welcome>;
 
 std::string Encode(ToSidecar message);
 std::string Encode(ToRank message);

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/encoding.h"
 #include "collnet/agent/messages.h"
-#include "transport/os/codec.h"
 
 namespace weft {
 namespace {
@@ -18,8 +18,8 @@ void Fuzz(std::string_view input) {
   if (const auto message = agent::DecodeToRank(input);
       message && !agent::DecodeToRank(agent::Encode(*message)))
     __builtin_trap();
-  os::Decode<agent::tenancy::Request>(input);
-  os::Decode<agent::tenancy::Reply>(input);
+  base::Decode<agent::tenancy::Request>(input);
+  base::Decode<agent::tenancy::Reply>(input);
 }
 
 }  // namespace

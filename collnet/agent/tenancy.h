@@ -8,14 +8,15 @@
 #include <variant>
 #include <vector>
 
-#include "transport/os/clock.h"
+#include "base/clock.h"
+#include "base/versions.h"
 
 namespace weft::agent::tenancy {
 
 // The first message on the connection, with the process's counter page. The reply comes once the
 // ranks have met; its value is the group's id.
 struct Join {
-  uint16_t protocol = 0;
+  base::Versions versions;
   uint64_t incarnation = 0;
   std::string job;
   std::string attempt;
@@ -28,8 +29,9 @@ struct Join {
   uint8_t reducers = 0;  // A ReducerUse.
 
   void Fields(auto& visit) {
-    visit(protocol, incarnation, job, attempt, name, rank, size, join_timeout, peer_timeout,
+    visit(versions.oldest, incarnation, job, attempt, name, rank, size, join_timeout, peer_timeout,
           mapped_lanes, reducers);
+    visit.Appended(versions.newest, versions.features);
   }
 };
 

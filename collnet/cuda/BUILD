@@ -1,3 +1,4 @@
+load("//third_party:cc.bzl", "cc_binary", "cc_library", "cc_test")
 load("//third_party:cuda.bzl", "cuda_library")
 
 package(default_visibility = ["//:collnet_and_above"])
@@ -8,9 +9,10 @@ cuda_library(
     hdrs = ["fifo_kernel.h"],
     includes = [
         "wait.cuh",
+        "//base:shape.h",
+        "//base:signature.h",
         "//collnet/fifo:cut.h",
         "//collnet/fifo:layout.h",
-        "//metrics:signature.h",
     ],
     deps = ["//collnet/fifo:cut"],
 )
@@ -22,12 +24,13 @@ cuda_library(
     includes = [
         "formats.cuh",
         "wait.cuh",
+        "//base:shape.h",
+        "//base:signature.h",
         "//collnet/fifo:layout.h",
-        "//metrics:signature.h",
     ],
     deps = [
+        "//base:signature",
         "//collnet/fifo:layout",
-        "//metrics:signature",
     ],
 )
 
@@ -36,9 +39,9 @@ cc_library(
     srcs = ["runtime.cc"],
     hdrs = ["runtime.h"],
     deps = [
+        "//base:status",
         "//third_party:absl",
         "//third_party:cudart",
-        "//transport/os:status",
     ],
 )
 
@@ -65,8 +68,8 @@ cc_binary(
         ":device_memory",
         ":ipc_kernels",
         ":runtime",
-        "//transport/os:clock",
-        "//transport/os:status",
+        "//base:clock",
+        "//base:status",
     ],
 )
 
@@ -76,9 +79,9 @@ cc_library(
     hdrs = ["device_memory.h"],
     deps = [
         ":runtime",
+        "//base:status",
         "//third_party:absl",
         "//third_party:cudart",
-        "//transport/os:status",
     ],
 )
 
@@ -90,9 +93,10 @@ cc_library(
         ":group_access",
         ":ipc_kernels",
         ":runtime",
-        "//metrics:log",
+        "//base:log",
+        "//base:signature",
+        "//base:status",
         "//third_party:absl",
-        "//transport/os:status",
         "//transport/planner",
     ],
 )
@@ -106,12 +110,12 @@ cc_library(
         ":group_access",
         ":ipc_lane",
         ":runtime",
+        "//base:fd",
+        "//base:signature",
+        "//base:status",
+        "//collnet/fifo:end",
         "//collnet/fifo:lines",
-        "//collnet/fifo:port",
-        "//metrics:signature",
         "//third_party:absl",
-        "//transport/os:fd",
-        "//transport/os:status",
     ],
 )
 
@@ -119,8 +123,8 @@ cc_library(
     name = "group_access",
     hdrs = ["group_access.h"],
     deps = [
+        "//base:signature",
         "//collnet/fifo:layout",
-        "//metrics:signature",
         "//third_party:absl",
     ],
 )

@@ -4,8 +4,8 @@
 #include <dlfcn.h>
 
 #include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "collnet/cuda/runtime.h"
-#include "transport/os/status.h"
 
 namespace weft::cuda {
 namespace {

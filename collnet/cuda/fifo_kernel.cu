@@ -47,8 +47,8 @@ __device__ bool Send(const FifoJob& job, fifo::Header& header, uint64_t index, u
   if (__syncthreads_or(threadIdx.x == 0 && !Wait(header, has_room))) return false;
 
   const fifo::Step step = job.cut.At(index);
-  const uint32_t flag = job.geometry.Flag(number);
-  std::byte* const data = job.fifo + job.geometry.SendOffset(step.protocol, number);
+  const uint32_t flag = job.layout.Flag(number);
+  std::byte* const data = job.fifo + job.layout.SendOffset(step.protocol, number);
   if (threadIdx.x < fifo::kStepLines) {
     uint32_t word = 0;
     memcpy(&word, reinterpret_cast<const char*>(&step) + 4 * threadIdx.x, 4);
@@ -75,10 +75,10 @@ __device__ bool Send(const FifoJob& job, fifo::Header& header, uint64_t index, u
 __device__ bool Receive(const FifoJob& job, fifo::Header& header, uint64_t index, uint64_t number) {
   fifo::Slot& slot = header.slots[number % fifo::kSlots];
   const fifo::Step step = job.cut.At(index);
-  const std::byte* const data = job.fifo + job.geometry.ReceiveOffset(step.protocol, number);
+  const std::byte* const data = job.fifo + job.layout.ReceiveOffset(step.protocol, number);
   bool ok = true;
   if (step.protocol == Protocol::kLL && step.bytes > 0) {
-    const uint32_t flag = job.geometry.Flag(number);
+    const uint32_t flag = job.layout.Flag(number);
     ForEachWord<uint32_t>(
         job.cut, index, job.cut.slices.out, [&](uint64_t at, uint64_t left, uint64_t word) {
           uint64_t line = 0;

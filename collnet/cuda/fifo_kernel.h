@@ -19,7 +19,7 @@ struct FifoPosition {
 
 struct FifoJob {
   fifo::Cut cut;
-  fifo::Geometry geometry;
+  fifo::Layout layout;
   std::byte* fifo = nullptr;  // As the GPU addresses it.
   FifoPosition* position = nullptr;
   const std::byte* in = nullptr;

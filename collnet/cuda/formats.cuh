@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "metrics/signature.h"
+#include "base/signature.h"
 
 namespace weft::cuda {
 

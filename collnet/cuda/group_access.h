@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "base/signature.h"
 #include "collnet/fifo/layout.h"
-#include "metrics/signature.h"
 
 namespace weft::cuda {
 

@@ -7,8 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/signature.h"
 #include "collnet/fifo/layout.h"
-#include "metrics/signature.h"
 
 namespace weft::cuda {
 

@@ -5,16 +5,23 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "metrics/log.h"
-#include "transport/os/status.h"
+#include "base/log.h"
+#include "base/shape.h"
+#include "base/status.h"
 #include "transport/planner/planner.h"
 
 namespace weft::cuda {
 namespace {
 
-// A window is the barrier's words, then this much for input, then as much for results.
+// An area is the barrier's words, then this much for input, then as much for results.
 constexpr size_t kWordsBytes = 4096;
 constexpr size_t kHalfBytes = 32 << 20;
+
+// A round copies to every rank, or reduces for every rank or into each rank's slice.
+constexpr bool HasRound(const Shape& shape) {
+  return shape.recipients == Shape::Recipients::kAll || (shape.reduces() && shape.sliced_in());
+}
+static_assert(std::ranges::all_of(kShapes, HasRound), "teach IpcLane::Round the new shape");
 
 size_t RoundUp(size_t bytes) { return (bytes + kVectorBytes - 1) / kVectorBytes * kVectorBytes; }
 
@@ -63,7 +70,7 @@ absl::StatusOr<std::unique_ptr<IpcLane>> IpcLane::Connect(const GroupAccess& gro
       const std::string why =
           absl::StrCat("CUDA IPC, so GPU data is staged through the host: rank ", rank, ": ",
                        std::string_view(trouble.data(), strnlen(trouble.data(), trouble.size())));
-      metrics::LogWarning("cannot use " + why);
+      base::LogWarning("cannot use " + why);
       group.note_lane("left out: " + why);
       return nullptr;
     }
@@ -76,21 +83,21 @@ absl::Status IpcLane::Offer(Card& card) {
   if (barrier_.ranks > kMaxIpcRanks)
     return absl::UnimplementedError(
         absl::StrCat("the lane takes at most ", kMaxIpcRanks, " ranks"));
-  WEFT_ASSIGN_OR_RETURN(window_, AllocateZeroed(kWordsBytes + 2 * kHalfBytes));
-  return Check(cudaIpcGetMemHandle(&card.handle, window_.get()), "sharing memory");
+  WEFT_ASSIGN_OR_RETURN(area_, AllocateZeroed(kWordsBytes + 2 * kHalfBytes));
+  return Check(cudaIpcGetMemHandle(&card.handle, area_.get()), "sharing memory");
 }
 
 absl::Status IpcLane::Map(const std::vector<Card>& cards) {
   for (int rank = 0; rank < barrier_.ranks; ++rank) {
-    void* window = window_.get();
+    void* area = area_.get();
     if (rank != barrier_.rank) {
       WEFT_RETURN_IF_ERROR(
-          Check(cudaIpcOpenMemHandle(&window, cards[rank].handle, cudaIpcMemLazyEnablePeerAccess),
+          Check(cudaIpcOpenMemHandle(&area, cards[rank].handle, cudaIpcMemLazyEnablePeerAccess),
                 absl::StrCat("mapping rank ", rank,
                              "'s memory (ranks must be processes that see each other's GPUs)")));
-      mapped_.emplace_back(window);
+      mapped_.emplace_back(area);
     }
-    barrier_.words[rank] = static_cast<BarrierWords*>(window);
+    barrier_.words[rank] = static_cast<BarrierWords*>(area);
   }
   return absl::OkStatus();
 }
@@ -104,7 +111,7 @@ std::byte* IpcLane::Out(int rank) const { return In(rank) + kHalfBytes; }
 absl::Status IpcLane::Enqueue(const Signature& signature, const std::byte* in, std::byte* out,
                               cudaStream_t stream) const {
   const size_t total = signature.count * SizeOf(signature.type);
-  const size_t most = kHalfBytes / (signature.kind == Kind::kReduceScatter ? barrier_.ranks : 1) /
+  const size_t most = kHalfBytes / (ShapeOf(signature.kind).sliced_in() ? barrier_.ranks : 1) /
                       kVectorBytes * kVectorBytes;
   for (size_t done = 0; done < total; done += most) {
     WEFT_RETURN_IF_ERROR(Round(signature, in == nullptr ? nullptr : in + done, out + done,
@@ -113,7 +120,7 @@ absl::Status IpcLane::Enqueue(const Signature& signature, const std::byte* in, s
   return absl::OkStatus();
 }
 
-// Nobody reads a window's input after a round's second barrier, or writes its results before the
+// Nobody reads an area's input after a round's second barrier, or writes its results before the
 // next round's first.
 absl::Status IpcLane::Round(const Signature& signature, const std::byte* in, std::byte* out,
                             size_t bytes, cudaStream_t stream) const {
@@ -129,8 +136,9 @@ absl::Status IpcLane::Round(const Signature& signature, const std::byte* in, std
     status.Update(Check(LaunchBarrier(barrier_, stream), "launching a barrier"));
   };
 
-  if (signature.kind == Kind::kBroadcast || signature.kind == Kind::kAllgather) {
-    const bool gathers = signature.kind == Kind::kAllgather;
+  const Shape& shape = ShapeOf(signature.kind);
+  if (!shape.reduces()) {
+    const bool gathers = shape.sliced_out();
     if (gathers || signature.root == rank) copy(In(rank), in);
     barrier();
     for (int slice = 0; slice < (gathers ? ranks : 1); ++slice)
@@ -139,7 +147,7 @@ absl::Status IpcLane::Round(const Signature& signature, const std::byte* in, std
     return status;
   }
 
-  const bool scatters = signature.kind == Kind::kReduceScatter;
+  const bool scatters = shape.sliced_in();
   const size_t share = RoundUp(scatters ? bytes : (bytes + ranks - 1) / ranks);
   for (int slice = 0; slice < (scatters ? ranks : 1); ++slice)
     copy(In(rank) + slice * share, in + slice * stride);

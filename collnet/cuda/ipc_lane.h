@@ -12,9 +12,9 @@
 
 namespace weft::cuda {
 
-// Collectives between GPUs of one host. Each rank has a *window* of device memory that the others
-// map, so any of the user's pointers will do. A round copies input into the window; then each rank
-// reduces its slice straight from the peers' windows and writes the result to them; then each
+// Collectives between GPUs of one host. Each rank has a *area* of device memory that the others
+// map, so any of the user's pointers will do. A round copies input into the area; then each rank
+// reduces its slice straight from the peers' areas and writes the result to them; then each
 // copies the result out. Barriers part the three. Not thread-safe.
 class IpcLane {
  public:
@@ -40,8 +40,8 @@ class IpcLane {
   absl::Status Round(const Signature& signature, const std::byte* in, std::byte* out, size_t bytes,
                      cudaStream_t stream) const;
 
-  BarrierJob barrier_;  // Its words start the windows.
-  DeviceBuffer window_;
+  BarrierJob barrier_;  // Its words start the areas.
+  DeviceBuffer area_;
   std::vector<std::unique_ptr<void, Releaser<cudaIpcCloseMemHandle>>> mapped_;
 };
 

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
+#include "base/status.h"
 #include "collnet/cuda/device_memory.h"
 #include "collnet/cuda/ipc_kernels.h"
 #include "collnet/cuda/runtime.h"
-#include "transport/os/clock.h"
-#include "transport/os/status.h"
 
 namespace weft::cuda {
 namespace {
@@ -19,10 +19,10 @@ constexpr int kRounds = 9;
 constexpr int kLaunches = 20;
 
 absl::StatusOr<double> Rate(int buffers, auto launch) {
-  const Nanos start = os::Now();
+  const Nanos start = base::Now();
   for (int i = 0; i < kLaunches; ++i) WEFT_RETURN_IF_ERROR(Check(launch(), "launching"));
   WEFT_RETURN_IF_ERROR(Check(cudaDeviceSynchronize(), "running"));
-  return 1.0 * buffers * kBytes * kLaunches / static_cast<double>(os::Now() - start);
+  return 1.0 * buffers * kBytes * kLaunches / static_cast<double>(base::Now() - start);
 }
 
 absl::Status Run() {

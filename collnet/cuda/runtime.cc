@@ -1,7 +1,7 @@
 #include "collnet/cuda/runtime.h"
 
 #include "absl/strings/str_cat.h"
-#include "transport/os/status.h"
+#include "base/status.h"
 
 namespace weft::cuda {
 

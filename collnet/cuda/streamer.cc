@@ -4,20 +4,19 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "collnet/cuda/fifo_kernel.h"
 #include "collnet/cuda/ipc_lane.h"
 #include "collnet/cuda/runtime.h"
+#include "collnet/fifo/end.h"
 #include "collnet/fifo/lines.h"
-#include "collnet/fifo/port.h"
-#include "transport/os/status.h"
 
 namespace weft::cuda {
 namespace {
 
 class GpuStreamer final : public Streamer {
  public:
-  GpuStreamer(fifo::Port port, GroupAccess group)
-      : port_(std::move(port)), group_(std::move(group)) {}
+  GpuStreamer(fifo::End end, GroupAccess group) : end_(std::move(end)), group_(std::move(group)) {}
 
   ~GpuStreamer() override {
     Stop();
@@ -28,13 +27,13 @@ class GpuStreamer final : public Streamer {
   absl::Status Open() {
     const RelaxedCapture relaxed;
     WEFT_RETURN_IF_ERROR(Check(cudaGetDevice(&device_), "finding the current GPU"));
-    WEFT_RETURN_IF_ERROR(Check(
-        cudaHostRegister(port_.memory(), port_.geometry().total_bytes(), cudaHostRegisterMapped),
-        "registering the step FIFO"));
-    registered_.reset(port_.memory());
+    WEFT_RETURN_IF_ERROR(
+        Check(cudaHostRegister(end_.memory(), end_.layout().total_bytes(), cudaHostRegisterMapped),
+              "registering the step FIFO"));
+    registered_.reset(end_.memory());
     void* mapped = nullptr;
     WEFT_RETURN_IF_ERROR(
-        Check(cudaHostGetDevicePointer(&mapped, port_.memory(), 0), "mapping the step FIFO"));
+        Check(cudaHostGetDevicePointer(&mapped, end_.memory(), 0), "mapping the step FIFO"));
     fifo_ = static_cast<std::byte*>(mapped);
     cudaEvent_t event = nullptr;
     WEFT_RETURN_IF_ERROR(
@@ -70,13 +69,13 @@ class GpuStreamer final : public Streamer {
       group_.abort(status.message());
       return status;
     }
-    if (fifo::Load(port_.header().gave_up) == 0) return absl::OkStatus();
-    return fifo::Load(port_.header().code) != 0 ? port_.StopReason() : group_.status();
+    if (fifo::Load(end_.header().gave_up) == 0) return absl::OkStatus();
+    return fifo::Load(end_.header().code) != 0 ? end_.StopReason() : group_.status();
   }
 
   bool Busy() override { return cudaEventQuery(last_call_.get()) == cudaErrorNotReady; }
 
-  void Stop() override { fifo::Store(port_.header().stopped, 1); }
+  void Stop() override { fifo::Store(end_.header().stopped, 1); }
 
  private:
   absl::Status Launch(Signature signature, const std::byte* in, std::byte* out,
@@ -94,23 +93,23 @@ class GpuStreamer final : public Streamer {
       // Calls share the FIFO, so they keep their order even on different streams.
       WEFT_RETURN_IF_ERROR(
           Check(cudaStreamWaitEvent(stream, last_call_.get()), "ordering streams"));
-      port_.CountCall();
+      end_.CountCall();
     } else {
-      port_.ExpectUncountedCalls();
+      end_.ExpectUncountedCalls();
     }
     signature.by_ipc = ipc_ != nullptr && signature.count > 0;
     const fifo::Cut cut =
-        fifo::CutOf(signature, group_.rank, group_.ranks, port_.geometry(), group_.protocol);
+        fifo::CutOf(signature, group_.rank, group_.ranks, end_.layout(), group_.protocol);
     const FifoJob job{
-        cut, port_.geometry(), fifo_, reinterpret_cast<FifoPosition*>(position_.get()), in, out};
+        cut, end_.layout(), fifo_, reinterpret_cast<FifoPosition*>(position_.get()), in, out};
     WEFT_RETURN_IF_ERROR(Check(LaunchFifoKernel(job, stream), "launching a collective"));
-    port_.Wake();
+    end_.Wake();
     if (signature.by_ipc) WEFT_RETURN_IF_ERROR(ipc_->Enqueue(signature, in, out, stream));
     return direct ? Check(cudaEventRecord(last_call_.get(), stream), "recording an event")
                   : absl::OkStatus();
   }
 
-  const fifo::Port port_;
+  const fifo::End end_;
   const GroupAccess group_;
   int device_ = 0;
   std::unique_ptr<std::byte, Releaser<cudaHostUnregister>> registered_;
@@ -124,9 +123,9 @@ class GpuStreamer final : public Streamer {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Streamer>> Streamer::Create(os::Fd fifo, GroupAccess group) {
-  WEFT_ASSIGN_OR_RETURN(fifo::Port port, fifo::Port::Open(std::move(fifo)));
-  auto streamer = std::make_unique<GpuStreamer>(std::move(port), std::move(group));
+absl::StatusOr<std::unique_ptr<Streamer>> Streamer::Create(base::Fd fifo, GroupAccess group) {
+  WEFT_ASSIGN_OR_RETURN(fifo::End end, fifo::End::Open(std::move(fifo)));
+  auto streamer = std::make_unique<GpuStreamer>(std::move(end), std::move(group));
   WEFT_RETURN_IF_ERROR(streamer->Open());
   return streamer;
 }

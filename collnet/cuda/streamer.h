@@ -4,9 +4,9 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "base/fd.h"
+#include "base/signature.h"
 #include "collnet/cuda/group_access.h"
-#include "metrics/signature.h"
-#include "transport/os/fd.h"
 
 namespace weft::cuda {
 
@@ -17,8 +17,8 @@ namespace weft::cuda {
 // progress thread ever makes a CUDA call.
 class Streamer {
  public:
-  // On the calling thread's current GPU. `fifo` is what fifo::Port::Open takes.
-  static absl::StatusOr<std::unique_ptr<Streamer>> Create(os::Fd fifo, GroupAccess group);
+  // On the calling thread's current GPU. `fifo` is what fifo::End::Open takes.
+  static absl::StatusOr<std::unique_ptr<Streamer>> Create(base::Fd fifo, GroupAccess group);
   // Stops, and waits for its kernels to end.
   virtual ~Streamer() = default;
 

@@ -1,9 +1,11 @@
+load("//third_party:cc.bzl", "cc_library", "cc_test")
+
 package(default_visibility = ["//:collnet_and_above"])
 
 cc_library(
     name = "layout",
     hdrs = ["layout.h"],
-    deps = ["//metrics:signature"],
+    deps = ["//base:signature"],
 )
 
 cc_library(
@@ -11,7 +13,7 @@ cc_library(
     hdrs = ["cut.h"],
     deps = [
         ":layout",
-        "//metrics:signature",
+        "//base:signature",
     ],
 )
 
@@ -23,20 +25,21 @@ cc_library(
 )
 
 cc_library(
-    name = "port",
-    srcs = ["port.cc"],
-    hdrs = ["port.h"],
+    name = "end",
+    srcs = ["end.cc"],
+    hdrs = ["end.h"],
     deps = [
         ":layout",
         ":lines",
-        "//collnet/plan:staging",
+        "//base:encoding",
+        "//base:fd",
+        "//base:memory",
+        "//base:status",
+        "//base:unix_socket",
+        "//base:versions",
+        "//collnet/plan:ring_sizes",
         "//third_party:absl",
-        "//transport:task",
-        "//transport/os:codec",
-        "//transport/os:fd",
-        "//transport/os:memory",
-        "//transport/os:status",
-        "//transport/os:unix_socket",
+        "//transport/loop:task",
     ],
 )
 
@@ -45,18 +48,19 @@ cc_library(
     srcs = ["proxy.cc"],
     hdrs = ["proxy.h"],
     deps = [
+        ":end",
         ":layout",
         ":lines",
-        ":port",
+        "//base:clock",
+        "//base:fd",
+        "//base:memory",
+        "//base:signature_check",
+        "//base:status",
         "//collnet:inlet",
         "//collnet:request",
         "//metrics:group_observer",
         "//third_party:absl",
-        "//transport:task",
-        "//transport/os:clock",
-        "//transport/os:fd",
-        "//transport/os:memory",
-        "//transport/os:status",
+        "//transport/loop:task",
     ],
 )
 
@@ -66,16 +70,16 @@ cc_library(
     hdrs = ["producer.h"],
     deps = [
         ":cut",
+        ":end",
         ":layout",
         ":lines",
-        ":port",
+        "//base:clock",
+        "//base:queue",
+        "//base:signature",
+        "//base:status",
         "//collnet:request",
-        "//metrics:signature",
         "//third_party:absl",
-        "//transport:queue",
-        "//transport:task",
-        "//transport/os:clock",
-        "//transport/os:status",
+        "//transport/loop:task",
     ],
 )
 
@@ -85,15 +89,15 @@ cc_test(
     srcs = ["fifo_test.cc"],
     deps = [
         ":cut",
+        ":end",
         ":lines",
-        ":port",
         ":producer",
         ":proxy",
-        "//collnet/plan:staging",
+        "//base:encoding",
+        "//base:unix_socket",
+        "//collnet/plan:ring_sizes",
         "//third_party:gtest_main",
-        "//transport:loop",
-        "//transport/os:codec",
-        "//transport/os:unix_socket",
+        "//transport/loop",
         "//transport/testing:known_leaks",
     ],
 )

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/signature.h"
 #include "collnet/fifo/layout.h"
-#include "metrics/signature.h"
 
 namespace weft::fifo {
 
@@ -33,7 +33,7 @@ struct Cut {
 };
 
 // Without a `protocol`, chooses it by size.
-inline Cut CutOf(const Signature& signature, int rank, int ranks, const Geometry& geometry,
+inline Cut CutOf(const Signature& signature, int rank, int ranks, const Layout& layout,
                  std::optional<Protocol> protocol) {
   const Slices slices = SlicesOf(signature, rank, ranks);
   const Protocol chosen = protocol.value_or(
@@ -47,7 +47,7 @@ inline Cut CutOf(const Signature& signature, int rank, int ranks, const Geometry
                      .count = signature.count},
           .slices = slices,
           .slice_bytes = signature.bytes(),
-          .step_bytes = geometry.capacity(chosen) / slices.most() / 16 * 16};
+          .step_bytes = layout.capacity(chosen) / slices.most() / 16 * 16};
 }
 
 }  // namespace weft::fifo

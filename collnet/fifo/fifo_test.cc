@@ -10,17 +10,17 @@
 #include <thread>
 #include <vector>
 
+#include "base/encoding.h"
+#include "base/unix_socket.h"
 #include "collnet/fifo/cut.h"
+#include "collnet/fifo/end.h"
 #include "collnet/fifo/lines.h"
-#include "collnet/fifo/port.h"
 #include "collnet/fifo/producer.h"
 #include "collnet/fifo/proxy.h"
-#include "collnet/plan/staging.h"
+#include "collnet/plan/ring_sizes.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "transport/loop.h"
-#include "transport/os/codec.h"
-#include "transport/os/unix_socket.h"
+#include "transport/loop/loop.h"
 
 namespace weft::fifo {
 namespace {
@@ -30,7 +30,7 @@ using testing::HasSubstr;
 
 constexpr int kRanks = 3;
 // Slots and flags come round quickly.
-constexpr Geometry kSmall = {.slot_bytes = 4096, .flag_period = 32};
+constexpr Layout kSmall = {.slot_bytes = 4096, .flag_period = 32};
 
 std::byte Result(std::byte in, size_t slice) { return in ^ static_cast<std::byte>(0x51 + slice); }
 
@@ -129,13 +129,13 @@ struct Call {
 
 class FifoTest : public testing::Test {
  protected:
-  // Returns the producer's port.
-  Port Open(ProxyOptions options = {}) {
-    auto [port, descriptor] = *Port::Create(kSmall);
+  // Returns the producer's end.
+  End Open(ProxyOptions options = {}) {
+    auto [end, descriptor] = *End::Create(kSmall);
     options.ranks = kRanks;
     options.observer = &counts_;
-    proxy_ = *Proxy::Create(std::move(port), group_, std::move(options));
-    return *Port::Open(std::move(descriptor));
+    proxy_ = *Proxy::Create(std::move(end), group_, std::move(options));
+    return *End::Open(std::move(descriptor));
   }
 
   Call& Start(Producer& producer, Kind kind, size_t bytes) {
@@ -149,10 +149,10 @@ class FifoTest : public testing::Test {
   }
 
   // As a producer does, but with any contents.
-  static void Publish(const Port& port, uint64_t number, const Step& step) {
+  static void Publish(const End& end, uint64_t number, const Step& step) {
     WriteLines(reinterpret_cast<const std::byte*>(&step), {sizeof(step)}, kSmall.Flag(number),
-               port.slot(number).step.data());
-    Store(port.slot(number).send_tail, number + 1);
+               end.slot(number).step.data());
+    Store(end.slot(number).send_tail, number + 1);
   }
 
   std::mt19937 random_;
@@ -191,7 +191,7 @@ TEST_P(ThreadsTest, EveryKindAndLengthComesBackRight) {
   }
   for (int i = 0; i < 500; ++i)
     Start(producer_, Kind::kAllreduce, random_() % (1 << random_() % 14));
-  ASSERT_TRUE(near_->Drive([&] { return producer_.idle(); }, os::Now() + 60 * kSecond));
+  ASSERT_TRUE(near_->Drive([&] { return producer_.idle(); }, base::Now() + 60 * kSecond));
   for (const Call& call : calls_) EXPECT_TRUE(call.Right()) << ToString(call.signature);
 }
 
@@ -206,7 +206,7 @@ TEST_P(ThreadsTest, TheProxyMayGoAtAnyPoint) {
     EXPECT_EQ(group_.pending(), 0);
     EXPECT_EQ(counts_.posted, counts_.done + counts_.failed);
   });
-  ASSERT_TRUE(near_->Drive([&] { return !producer_.status().ok(); }, os::Now() + 60 * kSecond));
+  ASSERT_TRUE(near_->Drive([&] { return !producer_.status().ok(); }, base::Now() + 60 * kSecond));
   for (const Call& call : calls_) {
     ASSERT_TRUE(call.request.done());
     EXPECT_TRUE(call.Right() || absl::IsAborted(call.request.status()));
@@ -227,13 +227,13 @@ TEST_F(FifoTest, ResultsArePublishedInOrder) {
 }
 
 TEST_F(FifoTest, AStepWaitsForItsReceiveSlot) {
-  const Port port = Open();
+  const End end = Open();
   for (int step = 0; step <= kSlots; ++step) {
-    Publish(port, step, {.last = 1});
+    Publish(end, step, {.last = 1});
     while (proxy_->Poll() || group_.Poll()) continue;
   }
   EXPECT_EQ(counts_.posted, kSlots);
-  Store(port.slot(0).receive_head, 1);
+  Store(end.slot(0).receive_head, 1);
   EXPECT_TRUE(proxy_->Poll());
   proxy_->Tick();
   EXPECT_EQ(counts_.posted, kSlots + 1);
@@ -241,10 +241,10 @@ TEST_F(FifoTest, AStepWaitsForItsReceiveSlot) {
 }
 
 TEST_F(FifoTest, AnLLStepWaitsForEveryLine) {
-  const Port port = Open();
-  uint64_t* lines = AsLines(port.Send(Protocol::kLL, 0));
+  const End end = Open();
+  uint64_t* lines = AsLines(end.Send(Protocol::kLL, 0));
   Publish(
-      port, 0,
+      end, 0,
       {.kind = Kind::kAllreduce, .protocol = Protocol::kLL, .last = 1, .count = 12, .bytes = 12});
   for (const int line : {2, 0, 1}) {
     EXPECT_FALSE(proxy_->Poll());
@@ -255,10 +255,10 @@ TEST_F(FifoTest, AnLLStepWaitsForEveryLine) {
 
 // Without scrubbing, the long step's lines would carry the very flag that the last step waits for.
 TEST_F(FifoTest, AFlagFromAPeriodAgoIsNotTakenForData) {
-  auto [near, descriptor] = *Port::Create(kSmall);
+  auto [near, descriptor] = *End::Create(kSmall);
   uint64_t* const sent = AsLines(near.Send(Protocol::kLL, 0));
   proxy_ = *Proxy::Create(std::move(near), group_, {.ranks = kRanks});
-  Producer producer(*Port::Open(std::move(descriptor)),
+  Producer producer(*End::Open(std::move(descriptor)),
                     {.ranks = kRanks, .protocol = Protocol::kLL});
   Start(producer, Kind::kAllreduce, 1000);
   for (uint32_t step = 1; step < kSmall.flag_period; ++step) Start(producer, Kind::kAllreduce, 0);
@@ -289,11 +289,11 @@ TEST_F(FifoTest, ARefusedPostIsRetried) {
 }
 
 TEST_F(FifoTest, AnEmptyStepMayComeAnywhere) {
-  const Port port = Open();
-  Publish(port, 0, {.kind = Kind::kAllreduce, .count = 4});
-  Publish(port, 1, {.kind = Kind::kAllreduce, .count = 4, .bytes = 3});
-  Publish(port, 2, {.kind = Kind::kAllreduce, .count = 4});
-  Publish(port, 3, {.kind = Kind::kAllreduce, .last = 1, .count = 4, .bytes = 1});
+  const End end = Open();
+  Publish(end, 0, {.kind = Kind::kAllreduce, .count = 4});
+  Publish(end, 1, {.kind = Kind::kAllreduce, .count = 4, .bytes = 3});
+  Publish(end, 2, {.kind = Kind::kAllreduce, .count = 4});
+  Publish(end, 3, {.kind = Kind::kAllreduce, .last = 1, .count = 4, .bytes = 1});
   while (proxy_->Poll() || group_.Poll()) continue;
   EXPECT_EQ(counts_.done, 4);
 }
@@ -355,13 +355,13 @@ TEST_F(FifoTest, AStepThatMakesNoSenseFailsTheGroup) {
       {{.kind = kSum, .count = 9000, .bytes = 8, .in = 1}, "weft_alloc"}};
   for (const auto& [step, phrase] : cases) {
     FakeGroup group;
-    auto [near, descriptor] = *Port::Create(kSmall);
+    auto [near, descriptor] = *End::Create(kSmall);
     const auto proxy = *Proxy::Create(std::move(near), group, {.ranks = kRanks});
-    const Port port = *Port::Open(std::move(descriptor));
-    Publish(port, 0, step);
+    const End end = *End::Open(std::move(descriptor));
+    Publish(end, 0, step);
     proxy->Poll();
     EXPECT_THAT(group.status().message(), HasSubstr(phrase));
-    EXPECT_EQ(Load(port.header().stopped), 1);
+    EXPECT_EQ(Load(end.header().stopped), 1);
   }
 }
 
@@ -369,16 +369,17 @@ TEST(PortTest, AFifoOfAnotherVersionIsRefusedByName) {
   for (const uint32_t version : {kOldestVersion - 1, kVersion + 1}) {
     std::array<int, 2> ends{};
     ASSERT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), 0);
-    const os::Fd proxy(ends[0]);
-    ASSERT_TRUE(os::SendPacket(proxy, os::Encode(std::array{version, version, 4096U, 32U})).ok());
-    EXPECT_THAT(Port::Open(os::Fd(ends[1])).status().message(),
+    const base::Fd proxy(ends[0]);
+    ASSERT_TRUE(
+        base::SendPacket(proxy, base::Encode(std::array{version, version, 4096U, 32U})).ok());
+    EXPECT_THAT(End::Open(base::Fd(ends[1])).status().message(),
                 HasSubstr("version " + std::to_string(version)));
   }
 }
 
 TEST(CutTest, ChoosesTheProtocolBySize) {
   const auto chosen = [](Kind kind, uint64_t bytes) {
-    return CutOf({.kind = kind, .count = bytes}, 0, 4, GeometryFor(4), {}).common.protocol;
+    return CutOf({.kind = kind, .count = bytes}, 0, 4, LayoutFor(4), {}).common.protocol;
   };
   EXPECT_EQ(chosen(Kind::kAllreduce, kMaxLLBytes), Protocol::kLL);
   EXPECT_EQ(chosen(Kind::kAllreduce, kMaxLLBytes + 1), Protocol::kSimple);
@@ -387,8 +388,8 @@ TEST(CutTest, ChoosesTheProtocolBySize) {
 
 TEST(CutTest, TheRingAlwaysHoldsTheRestOfAChunk) {
   for (int ranks = 1; ranks <= 2048; ++ranks) {
-    const Cut cut = CutOf({.kind = Kind::kAllgather}, 0, ranks, GeometryFor(ranks), Protocol::kLL);
-    ASSERT_GE((kSlots - 1) * cut.step_bytes, collnet::Staging::For(ranks).max_chunk()) << ranks;
+    const Cut cut = CutOf({.kind = Kind::kAllgather}, 0, ranks, LayoutFor(ranks), Protocol::kLL);
+    ASSERT_GE((kSlots - 1) * cut.step_bytes, collnet::RingSizes::For(ranks).max_chunk()) << ranks;
   }
 }
 

@@ -24,7 +24,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "metrics/signature.h"
+#include "base/shape.h"
+#include "base/signature.h"
 
 namespace weft::fifo {
 
@@ -84,7 +85,7 @@ struct Header {
 };
 
 // A FIFO's size, and where its parts are. Each side keeps its own copy.
-struct Geometry {
+struct Layout {
   static constexpr size_t kHeaderBytes = 8192;
 
   uint32_t slot_bytes = 0;
@@ -112,7 +113,7 @@ struct Geometry {
     return step >= kSlots && (step & (flag_period / 2 - 1)) < kSlots;
   }
 };
-static_assert(sizeof(Header) <= Geometry::kHeaderBytes);
+static_assert(sizeof(Header) <= Layout::kHeaderBytes);
 
 // Whether a head has made room for `step`.
 constexpr bool HasRoom(uint64_t head, uint64_t step) {
@@ -124,20 +125,6 @@ constexpr uint32_t FlagOf(uint64_t line) { return static_cast<uint32_t>(line >> 
 
 // In a slot, a step's slices start this many bytes of data apart.
 constexpr uint64_t SliceStride(uint64_t bytes) { return (bytes + 15) / 16 * 16; }
-
-// How many slices a rank's two buffers hold.
-struct Slices {
-  uint32_t in = 1;
-  uint32_t out = 1;
-
-  constexpr uint32_t most() const { return in > out ? in : out; }
-};
-
-constexpr Slices SlicesOf(const Signature& signature, int rank, int ranks) {
-  if (signature.kind == Kind::kAllgather) return {1, static_cast<uint32_t>(ranks)};
-  if (signature.kind == Kind::kReduceScatter) return {static_cast<uint32_t>(ranks), 1};
-  return {signature.kind != Kind::kBroadcast || signature.root == rank ? 1U : 0U, 1};
-}
 
 }  // namespace weft::fifo
 

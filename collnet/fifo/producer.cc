@@ -4,8 +4,8 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "collnet/fifo/lines.h"
-#include "transport/os/status.h"
 
 namespace weft::fifo {
 namespace {
@@ -23,7 +23,7 @@ absl::Status Producer::Start(const Signature& signature, const void* in, void* o
                              collnet::Request& request) {
   WEFT_RETURN_IF_ERROR(status_);
   Call call{
-      .cut = CutOf(signature, options_.rank, options_.ranks, port_.geometry(), options_.protocol),
+      .cut = CutOf(signature, options_.rank, options_.ranks, end_.layout(), options_.protocol),
       .in = static_cast<const std::byte*>(in),
       .out = static_cast<std::byte*>(out),
       .request = &request};
@@ -38,25 +38,25 @@ absl::Status Producer::Start(const Signature& signature, const void* in, void* o
   }
   request.Reset();
   calls_.Push(call);
-  port_.CountCall();
+  end_.CountCall();
   return absl::OkStatus();
 }
 
 bool Producer::Poll() {
   if (!status_.ok()) return false;
   // Read first: what the proxy finished before it stopped is still delivered.
-  const bool stopped = Load(port_.header().stopped) != 0;
+  const bool stopped = Load(end_.header().stopped) != 0;
   bool moved = false;
   for (int i = 0; i < kSlots && Receive(); ++i) moved = true;
   if (stopped || deserted_) {
-    Fail(stopped ? port_.StopReason()
+    Fail(stopped ? end_.StopReason()
                  : absl::UnavailableError("the sidecar, which runs this rank's collectives, died"));
     return true;
   }
-  if (moved) port_.Wake();
+  if (moved) end_.Wake();
   for (int i = 0; i < kSlots && Send(); ++i) {
     moved = true;
-    port_.Wake();
+    end_.Wake();
   }
   return moved;
 }
@@ -64,18 +64,18 @@ bool Producer::Poll() {
 bool Producer::Send() {
   if (sending_.call == calls_.next_number()) return false;
   const uint64_t number = sending_.step;
-  Slot& slot = port_.slot(number);
+  Slot& slot = end_.slot(number);
   if (!HasRoom(Load(slot.send_head), number)) return false;
   const Call& call = calls_.Numbered(sending_.call);
   const Cut& cut = call.cut;
   const uint64_t offset = sending_.index * cut.step_bytes;
-  const uint32_t flag = port_.geometry().Flag(number);
+  const uint32_t flag = end_.layout().Flag(number);
   Step step = cut.At(sending_.index);
   if (call.out_loan != 0) step.out = call.out_loan + offset;
   if (call.in_loan != 0) {
     step.in = call.in_loan + offset;
   } else if (cut.slices.in > 0) {
-    std::byte* const data = port_.Send(step.protocol, number);
+    std::byte* const data = end_.Send(step.protocol, number);
     if (step.protocol == Protocol::kLL) {
       WriteLines(call.in + offset, {step.bytes, cut.slices.in, cut.slice_bytes}, flag,
                  AsLines(data));
@@ -93,15 +93,15 @@ bool Producer::Send() {
 bool Producer::Receive() {
   const uint64_t number = receiving_.step;
   if (number == sending_.step) return false;
-  Slot& slot = port_.slot(number);
+  Slot& slot = end_.slot(number);
   const Call& call = calls_.front();
   const Cut& cut = call.cut;
   const Step step = cut.At(receiving_.index);
   std::byte* const out = call.out + receiving_.index * cut.step_bytes;
-  std::byte* const data = port_.Receive(step.protocol, number);
+  std::byte* const data = end_.Receive(step.protocol, number);
   const bool in_ring = call.out_loan == 0 && step.bytes > 0;
   if (in_ring && step.protocol == Protocol::kLL) {
-    if (!ReadLines(AsLines(data), port_.geometry().Flag(number),
+    if (!ReadLines(AsLines(data), end_.layout().Flag(number),
                    {step.bytes, cut.slices.out, cut.slice_bytes}, out)) {
       return false;
     }
@@ -138,7 +138,7 @@ bool Producer::Uses(std::span<const std::byte> buffer) const {
 }
 
 void Producer::Tick() {
-  const uint64_t beat = Load(port_.header().beat);
+  const uint64_t beat = Load(end_.header().beat);
   silent_ticks_ = std::exchange(beat_, beat) == beat ? silent_ticks_ + 1 : 0;
   // The two sides' ticks drift, so one without a beat means nothing.
   if (silent_ticks_ <= transport::Ticks(options_.timeout) + 1) return;
@@ -148,7 +148,7 @@ void Producer::Tick() {
 }
 
 void Producer::PrepareSleep(transport::SleepPlan& plan) {
-  if (status_.ok()) deserted_ = !port_.PrepareSleep(plan);
+  if (status_.ok()) deserted_ = !end_.PrepareSleep(plan);
 }
 
 }  // namespace weft::fifo

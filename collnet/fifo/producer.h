@@ -9,14 +9,14 @@
 #include <span>
 
 #include "absl/status/status.h"
+#include "base/clock.h"
+#include "base/queue.h"
+#include "base/signature.h"
 #include "collnet/fifo/cut.h"
+#include "collnet/fifo/end.h"
 #include "collnet/fifo/layout.h"
-#include "collnet/fifo/port.h"
 #include "collnet/request.h"
-#include "metrics/signature.h"
-#include "transport/os/clock.h"
-#include "transport/queue.h"
-#include "transport/task.h"
+#include "transport/loop/task.h"
 
 namespace weft::fifo {
 
@@ -35,9 +35,8 @@ struct ProducerOptions {
 // Feeds a FIFO from host memory, and drains it. Belongs to one progress loop.
 class Producer final : public transport::Task {
  public:
-  // `port` came from Port::Open.
-  Producer(Port port, ProducerOptions options)
-      : port_(std::move(port)), options_(std::move(options)) {}
+  // `end` came from End::Open.
+  Producer(End end, ProducerOptions options) : end_(std::move(end)), options_(std::move(options)) {}
 
   // As on Communicator. `signature` is valid. Requests must be done before the producer goes.
   absl::Status Start(const Signature& signature, const void* in, void* out,
@@ -78,9 +77,9 @@ class Producer final : public transport::Task {
   bool Send();
   bool Receive();
 
-  Port port_;
+  End end_;
   const ProducerOptions options_;
-  transport::Queue<Call> calls_;
+  base::Queue<Call> calls_;
   Position sending_;
   Position receiving_;
   uint64_t beat_ = 0;

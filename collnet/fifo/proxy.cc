@@ -6,9 +6,10 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/clock.h"
+#include "base/signature_check.h"
+#include "base/status.h"
 #include "collnet/fifo/lines.h"
-#include "transport/os/clock.h"
-#include "transport/os/status.h"
 
 namespace weft::fifo {
 namespace {
@@ -16,8 +17,6 @@ namespace {
 // How often a sleeping proxy looks for a kernel's step. Any shorter, and the loop would take the
 // wake-ups for traffic and spin between them.
 constexpr Nanos kNap = 320 * kMicrosecond;
-// Leaves room to multiply by an element's size and by the ranks.
-constexpr uint64_t kMaxCount = uint64_t{1} << 48;
 
 template <typename... Parts>
 absl::Status Malformed(const Parts&... parts) {
@@ -35,19 +34,20 @@ Signature SignatureOf(const Step& step) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Proxy>> Proxy::Create(Port port, collnet::Inlet& inlet,
+absl::StatusOr<std::unique_ptr<Proxy>> Proxy::Create(End end, collnet::Inlet& inlet,
                                                      ProxyOptions options) {
   WEFT_ASSIGN_OR_RETURN(
-      os::Mapping plain,
-      os::Mapping::Anonymous(2 * kSlots * port.geometry().capacity(Protocol::kLL)));
-  os::Fd nap(options.silent ? timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK) : -1);
-  if (options.silent && !nap.valid()) return os::ErrnoError("creating a timer");
+      base::Mapping plain,
+      base::Mapping::Anonymous(2 * kSlots * end.layout().capacity(Protocol::kLL)));
+  base::Fd nap(options.silent ? timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK) : -1);
+  if (options.silent && !nap.valid()) return base::ErrnoError("creating a timer");
   return std::unique_ptr<Proxy>(
-      new Proxy(std::move(port), inlet, std::move(options), std::move(plain), std::move(nap)));
+      new Proxy(std::move(end), inlet, std::move(options), std::move(plain), std::move(nap)));
 }
 
-Proxy::Proxy(Port port, collnet::Inlet& inlet, ProxyOptions options, os::Mapping plain, os::Fd nap)
-    : port_(std::move(port)),
+Proxy::Proxy(End end, collnet::Inlet& inlet, ProxyOptions options, base::Mapping plain,
+             base::Fd nap)
+    : end_(std::move(end)),
       inlet_(inlet),
       options_(std::move(options)),
       observer_(options_.observer != nullptr ? *options_.observer : ignorer_),
@@ -64,7 +64,7 @@ Proxy::~Proxy() {
   Stop();
 }
 
-bool Proxy::CaughtUp() const { return Load(port_.header().calls) <= calls_fed_; }
+bool Proxy::CaughtUp() const { return Load(end_.header().calls) <= calls_fed_; }
 
 bool Proxy::Poll() {
   if (stopped_) return false;
@@ -79,16 +79,16 @@ bool Proxy::Poll() {
     Stop();
     return true;
   }
-  if (moved) port_.Wake();
+  if (moved) end_.Wake();
   return moved;
 }
 
 absl::StatusOr<bool> Proxy::Post() {
   const uint64_t number = posted_;
-  Slot& slot = port_.slot(number);
+  Slot& slot = end_.slot(number);
   if (Load(slot.send_tail) != number + 1) return false;
-  const Geometry& geometry = port_.geometry();
-  const uint32_t flag = geometry.Flag(number);
+  const Layout& layout = end_.layout();
+  const uint32_t flag = layout.Flag(number);
   // A copy, since the producer could change the original after it has been checked.
   Step step;
   if (!ReadLines(slot.step.data(), flag, {sizeof(step)}, reinterpret_cast<std::byte*>(&step))) {
@@ -105,13 +105,13 @@ absl::StatusOr<bool> Proxy::Post() {
   WEFT_RETURN_IF_ERROR(Check(step, signature));
   WEFT_ASSIGN_OR_RETURN(const collnet::Range range, Locate(step, signature));
   const Slices slices = SlicesOf(signature, options_.rank, options_.ranks);
-  uint64_t* const lines = AsLines(port_.Send(Protocol::kLL, number));
+  uint64_t* const lines = AsLines(end_.Send(Protocol::kLL, number));
   const bool strips = step.protocol == Protocol::kLL && step.in == 0;
   if (strips && !ReadLines(lines, flag, {step.bytes, slices.in, SliceStride(step.bytes)},
                            Plain(number, /*result=*/false))) {
     return false;
   }
-  if (geometry.Scrubs(number)) ScrubLines(lines, geometry.slot_bytes / 8);
+  if (layout.Scrubs(number)) ScrubLines(lines, layout.slot_bytes / 8);
 
   if (!open_.has_value()) {
     WEFT_RETURN_IF_ERROR(inlet_.Begin(signature));
@@ -125,7 +125,7 @@ absl::StatusOr<bool> Proxy::Post() {
   } else {
     WEFT_RETURN_IF_ERROR(inlet_.Feed(range, flight.request));
   }
-  observer_.Entered(number, signature, os::Now());
+  observer_.Entered(number, signature, base::Now());
   ++posted_;
   stalled_ = false;
   fed_ += step.bytes;
@@ -150,11 +150,9 @@ absl::Status Proxy::Check(const Step& step, const Signature& signature) const {
     return Malformed("a step of protocol ", static_cast<int>(step.protocol),
                      "; there are only Simple and LL, and no LL128");
   }
-  const bool rooted = step.kind == Kind::kBroadcast;
-  if (static_cast<int>(step.kind) >= kKinds || static_cast<int>(step.type) >= kDataTypes ||
-      static_cast<int>(step.op) >= kReduceOps || step.count > kMaxCount ||
-      (step.kind == Kind::kBarrier && step.count != 0) ||
-      (rooted ? step.root < 0 || step.root >= options_.ranks : step.root != kNoRoot)) {
+  // A slot's layout has no place for one slice of a collective.
+  if (!CheckSignature(signature, options_.ranks).ok() ||
+      (step.root != kNoRoot && ShapeOf(step.kind).sliced())) {
     return Malformed("an impossible call, ", ToString(signature));
   }
   if (open_.has_value() && *open_ != signature) {
@@ -175,7 +173,7 @@ absl::StatusOr<collnet::Range> Proxy::Locate(const Step& step, const Signature& 
   const auto find = [&](Loan loan, uint64_t count, std::byte* slot) -> absl::StatusOr<std::byte*> {
     if (count == 0) return nullptr;
     if (loan == 0) {
-      if (SliceStride(step.bytes) * count <= port_.geometry().capacity(step.protocol)) return slot;
+      if (SliceStride(step.bytes) * count <= end_.layout().capacity(step.protocol)) return slot;
       return Malformed("a step of ", count, " times ", step.bytes, " bytes, more than a slot");
     }
     if (count > 1) range.stride = signature.bytes();
@@ -187,31 +185,31 @@ absl::StatusOr<collnet::Range> Proxy::Locate(const Step& step, const Signature& 
   const bool plain = step.protocol == Protocol::kSimple;
   WEFT_ASSIGN_OR_RETURN(
       range.in,
-      find(step.in, slices.in, plain ? port_.Send(step.protocol, posted_) : Plain(posted_, false)));
+      find(step.in, slices.in, plain ? end_.Send(step.protocol, posted_) : Plain(posted_, false)));
   WEFT_ASSIGN_OR_RETURN(range.out,
                         find(step.out, slices.out,
-                             plain ? port_.Receive(step.protocol, posted_) : Plain(posted_, true)));
+                             plain ? end_.Receive(step.protocol, posted_) : Plain(posted_, true)));
   return range;
 }
 
 bool Proxy::Publish() {
   const uint64_t before = done_;
-  const Geometry& geometry = port_.geometry();
+  const Layout& layout = end_.layout();
   for (; done_ != posted_; ++done_) {
     const Flight& flight = flights_[done_ % kSlots];
     if (!flight.request.done() || !flight.request.status().ok()) break;
     const Step& step = flight.step;
-    uint64_t* const lines = AsLines(port_.Receive(Protocol::kLL, done_));
-    if (geometry.Scrubs(done_)) ScrubLines(lines, geometry.slot_bytes / 8);
+    uint64_t* const lines = AsLines(end_.Receive(Protocol::kLL, done_));
+    if (layout.Scrubs(done_)) ScrubLines(lines, layout.slot_bytes / 8);
     if (step.protocol == Protocol::kLL && step.out == 0) {
       WriteLines(Plain(done_, /*result=*/true),
-                 {step.bytes, flight.out_slices, SliceStride(step.bytes)}, geometry.Flag(done_),
+                 {step.bytes, flight.out_slices, SliceStride(step.bytes)}, layout.Flag(done_),
                  lines);
     }
-    Slot& slot = port_.slot(done_);
+    Slot& slot = end_.slot(done_);
     Store(slot.send_head, done_ + 1);
     Store(slot.receive_tail, done_ + 1);
-    observer_.Finished(done_, metrics::Path::kDirect, /*ok=*/true, os::Now());
+    observer_.Finished(done_, metrics::Path::kDirect, /*ok=*/true, base::Now());
   }
   return done_ != before;
 }
@@ -220,27 +218,27 @@ void Proxy::Stop() {
   Publish();
   stopped_ = true;
   for (; done_ != posted_; ++done_) {
-    observer_.Finished(done_, metrics::Path::kDirect, /*ok=*/false, os::Now());
+    observer_.Finished(done_, metrics::Path::kDirect, /*ok=*/false, base::Now());
   }
   observer_.SetTraffic(metrics::LaneKind::kMapped, /*with_reducers=*/false, stalls_);
   const absl::Status status =
       inlet_.status().ok() ? absl::AbortedError("the communicator is closed") : inlet_.status();
-  Header& header = port_.header();
+  Header& header = end_.header();
   status.message().copy(header.message.data(), header.message.size() - 1);
   Store(header.code, static_cast<uint64_t>(status.code()));
   Store(header.stopped, 1);
-  port_.Wake();
+  end_.Wake();
 }
 
 void Proxy::Tick() {
-  Store(port_.header().beat, ++ticks_);
-  observer_.Beat(os::Now());
+  Store(end_.header().beat, ++ticks_);
+  observer_.Beat(base::Now());
   observer_.Progress(done_);
   observer_.SetTraffic(metrics::LaneKind::kMapped, /*with_reducers=*/false, stalls_);
 }
 
 void Proxy::PrepareSleep(transport::SleepPlan& plan) {
-  if (stopped_ || !port_.PrepareSleep(plan)) return;
+  if (stopped_ || !end_.PrepareSleep(plan)) return;
   if (options_.silent && !CaughtUp() && posted_ - done_ < kSlots) {
     const itimerspec once{.it_value = {.tv_sec = 0, .tv_nsec = kNap}};
     timerfd_settime(nap_.get(), 0, &once, nullptr);
@@ -250,7 +248,7 @@ void Proxy::PrepareSleep(transport::SleepPlan& plan) {
 
 std::byte* Proxy::Plain(uint64_t step, bool result) const {
   return plain_.data() +
-         (step % kSlots * 2 + (result ? 1 : 0)) * port_.geometry().capacity(Protocol::kLL);
+         (step % kSlots * 2 + (result ? 1 : 0)) * end_.layout().capacity(Protocol::kLL);
 }
 
 }  // namespace weft::fifo

@@ -9,14 +9,14 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
+#include "base/fd.h"
+#include "base/memory.h"
+#include "collnet/fifo/end.h"
 #include "collnet/fifo/layout.h"
-#include "collnet/fifo/port.h"
 #include "collnet/inlet.h"
 #include "collnet/request.h"
 #include "metrics/group_observer.h"
-#include "transport/os/fd.h"
-#include "transport/os/memory.h"
-#include "transport/task.h"
+#include "transport/loop/task.h"
 
 namespace weft::fifo {
 
@@ -39,8 +39,8 @@ struct ProxyOptions {
 // Belongs to the progress loop that `inlet` does, from Create to its destruction.
 class Proxy final : public transport::Task {
  public:
-  // `port` came from Port::Create. `inlet` must outlive the proxy.
-  static absl::StatusOr<std::unique_ptr<Proxy>> Create(Port port, collnet::Inlet& inlet,
+  // `end` came from End::Create. `inlet` must outlive the proxy.
+  static absl::StatusOr<std::unique_ptr<Proxy>> Create(End end, collnet::Inlet& inlet,
                                                        ProxyOptions options);
   // Releases the producer. Fails the group if a collective is under way.
   ~Proxy() override;
@@ -59,7 +59,7 @@ class Proxy final : public transport::Task {
     collnet::Request request;
   };
 
-  Proxy(Port port, collnet::Inlet& inlet, ProxyOptions options, os::Mapping plain, os::Fd nap);
+  Proxy(End end, collnet::Inlet& inlet, ProxyOptions options, base::Mapping plain, base::Fd nap);
 
   // Returns whether it posted the next step.
   absl::StatusOr<bool> Post();
@@ -71,13 +71,13 @@ class Proxy final : public transport::Task {
   // Where an LL step's data and result are kept without their flags.
   std::byte* Plain(uint64_t step, bool result) const;
 
-  Port port_;
+  End end_;
   collnet::Inlet& inlet_;
   const ProxyOptions options_;
   metrics::GroupObserver ignorer_;
   metrics::GroupObserver& observer_;
-  const os::Mapping plain_;
-  const os::Fd nap_;
+  const base::Mapping plain_;
+  const base::Fd nap_;
 
   std::array<Flight, kSlots> flights_;
   uint64_t posted_ = 0;

@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_binary", "cc_library", "cc_test")
+
 package(default_visibility = ["//:collnet_and_above"])
 
 cc_library(
@@ -7,7 +9,7 @@ cc_library(
     textual_hdrs = ["formats-inl.h"],
     visibility = ["//visibility:private"],
     deps = [
-        "//metrics:signature",
+        "//base:signature",
         "//third_party:highway",
     ],
 )
@@ -18,7 +20,7 @@ cc_library(
     hdrs = ["reduce.h"],
     deps = [
         ":fold",
-        "//metrics:signature",
+        "//base:signature",
     ],
 )
 
@@ -27,7 +29,7 @@ cc_library(
     testonly = True,
     srcs = ["reference.cc"],
     hdrs = ["reference.h"],
-    deps = ["//metrics:signature"],
+    deps = ["//base:signature"],
 )
 
 cc_test(

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <span>
 
-#include "metrics/signature.h"
+#include "base/signature.h"
 
 namespace weft::collnet::kernels {
 

@@ -131,7 +131,7 @@ void FoldEdge(const Kernel& kernel, Inputs inputs, size_t bytes, const Sink& sin
   Sink sink{.outputs = outputs,
             .divisor = op == ReduceOp::kAvg ? inputs.size() : 1,
             .streaming = stores == Stores::kCached || bytes < kMinStreamingBytes ? 0
-                         : stores == Stores::kStreaming                          ? outputs.size()
+                         : stores == Stores::kNonTemporal                        ? outputs.size()
                                                                                  : 1};
 
   // Streaming stores need aligned vectors. Outputs that are aligned like the first get them.

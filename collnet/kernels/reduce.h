@@ -15,15 +15,15 @@
 #include <cstdint>
 #include <span>
 
-#include "metrics/signature.h"
+#include "base/signature.h"
 
 namespace weft::collnet {
 
 enum class Stores : uint8_t {
   kCached,
   // The outputs will not be read soon, so they may bypass the cache.
-  kStreaming,
-  kFirstStreaming,  // That holds for the first output alone.
+  kNonTemporal,
+  kFirstNonTemporal,  // That holds for the first output alone.
 };
 
 // Writes the reduction of `count` elements of `inputs` to every one of `outputs`. Neither list is

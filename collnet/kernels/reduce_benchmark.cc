@@ -57,7 +57,7 @@ void Copy(benchmark::State& state) {
 void Kernel(benchmark::State& state, DataType type, ReduceOp op, uint16_t fill) {
   const Buffers buffers(state, fill);
   // As memcpy does, bypass the cache when the buffers are larger than it.
-  const Stores stores = state.range(1) >= 16 * kMiB ? Stores::kStreaming : Stores::kCached;
+  const Stores stores = state.range(1) >= 16 * kMiB ? Stores::kNonTemporal : Stores::kCached;
   while (state.KeepRunning()) {
     Reduce(type, op, buffers.inputs, {&buffers.output, 1}, buffers.bytes / SizeOf(type), stores);
   }

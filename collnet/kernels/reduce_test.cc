@@ -114,7 +114,7 @@ TEST_P(ReduceTest, WritesExactlyItsOutputsAtAnyAlignment) {
       }
       const ReduceOp op = kOps[random() % kOps.size()];
       Reduce(type, op, std::span(starts).first(inputs.size()), std::span(starts).last(3), count,
-             round % 3 == 0 ? Stores::kCached : Stores::kStreaming);
+             round % 3 == 0 ? Stores::kCached : Stores::kNonTemporal);
       for (size_t i = inputs.size() - 1; i < storage.size(); ++i) {
         ASSERT_TRUE(Matches(type, op, inputs, starts[i]));
         std::fill_n(starts[i], bytes, kGuard);

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "metrics/signature.h"
+#include "base/signature.h"
 
 namespace weft::collnet::reference {
 

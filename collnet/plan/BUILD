@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_library", "cc_test")
+
 package(default_visibility = ["//:collnet_and_above"])
 
 cc_library(
@@ -11,8 +13,8 @@ cc_library(
     hdrs = ["plan.h"],
     deps = [
         ":epoch",
-        ":staging",
-        "//metrics:signature",
+        ":ring_sizes",
+        "//base:signature",
     ],
 )
 
@@ -23,9 +25,9 @@ cc_library(
 )
 
 cc_library(
-    name = "staging",
-    hdrs = ["staging.h"],
-    deps = ["//transport:channel"],
+    name = "ring_sizes",
+    hdrs = ["ring_sizes.h"],
+    deps = ["//transport/channel"],
 )
 
 cc_test(

@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "base/shape.h"
+
 namespace weft::collnet {
 namespace {
 
@@ -23,8 +25,8 @@ constexpr uint64_t kChunksPerRank = 64;
 
 }  // namespace
 
-Plan::Plan(int ranks, Staging staging, Epoch epoch)
-    : ranks_(ranks), max_chunk_(staging.max_chunk()), epoch_(std::move(epoch)) {
+Plan::Plan(int ranks, RingSizes ring_sizes, Epoch epoch)
+    : ranks_(ranks), max_chunk_(ring_sizes.max_chunk()), epoch_(std::move(epoch)) {
   const uint64_t ideal =
       epoch_.one_host ? max_chunk_ : epoch_.link_mbps * kChunkBytesPerMbps * 9 / 8;
   link_chunk_ = std::min<uint64_t>(max_chunk_, std::bit_floor(std::max(kMinLinkChunk, ideal)));
@@ -57,35 +59,43 @@ bool Plan::IsDirect(uint64_t bytes) const {
 }
 
 Chunk Plan::Next(const Signature& signature, uint64_t turned, Cursor& cursor) const {
+  const Shape& shape = ShapeOf(signature.kind);
   const uint64_t bytes = signature.bytes();
-  const bool agreement = bytes == 0 || (signature.kind == Kind::kBroadcast && cursor.step == 0);
   Chunk chunk;
-  if (agreement || signature.kind == Kind::kAllreduce) {
-    const uint64_t reduced = agreement ? 0 : bytes;
-    if (IsDirect(reduced)) {
-      chunk = Plain(reduced, cursor.offset);
-      chunk.scattered = true;
-    } else if (reduced < kMinReducerBytes) {
-      chunk = Plain(reduced, cursor.offset);
-      chunk.owner = static_cast<int32_t>(turned / kMinReducerBytes % ranks_);
-    } else {
-      chunk = OnWheel(bytes, turned, cursor.offset);
-    }
+  if (bytes == 0 || (shape.rooted() && cursor.step == 0)) {
+    chunk = OfAllreduce(0, turned, cursor.offset);
     cursor.step = 1;
-  } else if (signature.kind == Kind::kBroadcast) {
-    chunk = OfBroadcast(signature, cursor);
   } else {
-    // The slices advance together, so that every link is busy throughout.
-    chunk = Plain(bytes, cursor.offset);
-    chunk.owner = signature.root;
-    if (signature.root == kNoRoot) chunk.owner = chunk.slice = cursor.step;
-    chunk.scattered = signature.kind == Kind::kReduceScatter;
-    if (!chunk.scattered) chunk.contributor = chunk.owner;
-    if (signature.root == kNoRoot && ++cursor.step < ranks_) return chunk;
-    cursor.step = 0;
+    switch (shape.owners) {
+      case Shape::Owners::kWheel:
+        chunk = OfAllreduce(bytes, turned, cursor.offset);
+        break;
+      case Shape::Owners::kRelays:
+        chunk = Relayed(signature.root, bytes, cursor.offset);
+        break;
+      case Shape::Owners::kSliceRank:
+        chunk = Plain(bytes, cursor.offset);
+        chunk.owner = signature.root;
+        if (signature.root == kNoRoot) chunk.owner = chunk.slice = cursor.step;
+        chunk.scattered = shape.recipients == Shape::Recipients::kOwner;
+        if (!shape.reduces()) chunk.contributor = chunk.owner;
+        // The slices advance together, so that every link is busy throughout.
+        if (signature.root == kNoRoot && ++cursor.step < ranks_) return chunk;
+        cursor.step = 0;
+        break;
+    }
   }
   cursor.offset += chunk.bytes;
   cursor.done = cursor.offset == bytes;
+  return chunk;
+}
+
+Chunk Plan::OfAllreduce(uint64_t bytes, uint64_t turned, uint64_t offset) const {
+  const bool direct = IsDirect(bytes);
+  if (!direct && bytes >= kMinReducerBytes) return OnWheel(bytes, turned, offset);
+  Chunk chunk = Plain(bytes, offset);
+  chunk.scattered = direct;
+  if (!direct) chunk.owner = static_cast<int32_t>(turned / kMinReducerBytes % ranks_);
   return chunk;
 }
 
@@ -95,13 +105,13 @@ Chunk Plan::Plain(uint64_t bytes, uint64_t offset) const {
           .round = link_chunk_ * ranks_};
 }
 
-Chunk Plan::OfBroadcast(const Signature& signature, const Cursor& cursor) const {
-  Chunk chunk = Plain(signature.bytes(), cursor.offset);
-  chunk.owner = chunk.contributor = signature.root;
-  if (ranks_ > 2 && !epoch_.one_host && signature.bytes() > link_chunk_) {
+Chunk Plan::Relayed(int32_t root, uint64_t bytes, uint64_t offset) const {
+  Chunk chunk = Plain(bytes, offset);
+  chunk.owner = chunk.contributor = root;
+  if (ranks_ > 2 && !epoch_.one_host && bytes > link_chunk_) {
     // The root sends each byte once, and the others pass it on.
-    const auto turn = static_cast<int32_t>(cursor.offset / link_chunk_ % (ranks_ - 1));
-    chunk.owner = (signature.root + 1 + turn) % ranks_;
+    const auto turn = static_cast<int32_t>(offset / link_chunk_ % (ranks_ - 1));
+    chunk.owner = (root + 1 + turn) % ranks_;
   }
   return chunk;
 }

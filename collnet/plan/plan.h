@@ -1,13 +1,7 @@
 // Every collective is one algorithm. Its bytes are cut into *chunks*, and each chunk has an
 // *owner*. Its contributors send the owner their *contributions*; the owner reduces them and sends
-// the *result* to its recipients.
-//
-//                     contributors  owner                recipients
-//   allreduce         all           a rank or reducer    all
-//   small allreduce   all           each rank, its copy  the owner
-//   reduce-scatter    all           the slice's rank     the owner
-//   allgather         slice's rank  the slice's rank     all
-//   broadcast         the root      the others, in turn  all
+// the *result* to its recipients. base/shape.h says who those are for each kind. In a small
+// allreduce every rank owns a copy of the chunk, and sends no result.
 //
 // An allreduce's owners sit on a *wheel* that turns with the group's running byte count, each with
 // an arc in proportion to its weight, so a stream of small calls meets the shares too. A barrier is
@@ -19,9 +13,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/signature.h"
 #include "collnet/plan/epoch.h"
-#include "collnet/plan/staging.h"
-#include "metrics/signature.h"
+#include "collnet/plan/ring_sizes.h"
 
 namespace weft::collnet {
 
@@ -39,6 +33,7 @@ struct Chunk {
   // Bytes in flight below which some owner would stand idle.
   uint32_t round = 0;
 
+  bool HasContributor(int rank) const { return contributor == kEveryone || contributor == rank; }
   bool operator==(const Chunk&) const = default;
 };
 
@@ -52,7 +47,7 @@ struct Cursor {
 // A pure function from a signature to its chunks. Every rank computes the same.
 class Plan {
  public:
-  Plan(int ranks, Staging staging, Epoch epoch);
+  Plan(int ranks, RingSizes ring_sizes, Epoch epoch);
 
   const Epoch& epoch() const { return epoch_; }
 
@@ -70,8 +65,9 @@ class Plan {
   static constexpr uint64_t kLine = 64;
 
   bool IsDirect(uint64_t bytes) const;
+  Chunk OfAllreduce(uint64_t bytes, uint64_t turned, uint64_t offset) const;
   Chunk OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset) const;
-  Chunk OfBroadcast(const Signature& signature, const Cursor& cursor) const;
+  Chunk Relayed(int32_t root, uint64_t bytes, uint64_t offset) const;
   Chunk Plain(uint64_t bytes, uint64_t offset) const;
 
   int ranks_;

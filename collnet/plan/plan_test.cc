@@ -49,12 +49,12 @@ TEST(SharesTest, RanksOfALargeGroupOwnNoSlivers) {
   EXPECT_GT(Divide(256, 500, std::vector<double>(128, 500)).rank, 0);
 }
 
-TEST(StagingTest, ARanksRingsAreBoundedInAnyGroup) {
+TEST(RingSizesTest, ARanksRingsAreBoundedInAnyGroup) {
   for (int ranks = 1; ranks <= 2048; ++ranks) {
-    const Staging staging = Staging::For(ranks);
-    EXPECT_GE(staging.max_reducers(), std::min(ranks, 950)) << ranks;
-    EXPECT_LE(ranks * staging.bytes_per_peer() +
-                  staging.max_reducers() * staging.bytes_per_reducer_link(),
+    const RingSizes ring_sizes = RingSizes::For(ranks);
+    EXPECT_GE(ring_sizes.max_reducers(), std::min(ranks, 950)) << ranks;
+    EXPECT_LE(ranks * ring_sizes.bytes_per_peer() +
+                  ring_sizes.max_reducers() * ring_sizes.bytes_per_reducer_link(),
               116 << 20)
         << ranks;
   }
@@ -62,8 +62,8 @@ TEST(StagingTest, ARanksRingsAreBoundedInAnyGroup) {
 
 TEST(PlanTest, ChunksTileABufferPastFourGibibytes) {
   for (const int ranks : {1, 2, 3, 33, 1024}) {
-    const Staging staging = Staging::For(ranks);
-    const Plan plan(ranks, staging,
+    const RingSizes ring_sizes = RingSizes::For(ranks);
+    const Plan plan(ranks, ring_sizes,
                     {.rank_weight = 3, .reducers = {{4, 1000}}, .link_mbps = 100000});
     const Signature signature{
         .kind = Kind::kAllreduce, .type = DataType::kFloat64, .count = (1U << 29) + 3};
@@ -71,7 +71,7 @@ TEST(PlanTest, ChunksTileABufferPastFourGibibytes) {
     for (Cursor cursor; !cursor.done;) {
       const Chunk chunk = plan.Next(signature, 64 * 12345, cursor);
       ASSERT_EQ(chunk.offset, covered);
-      ASSERT_TRUE(chunk.bytes > 0 && chunk.bytes <= staging.max_chunk() && chunk.bytes % 8 == 0);
+      ASSERT_TRUE(chunk.bytes > 0 && chunk.bytes <= ring_sizes.max_chunk() && chunk.bytes % 8 == 0);
       covered += chunk.bytes;
     }
     EXPECT_EQ(covered, signature.bytes());
@@ -80,7 +80,7 @@ TEST(PlanTest, ChunksTileABufferPastFourGibibytes) {
 
 TEST(PlanTest, ChunksFollowTheLinkDownToSixteenKibibytes) {
   for (const auto& [mbps, kib] : {std::pair(100U, 16U), {500U, 32U}, {25000U, 64U}}) {
-    const Plan plan(16, Staging::For(16), {.link_mbps = mbps});
+    const Plan plan(16, RingSizes::For(16), {.link_mbps = mbps});
     uint32_t largest = 0;
     for (Cursor cursor; !cursor.done;) {
       const Chunk chunk = plan.Next({.kind = Kind::kAllreduce, .count = 64 << 20}, 0, cursor);
@@ -91,7 +91,7 @@ TEST(PlanTest, ChunksFollowTheLinkDownToSixteenKibibytes) {
 }
 
 TEST(PlanTest, AStreamOfSmallCallsMeetsTheShares) {
-  const Plan plan(4, Staging::For(4),
+  const Plan plan(4, RingSizes::For(4),
                   {.rank_weight = 10, .reducers = {{0, 45}, {1, 15}}, .link_mbps = 1000});
   const Signature signature{.kind = Kind::kAllreduce, .type = DataType::kFloat32, .count = 8192};
   std::map<int, double> owned;

@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_library")
+
 package(default_visibility = ["//:collnet_and_above"])
 
 cc_library(
@@ -6,13 +8,23 @@ cc_library(
     srcs = ["simulated_job.cc"],
     hdrs = ["simulated_job.h"],
     deps = [
-        "//collnet/engine:group",
-        "//collnet/engine:lease",
+        "//base:log",
         "//collnet/kernels:reference",
-        "//collnet/plan:staging",
+        "//collnet/plan:ring_sizes",
+        "//collnet/reducer:shard",
+        "//collnet/session",
         "//metrics:group_observer",
-        "//metrics:log",
         "//third_party:gtest",
         "//transport/testing:simulation",
+    ],
+)
+
+cc_library(
+    name = "scenarios",
+    testonly = True,
+    hdrs = ["scenarios.h"],
+    deps = [
+        ":simulated_job",
+        "//third_party:absl",
     ],
 )

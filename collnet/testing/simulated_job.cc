@@ -1,13 +1,20 @@
 #include "collnet/testing/simulated_job.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
+#include "base/log.h"
 #include "collnet/kernels/reference.h"
-#include "metrics/log.h"
 
 namespace weft::collnet {
 namespace {
+
+// Large groups get small rings, or checking their results would take too long.
+uint32_t RandomRingBytes(transport::Simulation& simulation, int ranks) {
+  constexpr std::array<uint32_t, 6> kBytes = {4096, 4096, 8192, 16 << 10, 64 << 10, 128 << 10};
+  return kBytes[simulation.Random(ranks <= kMaxDirectRanks ? kBytes.size() : 3)];
+}
 
 absl::Status StatusOf(const SimulatedJob::Call& call) {
   absl::Status status = call.refused;
@@ -19,33 +26,37 @@ absl::Status StatusOf(const SimulatedJob::Call& call) {
 
 }  // namespace
 
-SimulatedJob::SimulatedJob(uint64_t seed, int ranks, transport::Simulation::Faults faults)
-    : seed_(seed), simulation_(seed, faults), ranks_(ranks) {
-  metrics::SetLogLevel(metrics::LogLevel::kError);
+SimulatedJob::SimulatedJob(uint64_t seed, int ranks, transport::Simulation::Faults faults,
+                           uint32_t ring_bytes)
+    : seed_(seed),
+      simulation_(seed, faults),
+      ring_sizes_{ring_bytes != 0 ? ring_bytes : RandomRingBytes(simulation_, ranks)},
+      ranks_(ranks) {
+  base::SetLogLevel(base::LogLevel::kError);
   for (Rank& rank : ranks_) {
     rank.node = &simulation_.AddNode();
     auto port = *rank.node->OpenPort({});
     rank.contact = port->contact();
-    rank.group = std::make_unique<Group>(*rank.node, std::move(port), 30 * kSecond);
-    rank.node->Add(rank.group.get());
+    rank.session = std::make_unique<Session>(*rank.node, std::move(port), heap_, 30 * kSecond);
+    rank.node->Add(rank.session.get());
   }
 }
 
 SimulatedJob::Reducer& SimulatedJob::AddReducer(uint32_t mbps) {
   Reducer& reducer = reducers_.emplace_back();
   reducer.node = &simulation_.AddNode();
-  reducer.lease = *Lease::Open(*reducer.node, size(), kStaging);
-  reducer.node->Add(reducer.lease.get());
-  reducer.offer = {"r" + std::to_string(reducers_.size() - 1), reducer.lease->contact(), mbps};
-  if (ranks_[0].group->connected()) {
-    ranks_[0].group->OfferReducers({.offers = {reducer.offer}});
+  reducer.shard = *Shard::Open(*reducer.node, size(), ring_sizes_);
+  reducer.node->Add(reducer.shard.get());
+  reducer.offer = {"r" + std::to_string(reducers_.size() - 1), reducer.shard->contact(), mbps};
+  if (ranks_[0].session->connected()) {
+    ranks_[0].session->OfferReducers({.offers = {reducer.offer}});
     ranks_[0].node->Kick();
   }
   return reducer;
 }
 
 bool SimulatedJob::Connect(bool require_reducers) {
-  GroupOptions options{.require_reducers = require_reducers, .connect_timeout = 40 * kSecond};
+  GroupOptions options{.require_reducers = require_reducers};
   for (const Reducer& reducer : reducers_) options.reducers.offers.push_back(reducer.offer);
   for (const Rank& rank : ranks_) {
     const auto place = static_cast<ptrdiff_t>(simulation_.Random(options.members.size() + 1));
@@ -53,16 +64,16 @@ bool SimulatedJob::Connect(bool require_reducers) {
   }
   for (Rank& rank : ranks_) {
     options.observer = &rank.observed;
-    rank.group->Connect(options, kStaging);
+    rank.session->Connect(options, ring_sizes_);
     rank.node->Kick();
     ++options.rank;
   }
   simulation_.RunUntil([&] {
     return std::ranges::all_of(ranks_, [](const Rank& rank) {
-      return rank.group->connected() || !rank.group->status().ok();
+      return rank.session->connected() || !rank.session->status().ok();
     });
   });
-  return std::ranges::all_of(ranks_, [](const Rank& rank) { return rank.group->connected(); });
+  return std::ranges::all_of(ranks_, [](const Rank& rank) { return rank.session->connected(); });
 }
 
 Signature SimulatedJob::RandomSignature(uint64_t max_bytes) {
@@ -142,14 +153,14 @@ bool SimulatedJob::Run(int index, const Signature& signature) {
   Rank& rank = ranks_[index];
   Call& call = rank.calls.back();
   rank.node->Kick();
-  if (rank.group->TryShortcut(signature, whole, /*patience=*/0).has_value()) return true;
-  call.refused = rank.group->Run(signature, whole, call.requests.emplace_back());
+  if (rank.session->TryShortcut(signature, whole, /*patience=*/0).has_value()) return true;
+  call.refused = rank.session->Run(signature, whole, call.requests.emplace_back());
   if (!call.refused.ok()) call.requests.pop_back();
   return false;
 }
 
 void SimulatedJob::Feed(Rank& rank, Call& call, const Signature& signature, Range whole) {
-  call.refused = rank.group->Begin(signature);
+  call.refused = rank.session->Begin(signature);
   const size_t element = SizeOf(signature.type);
   for (uint64_t fed = 0; call.refused.ok() && (fed < whole.bytes || call.requests.empty());) {
     Range range = whole;
@@ -158,7 +169,7 @@ void SimulatedJob::Feed(Rank& rank, Call& call, const Signature& signature, Rang
       range.bytes = (1 + simulation_.Random(range.bytes / element)) * element;
     if (range.in != nullptr) range.in += fed;
     if (range.out != nullptr) range.out += fed;
-    call.refused = rank.group->Feed(range, call.requests.emplace_back());
+    call.refused = rank.session->Feed(range, call.requests.emplace_back());
     if (!call.refused.ok()) call.requests.pop_back();
     fed += range.bytes;
     rank.node->Kick();

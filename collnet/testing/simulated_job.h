@@ -9,16 +9,17 @@
 #include <string>
 #include <vector>
 
-#include "collnet/engine/group.h"
-#include "collnet/engine/lease.h"
-#include "collnet/plan/staging.h"
+#include "collnet/plan/ring_sizes.h"
+#include "collnet/reducer/shard.h"
+#include "collnet/session/session.h"
 #include "gtest/gtest.h"
 #include "metrics/group_observer.h"
 #include "transport/testing/simulation.h"
 
 namespace weft::collnet {
 
-// A group and its reducers in a simulation, with rings so small that credit is always tight.
+// A group and its reducers in a simulation. Most seeds give rings so small that credit is always
+// tight, and some give rings whose chunks are sent from the caller's buffer.
 //
 // Inputs are random, so a contribution that is lost, counted twice or added out of order changes
 // the bits, which are compared with the scalar reference. Each rank feeds each collective in ranges
@@ -56,21 +57,24 @@ class SimulatedJob {
     transport::Contact contact;
     Observed observed;
     std::deque<Call> calls;
-    std::unique_ptr<Group> group;
+    std::unique_ptr<Session> session;
   };
 
   struct Reducer {
     transport::SimulatedNode* node = nullptr;
-    std::unique_ptr<Lease> lease;
+    std::unique_ptr<Shard> shard;
     ReducerOffer offer;
   };
 
-  static constexpr Staging kStaging{4096};
-
-  SimulatedJob(uint64_t seed, int ranks, transport::Simulation::Faults faults = {});
+  // Without `ring_bytes`, the seed chooses.
+  SimulatedJob(uint64_t seed, int ranks, transport::Simulation::Faults faults = {},
+               uint32_t ring_bytes = 0);
 
   transport::Simulation& simulation() { return simulation_; }
   Rank& rank(int index) { return ranks_[index]; }
+  RingSizes ring_sizes() const { return ring_sizes_; }
+  // Enough to go round the rings a few times, in chunks of the largest size.
+  uint64_t large_bytes() const { return 30000 + 3 * uint64_t{ring_sizes_.ring_bytes}; }
   int size() const { return static_cast<int>(ranks_.size()); }
 
   // Offered by Connect, or at once if the group is connected.
@@ -107,6 +111,8 @@ class SimulatedJob {
 
   const uint64_t seed_;
   transport::Simulation simulation_;
+  const RingSizes ring_sizes_;
+  const transport::SharedHeap heap_;
   std::map<std::pair<size_t, std::string>, Truth> truths_;
   std::deque<Reducer> reducers_;
   std::deque<Rank> ranks_;

@@ -1,31 +1,29 @@
+load("//third_party:cc.bzl", "cc_library", "cc_test")
+
 package(default_visibility = ["//:control_and_above"])
 
 cc_library(
-    name = "board",
-    srcs = ["board.cc"],
-    hdrs = ["board.h"],
+    name = "job_registry",
+    srcs = ["job_registry.cc"],
+    hdrs = ["job_registry.h"],
     deps = [
-        ":board_options",
         ":dispatch",
+        ":event_log",
         ":job_file",
-        ":json",
-        ":limits",
-        "//control:text",
-        "//control:ticker",
+        ":job_registry_options",
+        "//base:clock",
+        "//base:log",
+        "//base:ticker",
         "//control/coordinator:meetings",
         "//control/proto:jobs",
-        "//metrics:log",
-        "//metrics:report",
-        "//metrics:version",
         "//third_party:absl",
-        "//transport/os:status",
     ],
 )
 
 cc_library(
-    name = "board_options",
-    hdrs = ["board_options.h"],
-    deps = ["//transport/os:clock"],
+    name = "job_registry_options",
+    hdrs = ["job_registry_options.h"],
+    deps = ["//base:clock"],
 )
 
 cc_library(
@@ -34,12 +32,12 @@ cc_library(
     hdrs = ["client.h"],
     deps = [
         ":limits",
+        "//base:clock",
+        "//base:status",
         "//control/proto:admin",
         "//control/proto:jobs",
         "//control/rpc:channel",
         "//third_party:absl",
-        "//transport/os:clock",
-        "//transport/os:status",
     ],
 )
 
@@ -48,9 +46,9 @@ cc_library(
     srcs = ["dispatch.cc"],
     hdrs = ["dispatch.h"],
     deps = [
+        "//base:clock",
+        "//base:process",
         "//control/proto:jobs",
-        "//transport/os:clock",
-        "//transport/os:process",
     ],
 )
 
@@ -59,10 +57,10 @@ cc_library(
     srcs = ["job_file.cc"],
     hdrs = ["job_file.h"],
     deps = [
+        "//base:clock",
         "//control/diagnosis:attempts",
         "//control/diagnosis:diagnose",
         "//control/proto:jobs",
-        "//transport/os:clock",
     ],
 )
 
@@ -76,7 +74,7 @@ cc_library(
 cc_library(
     name = "limits",
     hdrs = ["limits.h"],
-    deps = ["//transport/os:clock"],
+    deps = ["//base:clock"],
 )
 
 cc_library(
@@ -84,11 +82,12 @@ cc_library(
     srcs = ["probe.cc"],
     hdrs = ["probe.h"],
     deps = [
-        ":board",
+        ":job_registry",
         ":limits",
+        ":orders",
+        "//base:process",
+        "//base:status",
         "//third_party:absl",
-        "//transport/os:process",
-        "//transport/os:status",
     ],
 )
 
@@ -97,13 +96,84 @@ cc_library(
     srcs = ["services.cc"],
     hdrs = ["services.h"],
     deps = [
-        ":board",
+        ":job_registry",
+        ":orders",
         ":probe",
+        ":queries",
+        "//base:release",
+        "//base:status",
         "//control/proto:admin",
         "//control/rpc:channel",
         "//control/rpc:gate",
-        "//metrics:version",
         "//third_party:absl",
-        "//transport/os:status",
+    ],
+)
+
+cc_library(
+    name = "event_log",
+    srcs = ["event_log.cc"],
+    hdrs = ["event_log.h"],
+    deps = [
+        ":job_registry_options",
+        ":json",
+        "//control/proto:jobs",
+        "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "job_metrics",
+    srcs = ["job_metrics.cc"],
+    hdrs = ["job_metrics.h"],
+    deps = [
+        ":job_registry",
+        ":queries",
+        "//base:release",
+        "//control/coordinator:meetings",
+        "//metrics:report",
+        "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "orders",
+    srcs = ["orders.cc"],
+    hdrs = ["orders.h"],
+    deps = [
+        ":job_registry",
+        ":limits",
+        "//base:log",
+        "//base:status",
+        "//control/proto:jobs",
+        "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "queries",
+    srcs = ["queries.cc"],
+    hdrs = ["queries.h"],
+    deps = [
+        ":job_file",
+        ":job_registry",
+        "//base:log",
+        "//base:status",
+        "//base:text",
+        "//control/coordinator:meetings",
+        "//control/proto:jobs",
+        "//third_party:absl",
+    ],
+)
+
+cc_test(
+    name = "job_registry_test",
+    size = "small",
+    srcs = ["job_registry_test.cc"],
+    deps = [
+        ":job_registry",
+        ":orders",
+        ":queries",
+        "//third_party:absl",
+        "//third_party:gtest_main",
     ],
 )

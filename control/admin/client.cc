@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "control/admin/limits.h"
 #include "control/proto/admin.grpc.pb.h"
 #include "control/rpc/channel.h"
-#include "transport/os/status.h"
 
 namespace weft::control {
 

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "base/clock.h"
 #include "control/proto/jobs.pb.h"
-#include "transport/os/clock.h"
 
 namespace grpc {
 class Channel;

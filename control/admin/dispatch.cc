@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "transport/os/process.h"
+#include "base/process.h"
 
 namespace weft::control {
 
@@ -11,7 +11,7 @@ void Dispatch::Run(std::vector<Task>& tasks, Nanos timeout) {
   std::unique_lock lock(mutex_);
   std::vector<decltype(open_)::iterator> entries;
   for (Task& task : tasks) {
-    task.order.set_id(os::RandomWord());
+    task.order.set_id(base::RandomWord());
     entries.push_back(open_.emplace(task.sidecar, &task));
   }
   answered_.wait_for(lock, std::chrono::nanoseconds(timeout), [&] {

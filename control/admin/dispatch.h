@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "control/proto/jobs.pb.h"
-#include "transport/os/clock.h"
 
 namespace weft::control {
 

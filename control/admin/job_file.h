@@ -1,6 +1,7 @@
 #ifndef WEFT_CONTROL_ADMIN_JOB_FILE_H_
 #define WEFT_CONTROL_ADMIN_JOB_FILE_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -8,11 +9,16 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "control/diagnosis/diagnose.h"
 #include "control/proto/jobs.pb.h"
-#include "transport/os/clock.h"
 
 namespace weft::control {
+
+// A sidecar that has not reported for this long is taken to have gone.
+inline constexpr auto kSidecarTimeout = static_cast<Nanos>(diagnosis::kStale * kSecond);
+
+inline bool Running(const v1::Process* process) { return process->state() == v1::Process::RUNNING; }
 
 // All that is known under one job name: each process's last report, and a verdict for each of the
 // last few attempts. Not thread-safe.
@@ -35,6 +41,12 @@ class JobFile {
     v1::Verdict verdict;
     std::optional<v1::Verdict> standing;
     bool settled = false;  // Nothing can change the verdict until a process reports again.
+
+    std::vector<const v1::Process*> ByRank() const {
+      std::vector<const v1::Process*> sorted = processes;
+      std::ranges::stable_sort(sorted, {}, &v1::Process::rank);
+      return sorted;
+    }
   };
 
   // The communicators that are forming for a value of WEFT_ATTEMPT.

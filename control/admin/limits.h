@@ -2,7 +2,7 @@
 #ifndef WEFT_CONTROL_ADMIN_LIMITS_H_
 #define WEFT_CONTROL_ADMIN_LIMITS_H_
 
-#include "transport/os/clock.h"
+#include "base/clock.h"
 
 namespace weft::control {
 

@@ -4,9 +4,10 @@
 #include <tuple>
 #include <vector>
 
+#include "base/process.h"
+#include "base/status.h"
 #include "control/admin/limits.h"
-#include "transport/os/process.h"
-#include "transport/os/status.h"
+#include "control/admin/orders.h"
 
 namespace weft::control {
 namespace {
@@ -27,13 +28,13 @@ std::vector<std::pair<int, int>> Pairs(int count, int round) {
 
 }  // namespace
 
-absl::StatusOr<v1::ProbeResponse> Probe(Board& board, const v1::ProbeRequest& request,
+absl::StatusOr<v1::ProbeResponse> Probe(JobRegistry& registry, const v1::ProbeRequest& request,
                                         const std::function<bool()>& cancelled) {
-  if (!board.is_coordinator()) {
+  if (registry.meetings() == nullptr) {
     return absl::FailedPreconditionError("a probe pairs up pods, so ask the coordinator for it");
   }
   if (request.rounds() < 1) return absl::InvalidArgumentError("a probe needs at least one round");
-  WEFT_ASSIGN_OR_RETURN(const auto by_id, board.Pods(request.job()));
+  WEFT_ASSIGN_OR_RETURN(const auto by_id, Pods(registry, request.job()));
   if (by_id.empty())
     return absl::FailedPreconditionError("no sidecar is reporting, so nothing can be probed");
   std::vector<std::pair<std::string, uint64_t>> pods;
@@ -49,12 +50,12 @@ absl::StatusOr<v1::ProbeResponse> Probe(Board& board, const v1::ProbeRequest& re
     std::vector<Dispatch::Task> tasks;
     for (const auto& [from, to] : pairs) {
       v1::Order order;
-      order.mutable_probe()->set_meeting(os::RandomWord());
+      order.mutable_probe()->set_meeting(base::RandomWord());
       tasks.push_back({pods[from].second, order});
       order.mutable_probe()->set_rank(1);
       tasks.push_back({pods[to].second, order});
     }
-    board.dispatch().Run(tasks, kProbeRoundTimeout);
+    registry.dispatch().Run(tasks, kProbeRoundTimeout);
     for (size_t i = 0; i < pairs.size(); ++i) {
       v1::Link& link = *response.add_links();
       if (const auto& result = tasks[2 * i].result) link = result->link();

@@ -3,12 +3,14 @@
 #include <functional>
 
 #include "absl/strings/str_cat.h"
-#include "control/admin/board.h"
+#include "base/release.h"
+#include "base/status.h"
+#include "control/admin/job_registry.h"
+#include "control/admin/orders.h"
 #include "control/admin/probe.h"
+#include "control/admin/queries.h"
 #include "control/proto/admin.grpc.pb.h"
 #include "control/rpc/channel.h"
-#include "metrics/version.h"
-#include "transport/os/status.h"
 
 namespace weft::control {
 namespace {
@@ -20,35 +22,37 @@ using rpc::Right;
 
 class AdminService final : public v1::Admin::Service {
  public:
-  AdminService(Board& board, rpc::Gate& gate) : board_(board), gate_(gate) {}
+  AdminService(JobRegistry& registry, rpc::Gate& gate) : registry_(registry), gate_(gate) {}
 
   Status ListJobs(ServerContext* context, const v1::ListJobsRequest* /*request*/,
                   v1::ListJobsResponse* response) override {
-    return Answer(context, Right::kRead, v1::JobRequest(), response,
-                  [&](const v1::JobRequest& own) { return board_.ListJobs(own.job()); });
+    return Answer(
+        context, Right::kRead, v1::JobRequest(), response,
+        [&](const v1::JobRequest& own) { return control::ListJobs(registry_, own.job()); });
   }
 
   Status GetJob(ServerContext* context, const v1::JobRequest* request, v1::Job* response) override {
     return Answer(context, Right::kRead, *request, response,
-                  std::bind_front(&Board::GetJob, &board_));
+                  std::bind_front(control::GetJob, std::ref(registry_)));
   }
 
   Status Why(ServerContext* context, const v1::JobRequest* request,
              v1::Verdict* response) override {
-    return Answer(context, Right::kRead, *request, response, std::bind_front(&Board::Why, &board_));
+    return Answer(context, Right::kRead, *request, response,
+                  std::bind_front(control::Why, std::ref(registry_)));
   }
 
   Status ListEvents(ServerContext* context, const v1::ListEventsRequest* request,
                     v1::ListEventsResponse* response) override {
     return Answer(context, Right::kRead, *request, response,
-                  std::bind_front(&Board::ListEvents, &board_));
+                  std::bind_front(&EventLog::List, &registry_.events()));
   }
 
   Status Dump(ServerContext* context, const v1::JobRequest* request,
               grpc::ServerWriter<v1::Process>* writer) override {
     std::vector<std::string> dumps;
-    Status status =
-        Answer(context, Right::kRead, *request, &dumps, std::bind_front(&Board::Dump, &board_));
+    Status status = Answer(context, Right::kRead, *request, &dumps,
+                           std::bind_front(control::Dump, std::ref(registry_)));
     v1::Process process;
     for (const std::string& dump : dumps) {
       if (!process.ParseFromString(dump) || !writer->Write(process)) return Status::CANCELLED;
@@ -59,13 +63,13 @@ class AdminService final : public v1::Admin::Service {
   Status Abort(ServerContext* context, const v1::AbortRequest* request,
                v1::AbortResponse* response) override {
     return Answer(context, Right::kAct, *request, response,
-                  std::bind_front(&Board::Abort, &board_));
+                  std::bind_front(control::Abort, std::ref(registry_)));
   }
 
   Status Probe(ServerContext* context, const v1::ProbeRequest* request,
                v1::ProbeResponse* response) override {
     return Answer(context, Right::kAct, *request, response, [&](const v1::ProbeRequest& admitted) {
-      return control::Probe(board_, admitted, [&] { return context->IsCancelled(); });
+      return control::Probe(registry_, admitted, [&] { return context->IsCancelled(); });
     });
   }
 
@@ -88,20 +92,20 @@ class AdminService final : public v1::Admin::Service {
     return Status::OK;
   }
 
-  Board& board_;
+  JobRegistry& registry_;
   rpc::Gate& gate_;
 };
 
 // With callbacks, so that a thousand sidecars need no thousand threads.
 class SidecarsService final : public v1::Sidecars::CallbackService {
  public:
-  SidecarsService(Board& board, rpc::Gate& gate) : board_(board), gate_(gate) {}
+  SidecarsService(JobRegistry& registry, rpc::Gate& gate) : registry_(registry), gate_(gate) {}
 
   grpc::ServerUnaryReactor* Report(grpc::CallbackServerContext* context,
                                    const v1::ReportRequest* request,
                                    v1::ReportResponse* response) override {
     const absl::Status status = Check(*context, *request);
-    if (status.ok()) *response = board_.Report(*request);
+    if (status.ok()) *response = registry_.Report(*request);
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
     reactor->Finish(rpc::ToGrpc(status));
     return reactor;
@@ -120,18 +124,18 @@ class SidecarsService final : public v1::Sidecars::CallbackService {
     return absl::OkStatus();
   }
 
-  Board& board_;
+  JobRegistry& registry_;
   rpc::Gate& gate_;
 };
 
 }  // namespace
 
-std::shared_ptr<grpc::Service> NewAdminService(Board& board, rpc::Gate& gate) {
-  return std::make_shared<AdminService>(board, gate);
+std::shared_ptr<grpc::Service> NewAdminService(JobRegistry& registry, rpc::Gate& gate) {
+  return std::make_shared<AdminService>(registry, gate);
 }
 
-std::shared_ptr<grpc::Service> NewSidecarsService(Board& board, rpc::Gate& gate) {
-  return std::make_shared<SidecarsService>(board, gate);
+std::shared_ptr<grpc::Service> NewSidecarsService(JobRegistry& registry, rpc::Gate& gate) {
+  return std::make_shared<SidecarsService>(registry, gate);
 }
 
 }  // namespace weft::control

@@ -1,4 +1,4 @@
-// The gRPC faces of a board. It and the gate must outlive them.
+// The gRPC faces of a registry. It and the gate must outlive them.
 #ifndef WEFT_CONTROL_ADMIN_SERVICES_H_
 #define WEFT_CONTROL_ADMIN_SERVICES_H_
 
@@ -12,10 +12,10 @@ class Service;
 
 namespace weft::control {
 
-class Board;
+class JobRegistry;
 
-std::shared_ptr<grpc::Service> NewAdminService(Board& board, rpc::Gate& gate);
-std::shared_ptr<grpc::Service> NewSidecarsService(Board& board, rpc::Gate& gate);
+std::shared_ptr<grpc::Service> NewAdminService(JobRegistry& registry, rpc::Gate& gate);
+std::shared_ptr<grpc::Service> NewSidecarsService(JobRegistry& registry, rpc::Gate& gate);
 
 }  // namespace weft::control
 

@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/fd.h"
+#include "base/signature.h"
 #include "collnet/request.h"
 #include "collnet/settings.h"
 #include "control/client/rendezvous.h"
 #include "metrics/page/group_recorder.h"
-#include "metrics/signature.h"
-#include "transport/os/fd.h"
 
 namespace weft::control {
 
@@ -47,8 +47,8 @@ class DataPlane {
   virtual absl::Status Wait(const collnet::Request& request) = 0;
   virtual absl::StatusOr<void*> Allocate(size_t bytes) = 0;
   virtual absl::Status Free(void* pointer) = 0;
-  // Once: starts a proxy for a GPU's steps. Returns what fifo::Port::Open takes.
-  virtual absl::StatusOr<os::Fd> OpenGpuFifo(metrics::GroupRecorder& steps) = 0;
+  // Once: starts a proxy for a GPU's steps. Returns what fifo::End::Open takes.
+  virtual absl::StatusOr<base::Fd> OpenGpuFifo(metrics::GroupRecorder& steps) = 0;
 
   virtual absl::Status status() = 0;
   virtual void Abort(std::string_view reason) = 0;

@@ -24,7 +24,7 @@ int main(int argc, char** argv) {
                             std::string(64, 'k')}})
         .status();
   };
-  const weft::Nanos start = weft::os::Now();
+  const weft::Nanos start = weft::base::Now();
   std::vector<std::future<absl::Status>> joins;
   joins.reserve(size);
   for (int rank = 0; rank < size; ++rank)
@@ -35,6 +35,6 @@ int main(int argc, char** argv) {
     std::cerr << status << "\n";
     return 1;
   }
-  std::cout << static_cast<double>(weft::os::Now() - start) / weft::kSecond << "\n";
+  std::cout << static_cast<double>(weft::base::Now() - start) / weft::kSecond << "\n";
   return 0;
 }

@@ -2,8 +2,9 @@
 
 #include <utility>
 
-#include "transport/os/process.h"
-#include "transport/os/status.h"
+#include "base/process.h"
+#include "base/status.h"
+#include "control/reducer/lease_client.h"
 
 namespace weft::control {
 
@@ -16,7 +17,6 @@ absl::StatusOr<std::unique_ptr<LocalPlane>> LocalPlane::Create(transport::Host& 
 }
 
 LocalPlane::~LocalPlane() {
-  leases_.reset();
   communicator_->OnLoop([&](transport::Loop& loop, collnet::Inlet& /*inlet*/) {
     for (; !proxies_.empty(); proxies_.pop_back()) loop.Remove(proxies_.back().get());
   });
@@ -29,7 +29,7 @@ absl::StatusOr<uint64_t> LocalPlane::Meet() {
     return aborted_ || (asked && asked());
   };
   if (options.size == 1) {
-    membership_ = {.group_id = os::RandomWord() | 1, .contacts = {options.contact}};
+    membership_ = {.group_id = base::RandomWord() | 1, .contacts = {options.contact}};
     return membership_.group_id;
   }
   absl::StatusOr<Membership> met = Rendezvous(options);
@@ -40,23 +40,15 @@ absl::StatusOr<uint64_t> LocalPlane::Meet() {
 
 absl::StatusOr<DataPlane::Connected> LocalPlane::Connect(metrics::GroupRecorder& recorder) {
   const RendezvousOptions& place = options_.rendezvous;
-  collnet::GroupOptions group{
-      .rank = place.rank,
-      .members = std::move(membership_.contacts),
-      .require_reducers = options_.reducers == collnet::ReducerUse::kRequire,
-      .observer = &recorder};
-  if (place.rank == 0 && collnet::GainsFromReducers(place.size) &&
-      options_.reducers != collnet::ReducerUse::kOff) {
-    leases_ = std::make_unique<LeaseClient>(
-        LeaseOptions{place.coordinator, place.job, membership_.group_id, place.size});
-    group.reducers = leases_->Lease();
-  }
-  WEFT_RETURN_IF_ERROR(communicator_->Connect(std::move(group)));
-  if (!communicator_->WantsReducers()) leases_.reset();
-  if (leases_ != nullptr) {
-    WEFT_RETURN_IF_ERROR(leases_->Watch(
-        [this](collnet::ReducerNews news) { communicator_->OfferReducers(std::move(news)); }));
-  }
+  const auto lease = [&](collnet::NewsHandler handler) -> absl::StatusOr<std::shared_ptr<void>> {
+    return LeaseClient::Start({place.coordinator, place.job, membership_.group_id, place.size},
+                              std::move(handler));
+  };
+  WEFT_RETURN_IF_ERROR(communicator_->Join({.rank = place.rank,
+                                            .members = std::move(membership_.contacts),
+                                            .reducers = options_.reducers,
+                                            .lease = lease,
+                                            .observer = &recorder}));
   return Connected{communicator_->OnOneHost(), communicator_->Lanes()};
 }
 
@@ -65,10 +57,10 @@ void LocalPlane::Abort(std::string_view reason) {
   aborted_ = true;
 }
 
-absl::StatusOr<os::Fd> LocalPlane::OpenFifo(fifo::ProxyOptions options) {
+absl::StatusOr<base::Fd> LocalPlane::OpenFifo(fifo::ProxyOptions options) {
   options.rank = options_.rendezvous.rank;
   options.ranks = options_.rendezvous.size;
-  WEFT_ASSIGN_OR_RETURN(auto ends, fifo::Port::Create(fifo::GeometryFor(options.ranks)));
+  WEFT_ASSIGN_OR_RETURN(auto ends, fifo::End::Create(fifo::LayoutFor(options.ranks)));
   absl::Status status;
   communicator_->OnLoop([&](transport::Loop& loop, collnet::Inlet& inlet) {
     if (!proxies_.empty())

@@ -8,7 +8,6 @@
 #include "collnet/communicator.h"
 #include "collnet/fifo/proxy.h"
 #include "control/client/data_plane.h"
-#include "control/reducer/lease_client.h"
 #include "transport/host.h"
 
 namespace weft::control {
@@ -35,7 +34,7 @@ class LocalPlane final : public DataPlane {
   }
   absl::StatusOr<void*> Allocate(size_t bytes) override { return communicator_->Allocate(bytes); }
   absl::Status Free(void* pointer) override { return communicator_->Free(pointer); }
-  absl::StatusOr<os::Fd> OpenGpuFifo(metrics::GroupRecorder& steps) override {
+  absl::StatusOr<base::Fd> OpenGpuFifo(metrics::GroupRecorder& steps) override {
     return OpenFifo({.silent = true, .observer = &steps});
   }
 
@@ -45,7 +44,7 @@ class LocalPlane final : public DataPlane {
 
   // Fills in the options' ranks. A proxy begins no collective before those that were opened earlier
   // have all of theirs under way.
-  absl::StatusOr<os::Fd> OpenFifo(fifo::ProxyOptions options);
+  absl::StatusOr<base::Fd> OpenFifo(fifo::ProxyOptions options);
   collnet::Communicator& communicator() { return *communicator_; }
 
  private:
@@ -57,7 +56,6 @@ class LocalPlane final : public DataPlane {
   std::atomic<bool> aborted_{false};
   Membership membership_;
   std::vector<std::unique_ptr<fifo::Proxy>> proxies_;  // Under the loop's lock.
-  std::unique_ptr<LeaseClient> leases_;                // On rank 0.
 };
 
 }  // namespace weft::control

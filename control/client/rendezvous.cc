@@ -6,12 +6,12 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/status.h"
+#include "base/text.h"
 #include "control/proto/rendezvous.grpc.pb.h"
 #include "control/rpc/channel.h"
-#include "control/text.h"
-#include "metrics/log.h"
-#include "transport/os/process.h"
-#include "transport/os/status.h"
 
 namespace weft::control {
 namespace {
@@ -30,9 +30,9 @@ v1::JoinRequest MakeRequest(const RendezvousOptions& options) {
   request.set_size(options.size);
   request.mutable_contact()->set_handle(options.contact.handle);
   request.mutable_contact()->set_keys(options.contact.keys);
-  request.set_oldest_wire_version(transport::kOldestWireVersion);
-  request.set_wire_version(transport::kWireVersion);
-  request.set_nonce(os::RandomWord());
+  request.set_oldest_wire_version(transport::kWireVersions.oldest);
+  request.set_wire_version(transport::kWireVersions.newest);
+  request.set_nonce(base::RandomWord());
   return request;
 }
 
@@ -44,7 +44,7 @@ absl::StatusOr<Membership> JoinOnce(const RendezvousOptions& options, v1::JoinRe
   request.set_timeout_ms(std::clamp<Nanos>(timeout / kMillisecond, 1, UINT32_MAX));
   grpc::ClientContext context;
   rpc::Prepare(context, timeout + kAnswerGrace);
-  const Nanos give_up = os::Now() + timeout + kAnswerGrace;
+  const Nanos give_up = base::Now() + timeout + kAnswerGrace;
   v1::JoinResponse response;
   v1::Rendezvous::Stub stub(channel);
   std::promise<absl::Status> promise;
@@ -60,7 +60,7 @@ absl::StatusOr<Membership> JoinOnce(const RendezvousOptions& options, v1::JoinRe
   if (cancelled()) return absl::AbortedError("the join was aborted");
   // A coordinator that shuts down cancels its calls.
   if (absl::IsCancelled(status)) return absl::UnavailableError("it shut down");
-  if (absl::IsDeadlineExceeded(status) && os::Now() + 10 * kMillisecond >= give_up) {
+  if (absl::IsDeadlineExceeded(status) && base::Now() + 10 * kMillisecond >= give_up) {
     return absl::UnavailableError("it does not answer");
   }
   if (absl::IsUnimplemented(status) && status.message().empty()) {
@@ -84,21 +84,21 @@ absl::StatusOr<Membership> JoinOnce(const RendezvousOptions& options, v1::JoinRe
 
 absl::StatusOr<Membership> Rendezvous(const RendezvousOptions& options) {
   v1::JoinRequest request = MakeRequest(options);
-  const Nanos start = os::Now();
-  const auto left = [&] { return options.timeout - (os::Now() - start); };
+  const Nanos start = base::Now();
+  const auto left = [&] { return options.timeout - (base::Now() - start); };
   bool warned = false;
   for (Nanos pause = 20 * kMillisecond;; pause = std::min(2 * pause, kLongestPause)) {
     absl::StatusOr<Membership> membership = JoinOnce(options, request, left());
     if (!absl::IsUnavailable(membership.status())) return membership;
     const std::string problem = absl::StrCat(
         "rank ", options.rank, " could not reach the coordinator at ", options.coordinator, " in ",
-        DurationText(os::Now() - start), " (", membership.status().message(), ")");
+        base::DurationText(base::Now() - start), " (", membership.status().message(), ")");
     if (left() <= 0) {
       return absl::DeadlineExceededError(
           absl::StrCat(problem, "; start `weftd coordinator`, or check WEFT_COORDINATOR"));
     }
-    if (os::Now() - start > kWarnAfter && !std::exchange(warned, true)) {
-      metrics::LogWarning(absl::StrCat(problem, "; still trying"));
+    if (base::Now() - start > kWarnAfter && !std::exchange(warned, true)) {
+      base::LogWarning(absl::StrCat(problem, "; still trying"));
     }
     std::this_thread::sleep_for(std::chrono::nanoseconds(std::min(pause, left())));
   }

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/clock.h"
 #include "transport/contact.h"
-#include "transport/os/clock.h"
 
 namespace weft::control {
 

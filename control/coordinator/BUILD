@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_library", "cc_test")
+
 package(default_visibility = ["//:control_and_above"])
 
 cc_library(
@@ -5,14 +7,15 @@ cc_library(
     srcs = ["meetings.cc"],
     hdrs = ["meetings.h"],
     deps = [
+        "//base:clock",
+        "//base:log",
+        "//base:process",
+        "//base:status",
+        "//base:text",
+        "//base:versions",
         "//collnet:group_options",
-        "//control:text",
-        "//metrics:log",
         "//third_party:absl",
         "//transport:contact",
-        "//transport/os:clock",
-        "//transport/os:process",
-        "//transport/os:status",
     ],
 )
 
@@ -37,14 +40,15 @@ cc_library(
         ":meetings",
         ":reducer_registry",
         ":rendezvous_service",
-        "//control:ticker",
-        "//control/admin:board",
-        "//control/admin:board_options",
+        "//base:status",
+        "//base:ticker",
+        "//control/admin:job_metrics",
+        "//control/admin:job_registry",
+        "//control/admin:job_registry_options",
         "//control/admin:services",
         "//control/rpc:server",
         "//metrics:exporter",
         "//third_party:absl",
-        "//transport/os:status",
     ],
 )
 
@@ -53,12 +57,22 @@ cc_library(
     srcs = ["reducer_registry.cc"],
     hdrs = ["reducer_registry.h"],
     deps = [
+        "//base:clock",
+        "//base:log",
         "//collnet:group_options",
         "//control/proto:reducers",
         "//control/rpc:channel",
         "//control/rpc:gate",
-        "//metrics:log",
         "//third_party:absl",
-        "//transport/os:clock",
+    ],
+)
+
+cc_test(
+    name = "meetings_test",
+    size = "small",
+    srcs = ["meetings_test.cc"],
+    deps = [
+        ":meetings",
+        "//third_party:gtest_main",
     ],
 )

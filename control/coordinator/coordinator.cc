@@ -1,22 +1,23 @@
 #include "control/coordinator/coordinator.h"
 
-#include "control/admin/board.h"
+#include "base/status.h"
+#include "control/admin/job_metrics.h"
+#include "control/admin/job_registry.h"
 #include "control/admin/services.h"
 #include "control/coordinator/reducer_registry.h"
 #include "control/coordinator/rendezvous_service.h"
-#include "transport/os/status.h"
 
 namespace weft::control {
 
 Coordinator::Coordinator(const CoordinatorOptions& options)
     : gate_(options.gate),
       meetings_(EncodeRoster),
-      board_(std::make_shared<Board>(options.board, &meetings_)),
-      ticker_(100 * kMillisecond, [this] { meetings_.Expire(os::Now()); }) {
+      registry_(std::make_shared<JobRegistry>(options.registry, &meetings_)),
+      ticker_(100 * kMillisecond, [this] { meetings_.Expire(base::Now()); }) {
   services_.push_back(NewRendezvousService(meetings_, gate_));
   services_.push_back(NewReducerRegistry(gate_));
-  services_.push_back(NewAdminService(*board_, gate_));
-  services_.push_back(NewSidecarsService(*board_, gate_));
+  services_.push_back(NewAdminService(*registry_, gate_));
+  services_.push_back(NewSidecarsService(*registry_, gate_));
 }
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(const CoordinatorOptions& options) {
@@ -29,11 +30,11 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(const Coordinato
   if (!options.metrics.empty()) {
     WEFT_ASSIGN_OR_RETURN(
         self->exporter_,
-        metrics::Exporter::Start(
-            options.metrics, [board = self->board_, &gate = self->gate_](metrics::Report& report) {
-              board->Collect(report);
-              gate.Collect(report);
-            }));
+        metrics::Exporter::Start(options.metrics, [registry = self->registry_,
+                                                   &gate = self->gate_](metrics::Report& report) {
+          CollectJobMetrics(*registry, report);
+          gate.Collect(report);
+        }));
   }
   return self;
 }

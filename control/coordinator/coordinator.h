@@ -6,20 +6,20 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "control/admin/board_options.h"
+#include "base/ticker.h"
+#include "control/admin/job_registry_options.h"
 #include "control/coordinator/meetings.h"
 #include "control/rpc/server.h"
-#include "control/ticker.h"
 #include "metrics/exporter.h"
 
 namespace weft::control {
 
-class Board;
+class JobRegistry;
 
 struct CoordinatorOptions {
   std::string listen;   // HOST:PORT; port 0 takes a free one.
   std::string metrics;  // The same, or empty to serve none.
-  BoardOptions board;
+  JobRegistryOptions registry;
   rpc::Gate::Options gate;
 };
 
@@ -38,11 +38,11 @@ class Coordinator {
 
   rpc::Gate gate_;
   Meetings meetings_;
-  const std::shared_ptr<Board> board_;
+  const std::shared_ptr<JobRegistry> registry_;
   std::vector<std::shared_ptr<grpc::Service>> services_;
   std::unique_ptr<rpc::Server> server_;
   std::unique_ptr<metrics::Exporter> exporter_;
-  Ticker ticker_;
+  base::Ticker ticker_;
 };
 
 }  // namespace weft::control

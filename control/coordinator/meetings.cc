@@ -1,11 +1,11 @@
 #include "control/coordinator/meetings.h"
 
 #include "absl/strings/str_cat.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/status.h"
+#include "base/text.h"
 #include "collnet/group_options.h"
-#include "control/text.h"
-#include "metrics/log.h"
-#include "transport/os/process.h"
-#include "transport/os/status.h"
 
 namespace weft::control {
 namespace {
@@ -15,7 +15,7 @@ using Arrival = Meetings::Arrival;
 constexpr Nanos kReplayFor = 30 * kSecond;
 
 std::string Describe(const MeetingKey& key) {
-  return metrics::Printable(
+  return base::Printable(
       absl::StrCat("communicator '", key.communicator, "' of job '", key.job, "'"));
 }
 
@@ -56,12 +56,11 @@ absl::Status CheckAgainst(const Arrival& arrival, const Arrival& other) {
         "duplicate rank ", arrival.rank, ": another process has joined ", Describe(arrival.key),
         " with it; check RANK, and that no other job uses this name"));
   }
-  if (arrival.oldest_wire_version > other.wire_version ||
-      other.oldest_wire_version > arrival.wire_version) {
-    return absl::UnimplementedError(absl::StrCat(
-        "rank ", arrival.rank, " speaks wire versions ", arrival.oldest_wire_version, " to ",
-        arrival.wire_version, ", but rank ", other.rank, " speaks ", other.oldest_wire_version,
-        " to ", other.wire_version, "; run one release of Weft on all ranks"));
+  if (!Agree(arrival.wire_versions, other.wire_versions).has_value()) {
+    return absl::UnimplementedError(
+        absl::StrCat("rank ", arrival.rank, " speaks wire ", ToString(arrival.wire_versions),
+                     ", but rank ", other.rank, " speaks ", ToString(other.wire_versions),
+                     "; run one release of Weft on all ranks"));
   }
   return absl::OkStatus();
 }
@@ -96,13 +95,13 @@ absl::Status Meetings::Admit(Arrival& arrival, Nanos now, Replies& replies) {
   }
   meeting.came.resize(arrival.size);
   meeting.came[arrival.rank] = true;
-  const auto [seat, fresh] = meeting.waiting.try_emplace(arrival.rank);
+  const auto [waiter, fresh] = meeting.waiting.try_emplace(arrival.rank);
   if (fresh) {
     ++waiting_;
   } else {
-    replies.emplace_back(std::move(seat->second.reply), absl::CancelledError("called again"));
+    replies.emplace_back(std::move(waiter->second.reply), absl::CancelledError("called again"));
   }
-  seat->second = std::move(arrival);
+  waiter->second = std::move(arrival);
   if (meeting.waiting.size() == meeting.came.size()) {
     Conclude(meeting, now, replies);
     meetings_.erase(entry);
@@ -115,7 +114,7 @@ void Meetings::Conclude(Meeting& meeting, Nanos now, Replies& replies) {
   contacts.reserve(meeting.waiting.size());
   for (auto& [rank, arrival] : meeting.waiting) contacts.push_back(std::move(arrival.contact));
   const auto roster =
-      std::make_shared<const std::string>(encode_(os::RandomWord() | 1, std::move(contacts)));
+      std::make_shared<const std::string>(encode_(base::RandomWord() | 1, std::move(contacts)));
   for (auto& [rank, arrival] : meeting.waiting) {
     if (arrival.nonce != 0) recent_[arrival.nonce] = {roster, now + kReplayFor};
     replies.emplace_back(std::move(arrival.reply), roster);
@@ -130,10 +129,10 @@ void Meetings::Leave(const MeetingKey& key, int rank, const void* call) {
     const auto entry = meetings_.find(key);
     if (entry == meetings_.end()) return;
     auto& waiting = entry->second.waiting;
-    const auto seat = waiting.find(rank);
-    if (seat == waiting.end() || seat->second.call != call) return;
-    reply = std::move(seat->second.reply);
-    waiting.erase(seat);
+    const auto waiter = waiting.find(rank);
+    if (waiter == waiting.end() || waiter->second.call != call) return;
+    reply = std::move(waiter->second.reply);
+    waiting.erase(waiter);
     --waiting_;
     if (waiting.empty()) meetings_.erase(entry);
   }
@@ -148,8 +147,8 @@ absl::Status Meetings::TimedOut(const MeetingKey& key, const Meeting& meeting) {
   }
   std::string text =
       absl::StrCat("timed out joining ", Describe(key), " with ", meeting.came.size(), " ranks");
-  if (!never.empty()) absl::StrAppend(&text, "; missing ", RanksText(never));
-  if (!left.empty()) absl::StrAppend(&text, "; ", RanksText(left), " joined but left");
+  if (!never.empty()) absl::StrAppend(&text, "; missing ", base::RanksText(never));
+  if (!left.empty()) absl::StrAppend(&text, "; ", base::RanksText(left), " joined but left");
   return absl::DeadlineExceededError(text);
 }
 
@@ -158,13 +157,13 @@ void Meetings::Expire(Nanos now) {
   {
     const std::scoped_lock lock(mutex_);
     std::erase_if(recent_, [&](const auto& entry) { return entry.second.until <= now; });
-    const auto due = [&](const auto& seat) { return seat.second.deadline <= now; };
+    const auto due = [&](const auto& waiter) { return waiter.second.deadline <= now; };
     for (auto& [key, meeting] : meetings_) {
       absl::Status error;
-      for (auto& seat : meeting.waiting) {
-        if (!due(seat)) continue;
+      for (auto& waiter : meeting.waiting) {
+        if (!due(waiter)) continue;
         if (error.ok()) error = TimedOut(key, meeting);
-        replies.emplace_back(std::move(seat.second.reply), error);
+        replies.emplace_back(std::move(waiter.second.reply), error);
       }
       waiting_ -= std::erase_if(meeting.waiting, due);
     }

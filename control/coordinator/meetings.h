@@ -10,8 +10,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/clock.h"
+#include "base/versions.h"
 #include "transport/contact.h"
-#include "transport/os/clock.h"
 
 namespace weft::control {
 
@@ -40,8 +41,7 @@ class Meetings {
     int rank = 0;
     int size = 0;
     transport::Contact contact;
-    uint32_t oldest_wire_version = 0;
-    uint32_t wire_version = 0;
+    base::Versions wire_versions;
     uint64_t nonce = 0;
     Nanos deadline = 0;
     const void* call = nullptr;  // Tells Leave which call has ended.

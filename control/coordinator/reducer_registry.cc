@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/clock.h"
+#include "base/log.h"
 #include "collnet/group_options.h"
 #include "control/proto/reducers.grpc.pb.h"
 #include "control/rpc/channel.h"
-#include "metrics/log.h"
-#include "transport/os/clock.h"
 
 namespace weft::control {
 namespace {
@@ -59,12 +59,12 @@ class ReducerRegistry final : public v1::Reducers::Service {
         return {StatusCode::RESOURCE_EXHAUSTED,
                 absl::StrCat("a coordinator takes at most ", kMaxReducers, " reducers")};
       }
-      metrics::LogInfo(absl::StrCat("reducer ", request->status().name(), " has registered"));
+      base::LogInfo(absl::StrCat("reducer ", request->status().name(), " has registered"));
       reducers_[incarnation] = std::make_shared<Entry>();
     }
     const std::shared_ptr<Entry> entry = reducers_[incarnation];
     entry->status = request->status();
-    entry->heard = os::Now();
+    entry->heard = base::Now();
     for (const v1::LeaseAnswer& answer : request->answers()) {
       const auto found = awaited_.find({answer.group(), incarnation});
       if (found == awaited_.end()) continue;
@@ -187,7 +187,7 @@ class ReducerRegistry final : public v1::Reducers::Service {
   void Expire() {
     std::vector<uint64_t> silent;
     for (const auto& [incarnation, entry] : reducers_) {
-      if (os::Now() - entry->heard > kForgetAfter) silent.push_back(incarnation);
+      if (base::Now() - entry->heard > kForgetAfter) silent.push_back(incarnation);
     }
     for (const uint64_t incarnation : silent) Forget(incarnation);
   }
@@ -195,7 +195,7 @@ class ReducerRegistry final : public v1::Reducers::Service {
   void Forget(uint64_t incarnation) {
     const auto node = reducers_.extract(incarnation);
     if (node.empty()) return;
-    metrics::LogInfo(absl::StrCat("reducer ", node.mapped()->status.name(), " has gone"));
+    base::LogInfo(absl::StrCat("reducer ", node.mapped()->status.name(), " has gone"));
     std::erase_if(awaited_, [&](const auto& item) { return item.first.second == incarnation; });
     answered_.notify_all();
   }

@@ -35,13 +35,13 @@ class JoinCall final : public grpc::ServerUnaryReactor {
     }
     key_ = {request.job(), request.attempt(), request.communicator()};
     rank_ = request.rank();
-    const Nanos now = os::Now();
+    const Nanos now = base::Now();
     meetings.Join({.key = key_,
                    .rank = rank_,
                    .size = request.size(),
                    .contact = {request.contact().handle(), request.contact().keys()},
-                   .oldest_wire_version = request.oldest_wire_version(),
-                   .wire_version = request.wire_version(),
+                   .wire_versions = base::Versions::Between(request.oldest_wire_version(),
+                                                            request.wire_version()),
                    .nonce = request.nonce(),
                    .deadline = now + request.timeout_ms() * kMillisecond,
                    .call = this,

@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_library", "cc_test")
+
 package(default_visibility = ["//:control_and_above"])
 
 cc_library(
@@ -21,7 +23,7 @@ cc_library(
     ],
     hdrs = ["diagnose.h"],
     deps = [
-        "//control:text",
+        "//base:text",
         "//control/proto:jobs",
         "//third_party:absl",
     ],

@@ -14,36 +14,37 @@ constexpr double kTogether = 0.05;
 constexpr double kSlack = 1;
 
 double EndedAgo(const v1::Process& process) { return process.ended_ago() + process.report_age(); }
-double FailedAgo(const Seat& seat) {
-  return seat.group->failure().ago() + seat.process->report_age();
+double FailedAgo(const Participant& participant) {
+  return participant.group->failure().ago() + participant.process->report_age();
 }
 
-std::optional<Seat> FirstFailure(const v1::Process& process) {
-  std::optional<Seat> first;
+std::optional<Participant> FirstFailure(const v1::Process& process) {
+  std::optional<Participant> first;
   for (const v1::Group& group : process.groups()) {
-    const Seat seat{&process, &group};
+    const Participant participant{&process, &group};
     // That is how a sidecar records the death of a process whose collectives it ran.
     if (group.failure().kind() == "peer_lost" && group.failure().culprit() == group.rank())
       continue;
-    if (group.has_failure() && (!first || FailedAgo(seat) > FailedAgo(*first))) first = seat;
+    if (group.has_failure() && (!first || FailedAgo(participant) > FailedAgo(*first)))
+      first = participant;
   }
   return first;
 }
 
-int Culprit(const Scene& scene, const Seat& seat) {
-  return scene.RankOf(seat, seat.group->failure().culprit());
+int Culprit(const Scene& scene, const Participant& participant) {
+  return scene.RankOf(participant, participant.group->failure().culprit());
 }
 
-std::optional<Seat> FirstCause(const Scene& scene) {
-  std::optional<Seat> cause;
+std::optional<Participant> FirstCause(const Scene& scene) {
+  std::optional<Participant> cause;
   for (const auto& [rank, process] : scene.processes()) {
-    const std::optional<Seat> own = FirstFailure(*process);
+    const std::optional<Participant> own = FirstFailure(*process);
     if (own && (!cause || FailedAgo(*own) > FailedAgo(*cause))) cause = own;
   }
   for (Ranks visited; cause && cause->group->failure().kind() != "peer_timeout";) {
     visited.insert(cause->rank());
     const v1::Process* named = scene.Find(Culprit(scene, *cause));
-    const std::optional<Seat> next = named == nullptr ? std::nullopt : FirstFailure(*named);
+    const std::optional<Participant> next = named == nullptr ? std::nullopt : FirstFailure(*named);
     if (!next || visited.contains(next->rank())) break;
     cause = next;
   }
@@ -55,16 +56,16 @@ Ranks Deserters(const Scene& scene, int named) {
   Ranks needed = {named};
   for (const auto& [key, communicator] : scene.communicators()) {
     uint64_t most = 0;
-    for (const auto& [member, seat] : communicator) {
-      most = std::max(most, seat.group->entered());
-      const v1::Call* call = seat.FindCall(seat.group->current());
-      if (call != nullptr && call->has_peer() && seat.group->stalled() >= scene.patience()) {
-        needed.insert(scene.RankOf(seat, call->peer()));
+    for (const auto& [member, participant] : communicator) {
+      most = std::max(most, participant.group->entered());
+      const v1::Call* call = participant.FindCall(participant.group->current());
+      if (call != nullptr && call->has_peer() && participant.group->stalled() >= scene.patience()) {
+        needed.insert(scene.RankOf(participant, call->peer()));
       }
     }
     if (key.second != v1::Group::HOST && key.second != v1::Group::DEVICE) continue;
-    for (const auto& [member, seat] : communicator) {
-      if (seat.group->entered() < most) needed.insert(seat.rank());
+    for (const auto& [member, participant] : communicator) {
+      if (participant.group->entered() < most) needed.insert(participant.rank());
     }
   }
   Ranks deserters;
@@ -95,7 +96,7 @@ v1::Verdict Died(const Scene& scene, const Ranks& deserters, const v1::Process& 
 }
 
 // A peer stopped answering or its connection was lost, and it is not known to have ended first.
-v1::Verdict Lost(const Scene& scene, const Seat& cause, int culprit) {
+v1::Verdict Lost(const Scene& scene, const Participant& cause, int culprit) {
   const v1::Group::Failure& failure = cause.group->failure();
   const bool silent = failure.kind() == "peer_timeout";
   const auto verdict = [&](const char* kind, const Ranks& ranks, std::string_view what) {
@@ -113,11 +114,14 @@ v1::Verdict Lost(const Scene& scene, const Seat& cause, int culprit) {
       process->frozen_ago() + process->report_age() <= FailedAgo(cause) + kSlack) {
     return verdict(kFrozen, {culprit}, " was frozen until the others gave up");
   }
-  const Seat* seat = scene.FindSeat(cause.group->id(), cause.group->role(), failure.culprit());
-  if (seat != nullptr && seat->group->closed() && !seat->group->has_failure()) {
+  const Participant* participant =
+      scene.FindParticipant(cause.group->id(), cause.group->role(), failure.culprit());
+  if (participant != nullptr && participant->group->closed() &&
+      !participant->group->has_failure()) {
     return verdict(kLate, {culprit}, " closed a communicator that the others still use");
   }
-  if (silent && seat != nullptr && seat->group->beat_age() >= kSlack && !seat->group->closed()) {
+  if (silent && participant != nullptr && participant->group->beat_age() >= kSlack &&
+      !participant->group->closed()) {
     return verdict(kStuck, {culprit}, " is alive but its progress thread does not run");
   }
   if (Running(*process) && FailedAgo(cause) < process->report_age() + kSlack / 2) {
@@ -128,7 +132,7 @@ v1::Verdict Lost(const Scene& scene, const Seat& cause, int culprit) {
   return verdict(kLinkDown, ends, " lost a link while alive");
 }
 
-v1::Verdict Explain(const Scene& scene, const Seat& cause) {
+v1::Verdict Explain(const Scene& scene, const Participant& cause) {
   const v1::Group::Failure& failure = cause.group->failure();
   const int culprit = Culprit(scene, cause);
   if (failure.kind() == "peer_lost" || failure.kind() == "peer_timeout") {
@@ -140,7 +144,7 @@ v1::Verdict Explain(const Scene& scene, const Seat& cause) {
 }
 
 Finding Find(const Scene& scene) {
-  const std::optional<Seat> cause = FirstCause(scene);
+  const std::optional<Participant> cause = FirstCause(scene);
   const bool lost = cause && cause->group->failure().kind() == "peer_lost";
   const int named = lost ? Culprit(scene, *cause) : -1;
   const Ranks deserters = Deserters(scene, named);

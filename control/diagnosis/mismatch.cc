@@ -29,11 +29,12 @@ bool Mismatched(const v1::Group& group) { return group.failure().kind() == "mism
 
 Finding CompareCalls(const Scene& scene, const Communicator& communicator) {
   std::map<uint64_t, Camps<std::string_view>> calls;
-  for (const auto& [member, seat] : communicator) {
-    for (const v1::Call& call : seat.group->calls()) {
+  for (const auto& [member, participant] : communicator) {
+    for (const v1::Call& call : participant.group->calls()) {
       // After any other error, ranks may each handle it in their own way.
-      if (call.sequence() >= seat.group->entered() && !Mismatched(*seat.group)) continue;
-      calls[call.sequence()][call.call()].insert(seat.rank());
+      if (call.sequence() >= participant.group->entered() && !Mismatched(*participant.group))
+        continue;
+      calls[call.sequence()][call.call()].insert(participant.rank());
     }
   }
   for (const auto& [sequence, camps] : calls) {
@@ -54,9 +55,9 @@ Finding CompareCalls(const Scene& scene, const Communicator& communicator) {
 
 Finding CompareDigests(const Scene& scene, const Communicator& communicator) {
   std::map<uint64_t, Camps<uint32_t>> digests;
-  for (const auto& [member, seat] : communicator) {
-    for (const v1::Group::Digest& digest : seat.group->digests()) {
-      digests[digest.calls()][digest.hash()].insert(seat.rank());
+  for (const auto& [member, participant] : communicator) {
+    for (const v1::Group::Digest& digest : participant.group->digests()) {
+      digests[digest.calls()][digest.hash()].insert(participant.rank());
     }
   }
   for (const auto& [calls, camps] : digests) {
@@ -81,9 +82,9 @@ Finding FindMismatch(const Scene& scene) {
       found = CompareCalls(scene, communicator);
       if (!found) found = CompareDigests(scene, communicator);
     }
-    for (const auto& [member, seat] : communicator) {
-      if (!Mismatched(*seat.group)) continue;
-      if (!found) found = scene.Verdict(kMismatch, {}, seat.group->failure().message());
+    for (const auto& [member, participant] : communicator) {
+      if (!Mismatched(*participant.group)) continue;
+      if (!found) found = scene.Verdict(kMismatch, {}, participant.group->failure().message());
       found->set_ended(true);
     }
     if (!found) continue;

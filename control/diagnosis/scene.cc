@@ -13,9 +13,11 @@ constexpr int kMaxPlaces = 64;
 
 }  // namespace
 
-bool Seat::live() const { return Current(*process) && !group->closed() && !group->has_failure(); }
+bool Participant::live() const {
+  return Current(*process) && !group->closed() && !group->has_failure();
+}
 
-const v1::Call* Seat::FindCall(uint64_t sequence) const {
+const v1::Call* Participant::FindCall(uint64_t sequence) const {
   const auto call = std::ranges::find(group->calls(), sequence, &v1::Call::sequence);
   return call == group->calls().end() ? nullptr : &*call;
 }
@@ -37,22 +39,22 @@ const v1::Process* Scene::Find(int rank) const {
   return found == processes_.end() ? nullptr : found->second;
 }
 
-const Seat* Scene::FindSeat(uint64_t id, v1::Group::Role role, int member) const {
+const Participant* Scene::FindParticipant(uint64_t id, v1::Group::Role role, int member) const {
   const auto communicator = communicators_.find({id, role});
   if (communicator == communicators_.end()) return nullptr;
-  const auto seat = communicator->second.find(member);
-  return seat == communicator->second.end() ? nullptr : &seat->second;
+  const auto participant = communicator->second.find(member);
+  return participant == communicator->second.end() ? nullptr : &participant->second;
 }
 
-int Scene::RankOf(const Seat& seat, int member) const {
-  const v1::Group& group = *seat.group;
+int Scene::RankOf(const Participant& participant, int member) const {
+  const v1::Group& group = *participant.group;
   if (member < 0 || member >= group.size()) return -1;
-  const Seat* other = FindSeat(group.id(), group.role(), member);
+  const Participant* other = FindParticipant(group.id(), group.role(), member);
   if (other == nullptr && group.role() == v1::Group::POINT_TO_POINT) {
-    other = FindSeat(group.id(), v1::Group::DEVICE, member);
+    other = FindParticipant(group.id(), v1::Group::DEVICE, member);
   }
   if (other != nullptr) return other->rank();
-  return group.size() == world_size_ && group.rank() == seat.rank() ? member : -1;
+  return group.size() == world_size_ && group.rank() == participant.rank() ? member : -1;
 }
 
 Ranks Scene::Unseen() const {
@@ -83,16 +85,17 @@ std::string Scene::Who(const Ranks& ranks) const {
   return absl::StrCat(List(ranks), " (", absl::StrJoin(shared, ", "), ")");
 }
 
-std::string Scene::CallName(const Seat& seat, uint64_t sequence) const {
-  const v1::Call* call = seat.FindCall(sequence);
+std::string Scene::CallName(const Participant& participant, uint64_t sequence) const {
+  const v1::Call* call = participant.FindCall(sequence);
   std::string name = absl::StrCat(
       call == nullptr ? "call" : call->call().substr(0, call->call().find('(')), " ", sequence);
   const bool several = std::ranges::any_of(communicators_, [&](const auto& entry) {
-    return entry.first.first != seat.group->id() && entry.first.second != v1::Group::PROXY;
+    return entry.first.first != participant.group->id() && entry.first.second != v1::Group::PROXY;
   });
   if (!several) return name;
-  if (!seat.group->name().empty()) return absl::StrCat(name, " of '", seat.group->name(), "'");
-  return absl::StrCat(name, " of communicator ", absl::Hex(seat.group->id()));
+  if (!participant.group->name().empty())
+    return absl::StrCat(name, " of '", participant.group->name(), "'");
+  return absl::StrCat(name, " of communicator ", absl::Hex(participant.group->id()));
 }
 
 v1::Verdict Scene::Verdict(const char* kind, const Ranks& ranks, std::string summary) const {
@@ -112,6 +115,6 @@ v1::Verdict Scene::Verdict(const char* kind, const Ranks& ranks, std::string sum
   return verdict;
 }
 
-std::string List(const Ranks& ranks) { return control::RanksText({ranks.begin(), ranks.end()}); }
+std::string List(const Ranks& ranks) { return base::RanksText({ranks.begin(), ranks.end()}); }
 
 }  // namespace weft::diagnosis

@@ -9,8 +9,8 @@
 #include <string>
 #include <utility>
 
+#include "base/text.h"
 #include "control/diagnosis/diagnose.h"
-#include "control/text.h"
 
 namespace weft::diagnosis {
 
@@ -18,7 +18,7 @@ using Ranks = std::set<int>;  // In the whole job.
 using Finding = std::optional<v1::Verdict>;
 
 // One member of a communicator.
-struct Seat {
+struct Participant {
   const v1::Process* process = nullptr;
   const v1::Group* group = nullptr;
 
@@ -30,7 +30,7 @@ struct Seat {
 };
 
 // The members that reported, by their rank in the group. Never empty.
-using Communicator = std::map<int, Seat>;
+using Communicator = std::map<int, Participant>;
 
 inline bool Running(const v1::Process& process) { return process.state() == v1::Process::RUNNING; }
 inline bool Current(const v1::Process& process) {
@@ -50,17 +50,17 @@ class Scene {
 
   // Null if that rank never reported.
   const v1::Process* Find(int rank) const;
-  // The seat of `member` in the communicator of that id and role, or null.
-  const Seat* FindSeat(uint64_t id, v1::Group::Role role, int member) const;
-  // The job's rank for `member` of the communicator that `seat` is in, or -1.
-  int RankOf(const Seat& seat, int member) const;
+  // The participant of `member` in the communicator of that id and role, or null.
+  const Participant* FindParticipant(uint64_t id, v1::Group::Role role, int member) const;
+  // The job's rank for `member` of the communicator that `participant` is in, or -1.
+  int RankOf(const Participant& participant, int member) const;
   // Ranks that never reported, or that have stopped reporting without having ended.
   Ranks Unseen() const;
 
   // "rank 5 (pod train-2, node n17, GPU 3)", or "ranks 0-7 (pod train-0, node n3)".
   std::string Who(const Ranks& ranks) const;
   // "allreduce 8812", with the communicator's name if there are several.
-  std::string CallName(const Seat& seat, uint64_t sequence) const;
+  std::string CallName(const Participant& participant, uint64_t sequence) const;
   v1::Verdict Verdict(const char* kind, const Ranks& ranks, std::string summary) const;
 
  private:
@@ -70,7 +70,7 @@ class Scene {
   std::map<std::pair<uint64_t, v1::Group::Role>, Communicator> communicators_;
 };
 
-using control::SecondsText;
+using base::SecondsText;
 std::string List(const Ranks& ranks);
 inline const char* Plural(const Ranks& ranks, const char* one, const char* many) {
   return ranks.size() == 1 ? one : many;

@@ -13,13 +13,14 @@ constexpr double kSilence = 2;
 // Several heartbeats. By the time that peers complain, a frozen rank's report shows this much.
 constexpr double kMissedBeats = 0.8;
 
-// Calls `visit(seat, peer's rank in the job, peer)` for each unanswered link.
+// Calls `visit(participant, peer's rank in the job, peer)` for each unanswered link.
 void ForEachSilence(const Scene& scene, double seconds, bool failed, const auto& visit) {
   for (const auto& [key, communicator] : scene.communicators()) {
-    for (const auto& [member, seat] : communicator) {
-      if (!seat.live() && !(failed && seat.group->has_failure())) continue;
-      for (const v1::Group::Peer& peer : seat.group->silent()) {
-        if (peer.seconds() >= seconds) visit(seat, scene.RankOf(seat, peer.rank()), peer);
+    for (const auto& [member, participant] : communicator) {
+      if (!participant.live() && !(failed && participant.group->has_failure())) continue;
+      for (const v1::Group::Peer& peer : participant.group->silent()) {
+        if (peer.seconds() >= seconds)
+          visit(participant, scene.RankOf(participant, peer.rank()), peer);
       }
     }
   }
@@ -44,7 +45,7 @@ Finding FindFrozen(const Scene& scene) {
   }
   if (frozen.empty()) return std::nullopt;
   bool missed = longest >= kSilence || waited >= scene.patience();
-  ForEachSilence(scene, kSilence, false, [&](const Seat&, int rank, const v1::Group::Peer&) {
+  ForEachSilence(scene, kSilence, false, [&](const Participant&, int rank, const v1::Group::Peer&) {
     missed |= frozen.contains(rank);
   });
   if (!missed) return std::nullopt;
@@ -59,10 +60,11 @@ Finding FindFrozen(const Scene& scene) {
 
 Ranks BlameLinks(const Scene& scene, double silence, bool failed) {
   std::map<int, Ranks> links;
-  ForEachSilence(scene, silence, failed, [&](const Seat& seat, int rank, const v1::Group::Peer&) {
-    links[seat.rank()].insert(rank);
-    if (rank >= 0) links[rank].insert(seat.rank());
-  });
+  ForEachSilence(scene, silence, failed,
+                 [&](const Participant& participant, int rank, const v1::Group::Peer&) {
+                   links[participant.rank()].insert(rank);
+                   if (rank >= 0) links[rank].insert(participant.rank());
+                 });
   size_t most = 0;
   for (const auto& [rank, peers] : links) most = std::max(most, peers.size());
   Ranks blamed;
@@ -79,24 +81,27 @@ Finding FindSilence(const Scene& scene) {
   Ranks unseen;
   Ranks ends;
   double longest = 0;
-  ForEachSilence(scene, kSilence, false, [&](const Seat& seat, int rank, const auto& peer) {
-    const v1::Process* process = scene.Find(rank);
-    const Seat* other = scene.FindSeat(seat.group->id(), seat.group->role(), peer.rank());
-    if (process == nullptr) {
-      if (rank >= 0) unseen.insert(rank);
-    } else if (!Running(*process) ||
-               (process->has_frozen_ago() && process->frozen_ago() < kStale)) {
-      return;  // The complaint is older than what the rank has done since.
-    } else if (process->report_age() > kSilence / 2) {
-      if (Current(*process)) return;  // The next reports will tell.
-      (std::abs(process->report_age() - peer.seconds()) < kStale ? vanished : unseen).insert(rank);
-    } else if (other != nullptr && other->group->beat_age() >= kMissedBeats) {
-      stuck.insert(rank);
-    } else {
-      ends.insert({seat.rank(), rank});
-    }
-    longest = std::max(longest, peer.seconds());
-  });
+  ForEachSilence(
+      scene, kSilence, false, [&](const Participant& participant, int rank, const auto& peer) {
+        const v1::Process* process = scene.Find(rank);
+        const Participant* other =
+            scene.FindParticipant(participant.group->id(), participant.group->role(), peer.rank());
+        if (process == nullptr) {
+          if (rank >= 0) unseen.insert(rank);
+        } else if (!Running(*process) ||
+                   (process->has_frozen_ago() && process->frozen_ago() < kStale)) {
+          return;  // The complaint is older than what the rank has done since.
+        } else if (process->report_age() > kSilence / 2) {
+          if (Current(*process)) return;  // The next reports will tell.
+          (std::abs(process->report_age() - peer.seconds()) < kStale ? vanished : unseen)
+              .insert(rank);
+        } else if (other != nullptr && other->group->beat_age() >= kMissedBeats) {
+          stuck.insert(rank);
+        } else {
+          ends.insert({participant.rank(), rank});
+        }
+        longest = std::max(longest, peer.seconds());
+      });
   const auto verdict = [&](const char* kind, const Ranks& ranks, std::string_view rest) {
     return scene.Verdict(kind, ranks,
                          absl::StrCat(scene.Who(ranks), Plural(ranks, " has", " have"),

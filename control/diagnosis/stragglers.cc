@@ -25,26 +25,26 @@ constexpr std::array<Scale, 2> kSteady = {
 
 // By rank, the least share of an interval by which it kept the median member waiting.
 std::map<int, double> Gaps(const Communicator& communicator, const Scale& scale) {
-  std::vector<Seat> seats;
-  for (const auto& [member, seat] : communicator) {
-    if (seat.live() && (seat.group->*scale.intervals)().size() >= scale.count)
-      seats.push_back(seat);
+  std::vector<Participant> participants;
+  for (const auto& [member, participant] : communicator) {
+    if (participant.live() && (participant.group->*scale.intervals)().size() >= scale.count)
+      participants.push_back(participant);
   }
   std::map<int, double> gaps;
-  for (int i = 0; i < scale.count && seats.size() > 1; ++i) {
-    const auto interval = [&](const Seat& seat) -> auto& {
-      return (seat.group->*scale.intervals)()[i];
+  for (int i = 0; i < scale.count && participants.size() > 1; ++i) {
+    const auto interval = [&](const Participant& participant) -> auto& {
+      return (participant.group->*scale.intervals)()[i];
     };
-    const auto busy = [&](const Seat& seat) {
-      return interval(seat).busy() > 0 ? std::min(interval(seat).busy(), 1.0F) : 0.0F;
+    const auto busy = [&](const Participant& participant) {
+      return interval(participant).busy() > 0 ? std::min(interval(participant).busy(), 1.0F) : 0.0F;
     };
-    std::ranges::sort(seats, {}, busy);
-    const Seat& median = seats[seats.size() / 2];
+    std::ranges::sort(participants, {}, busy);
+    const Participant& median = participants[participants.size() / 2];
     // One long wait is not a habit.
     if (scale.count > 1 && interval(median).calls() == 0) return {};
-    for (const Seat& seat : seats) {
-      const double gap = busy(median) - busy(seat);
-      double& least = gaps.try_emplace(seat.rank(), gap).first->second;
+    for (const Participant& participant : participants) {
+      const double gap = busy(median) - busy(participant);
+      double& least = gaps.try_emplace(participant.rank(), gap).first->second;
       least = std::min(least, gap);
     }
   }

@@ -32,23 +32,23 @@ struct Stall {
   }
 };
 
-bool Waits(const Seat& seat) {
-  return seat.live() && seat.group->current() < seat.group->entered();
+bool Waits(const Participant& participant) {
+  return participant.live() && participant.group->current() < participant.group->entered();
 }
 
-bool Started(const Seat& seat, uint64_t sequence) {
-  if (seat.group->role() == v1::Group::HOST) return true;
-  const v1::Call* call = seat.FindCall(sequence);
+bool Started(const Participant& participant, uint64_t sequence) {
+  if (participant.group->role() == v1::Group::HOST) return true;
+  const v1::Call* call = participant.FindCall(sequence);
   return call != nullptr && call->has_started_ago();
 }
 
 // Whether `other` was reported late enough to count against a wait that `waiter` reported.
-bool Comparable(const Seat& waiter, double seconds, const v1::Process& other) {
+bool Comparable(const Participant& waiter, double seconds, const v1::Process& other) {
   return Current(other) && other.report_age() < waiter.process->report_age() + seconds / 2;
 }
 
 struct Wait {
-  const Seat* seat = nullptr;
+  const Participant* participant = nullptr;
   uint64_t sequence = 0;
   double seconds = 0;
 };
@@ -56,21 +56,23 @@ struct Wait {
 // The earliest call that a member has been in for too long.
 Wait FirstWait(const Scene& scene, const Communicator& communicator) {
   uint64_t entered_by_all = UINT64_MAX;
-  for (const auto& [member, seat] : communicator) {
-    if (Current(*seat.process)) entered_by_all = std::min(entered_by_all, seat.group->entered());
+  for (const auto& [member, participant] : communicator) {
+    if (Current(*participant.process))
+      entered_by_all = std::min(entered_by_all, participant.group->entered());
   }
   Wait first;
-  for (const auto& [member, seat] : communicator) {
-    const v1::Group& group = *seat.group;
-    Wait wait{&seat, group.current(), Waits(seat) ? group.waiting() : 0};
+  for (const auto& [member, participant] : communicator) {
+    const v1::Group& group = *participant.group;
+    Wait wait{&participant, group.current(), Waits(participant) ? group.waiting() : 0};
     // NCCL can report a kernel as finished early. It is not, while a member has yet to enter.
-    if (group.role() == v1::Group::DEVICE && seat.live() && group.current() > entered_by_all) {
+    if (group.role() == v1::Group::DEVICE && participant.live() &&
+        group.current() > entered_by_all) {
       const auto call = std::ranges::find_if(
           group.calls(), [&](const v1::Call& c) { return c.sequence() >= entered_by_all; });
-      if (call != group.calls().end()) wait = {&seat, entered_by_all, call->entered_ago()};
+      if (call != group.calls().end()) wait = {&participant, entered_by_all, call->entered_ago()};
     }
     if (wait.seconds >= scene.patience() &&
-        (first.seat == nullptr ||
+        (first.participant == nullptr ||
          std::pair(wait.sequence, -wait.seconds) < std::pair(first.sequence, -first.seconds))) {
       first = wait;
     }
@@ -86,20 +88,20 @@ std::optional<Stall> CollectiveStall(const Scene& scene, const Communicator& com
               .stalled = first->group->stalled(),
               .partly_seen = std::ssize(communicator) < first->group->size()};
   bool under_way = false;
-  for (const auto& [member, seat] : communicator) {
-    if (seat.group->current() > sequence) {
+  for (const auto& [member, participant] : communicator) {
+    if (participant.group->current() > sequence) {
       under_way = true;
-      if (first->group->current() > sequence) stall.waiters.insert(seat.rank());
-    } else if (!Comparable(*first, seconds, *seat.process)) {
+      if (first->group->current() > sequence) stall.waiters.insert(participant.rank());
+    } else if (!Comparable(*first, seconds, *participant.process)) {
       stall.partly_seen = true;
-    } else if (seat.group->entered() <= sequence) {
-      stall.absent.insert(seat.rank());
-    } else if (!Started(seat, sequence)) {
-      stall.unstarted.insert(seat.rank());
+    } else if (participant.group->entered() <= sequence) {
+      stall.absent.insert(participant.rank());
+    } else if (!Started(participant, sequence)) {
+      stall.unstarted.insert(participant.rank());
     } else {
       under_way = true;
-      stall.waiters.insert(seat.rank());
-      stall.stalled = std::min(stall.stalled, seat.group->stalled());
+      stall.waiters.insert(participant.rank());
+      stall.stalled = std::min(stall.stalled, participant.group->stalled());
     }
   }
   if (!under_way) {
@@ -111,22 +113,22 @@ std::optional<Stall> CollectiveStall(const Scene& scene, const Communicator& com
   return stall;
 }
 
-std::optional<Stall> PairStall(const Scene& scene, const Seat& seat) {
-  const v1::Group& group = *seat.group;
-  const v1::Call* call = seat.FindCall(group.current());
-  if (!Waits(seat) || group.stalled() < scene.patience() || call == nullptr ||
+std::optional<Stall> PairStall(const Scene& scene, const Participant& participant) {
+  const v1::Group& group = *participant.group;
+  const v1::Call* call = participant.FindCall(group.current());
+  if (!Waits(participant) || group.stalled() < scene.patience() || call == nullptr ||
       !call->has_started_ago()) {
     return std::nullopt;
   }
-  Stall stall{.call = absl::StrCat("its side of rank ", seat.rank(), "'s ",
-                                   scene.CallName(seat, group.current())),
+  Stall stall{.call = absl::StrCat("its side of rank ", participant.rank(), "'s ",
+                                   scene.CallName(participant, group.current())),
               .waiting = group.waiting(),
               .stalled = group.stalled(),
-              .waiters = {seat.rank()}};
-  const v1::Process* peer = scene.Find(scene.RankOf(seat, call->peer()));
-  stall.partly_seen = peer == nullptr || !Comparable(seat, group.waiting(), *peer);
+              .waiters = {participant.rank()}};
+  const v1::Process* peer = scene.Find(scene.RankOf(participant, call->peer()));
+  stall.partly_seen = peer == nullptr || !Comparable(participant, group.waiting(), *peer);
   if (stall.partly_seen) return stall;
-  const Seat* other = scene.FindSeat(group.id(), group.role(), call->peer());
+  const Participant* other = scene.FindParticipant(group.id(), group.role(), call->peer());
   const v1::Call* answer = other == nullptr ? nullptr : other->FindCall(other->group->current());
   if (answer == nullptr || answer->peer() != group.rank() ||
       answer->call().starts_with("send") == call->call().starts_with("send")) {
@@ -134,7 +136,7 @@ std::optional<Stall> PairStall(const Scene& scene, const Seat& seat) {
   } else if (!answer->has_started_ago()) {
     stall.unstarted.insert(peer->rank());
   } else {
-    stall.call = scene.CallName(seat, group.current());
+    stall.call = scene.CallName(participant, group.current());
     stall.waiters.insert(peer->rank());
   }
   return stall;
@@ -160,7 +162,7 @@ std::vector<Stall> FindStalls(const Scene& scene) {
   };
   for (const auto& [key, communicator] : scene.communicators()) {
     if (key.second == v1::Group::POINT_TO_POINT) {
-      for (const auto& [member, seat] : communicator) add(PairStall(scene, seat));
+      for (const auto& [member, participant] : communicator) add(PairStall(scene, participant));
     } else if (key.second != v1::Group::PROXY) {
       add(CollectiveStall(scene, communicator));
     }

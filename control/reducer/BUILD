@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_library", "cc_test")
+
 package(default_visibility = ["//:control_and_above"])
 
 cc_library(
@@ -5,13 +7,13 @@ cc_library(
     srcs = ["capacity.cc"],
     hdrs = ["capacity.h"],
     deps = [
+        "//base:clock",
+        "//base:log",
+        "//base:process",
         "//collnet/kernels:reduce",
         "//collnet/plan:forecast",
-        "//metrics:log",
         "//transport:host",
-        "//transport:rail_plan",
-        "//transport/os:clock",
-        "//transport/os:process",
+        "//transport/port:rail_plan",
     ],
 )
 
@@ -21,17 +23,18 @@ cc_library(
     hdrs = ["lease_table.h"],
     deps = [
         ":capacity",
-        "//collnet/engine:lease",
-        "//collnet/plan:staging",
-        "//control:text",
+        "//base:clock",
+        "//base:log",
+        "//base:status",
+        "//base:text",
+        "//base:versions",
+        "//collnet/plan:ring_sizes",
+        "//collnet/reducer:shard",
         "//metrics:group_observer",
-        "//metrics:log",
         "//third_party:absl",
         "//transport:contact",
         "//transport:host",
-        "//transport:worker",
-        "//transport/os:clock",
-        "//transport/os:status",
+        "//transport/port:worker",
     ],
 )
 
@@ -40,13 +43,15 @@ cc_library(
     srcs = ["lease_client.cc"],
     hdrs = ["lease_client.h"],
     deps = [
+        "//base:log",
+        "//base:process",
+        "//base:versions",
         "//collnet:group_options",
-        "//collnet/plan:staging",
+        "//collnet/plan:ring_sizes",
         "//control/proto:reducers",
         "//control/rpc:caller",
-        "//metrics:log",
         "//third_party:absl",
-        "//transport/os:process",
+        "//transport:contact",
     ],
 )
 
@@ -57,18 +62,31 @@ cc_library(
     deps = [
         ":capacity",
         ":lease_table",
+        "//base:clock",
+        "//base:log",
+        "//base:process",
+        "//base:release",
+        "//base:ticker",
+        "//base:versions",
         "//collnet:group_options",
-        "//control:ticker",
         "//control/proto:reducers",
         "//control/rpc:caller",
-        "//metrics:log",
         "//metrics:report",
-        "//metrics:version",
         "//third_party:absl",
         "//transport:host",
-        "//transport:strangers",
-        "//transport:task",
-        "//transport/os:clock",
-        "//transport/os:process",
+        "//transport/link:strangers",
+        "//transport/loop:task",
+    ],
+)
+
+cc_test(
+    name = "lease_table_test",
+    size = "small",
+    srcs = ["lease_table_test.cc"],
+    deps = [
+        ":lease_table",
+        "//collnet:communicator",
+        "//collnet/plan:ring_sizes",
+        "//third_party:gtest_main",
     ],
 )

@@ -4,12 +4,12 @@
 #include <array>
 #include <vector>
 
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/process.h"
 #include "collnet/kernels/reduce.h"
 #include "collnet/plan/forecast.h"
-#include "metrics/log.h"
-#include "transport/os/clock.h"
-#include "transport/os/process.h"
-#include "transport/rail_plan.h"
+#include "transport/port/rail_plan.h"
 
 namespace weft::control {
 namespace {
@@ -27,9 +27,9 @@ double SumMbps() {
   }
   Nanos best = kSecond;
   for (int trial = 0; trial < 10; ++trial) {
-    const Nanos start = os::Now();
+    const Nanos start = base::Now();
     collnet::Reduce(DataType::kBfloat16, ReduceOp::kSum, inputs, outputs, kBytes / 2);
-    best = std::clamp<Nanos>(os::Now() - start, 1, best);
+    best = std::clamp<Nanos>(base::Now() - start, 1, best);
   }
   return 8.0 * kRanks * kBytes * kMicrosecond / static_cast<double>(best);
 }
@@ -42,11 +42,11 @@ Capacity MeasureCapacity(const transport::Host& host, uint32_t core_mbps, uint64
   if (core_mbps == 0 && discovery.provider.starts_with("tcp")) {
     per_core = std::min<double>(per_core, collnet::kTcpMbpsPerCore);
   }
-  const double cores = std::min<double>(host.threads(), os::UsableCpus());
+  const double cores = std::min<double>(host.threads(), base::UsableCpus());
   const uint32_t link_mbps = transport::TotalMbps(transport::OfferLanes(discovery, {}, 1));
   if (discovery.devices[0].mbps == 0) {
-    metrics::LogWarning(discovery.devices[0].name +
-                        " does not report its speed, so 10 Gbit/s is assumed; pass --link-speed");
+    base::LogWarning(discovery.devices[0].name +
+                     " does not report its speed, so 10 Gbit/s is assumed; pass --link-speed");
   }
   return {link_mbps, static_cast<uint32_t>(std::clamp<double>(cores * per_core, 1, UINT32_MAX)),
           memory_bytes};

@@ -8,11 +8,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
-#include "collnet/plan/staging.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "collnet/plan/ring_sizes.h"
 #include "control/proto/reducers.grpc.pb.h"
 #include "control/rpc/caller.h"
-#include "metrics/log.h"
-#include "transport/os/process.h"
 
 namespace weft::control {
 namespace {
@@ -37,11 +37,11 @@ class LeaseClient::Impl {
  public:
   explicit Impl(const LeaseOptions& options) : caller_(options.coordinator) {
     request_.set_group(options.group);
-    request_.set_job(metrics::Printable(options.job));
+    request_.set_job(base::Printable(options.job));
     request_.set_ranks(options.ranks);
-    request_.set_oldest_wire_version(transport::kOldestWireVersion);
-    request_.set_wire_version(transport::kWireVersion);
-    request_.set_max_shards(collnet::Staging::For(options.ranks).max_reducers());
+    request_.set_oldest_wire_version(options.wire_versions.oldest);
+    request_.set_wire_version(options.wire_versions.newest);
+    request_.set_max_shards(collnet::RingSizes::For(options.ranks).max_reducers());
   }
 
   ~Impl() {
@@ -51,7 +51,7 @@ class LeaseClient::Impl {
   }
 
   absl::StatusOr<collnet::ReducerNews> Ask() {
-    const Nanos now = os::Now();
+    const Nanos now = base::Now();
     std::erase_if(asked_, [&](const auto& item) { return now > item.second.next + kLongestRest; });
     request_.clear_skip();
     for (const auto& [incarnation, asked] : asked_) {
@@ -63,7 +63,7 @@ class LeaseClient::Impl {
     for (const v1::LeaseAnswer& answer : response.answers()) {
       Asked& asked = asked_[answer.incarnation()];
       asked.rest = std::clamp(2 * asked.rest, kFirstRest, kLongestRest);
-      asked.next = os::Now() + asked.rest;
+      asked.next = base::Now() + asked.rest;
       for (const v1::Contact& shard : answer.shards()) {
         news.offers.push_back(
             {answer.name(), {shard.handle(), shard.keys()}, answer.mbps_per_shard()});
@@ -78,8 +78,7 @@ class LeaseClient::Impl {
     return news;
   }
 
-  collnet::ReducerNews Lease() {
-    leased_ = true;
+  collnet::ReducerNews First() {
     absl::StatusOr<collnet::ReducerNews> news = Ask();
     if (news.ok() && !news->empty()) return *std::move(news);
     const std::string why =
@@ -89,15 +88,16 @@ class LeaseClient::Impl {
     return {.refusals = {{FallbackReason::kAbsent, why}}};
   }
 
-  absl::Status Watch(std::function<void(collnet::ReducerNews)> on_news) {
+  absl::Status Watch(collnet::NewsHandler on_news) {
     const auto watch = [this, on_news = std::move(on_news)] {
-      if (!leased_) on_news(Lease());
+      collnet::ReducerNews first = First();
+      if (!stop_.HasBeenNotified()) on_news(std::move(first));
       while (!stop_.WaitForNotificationWithTimeout(absl::Nanoseconds(kWatchPeriod))) {
         absl::StatusOr<collnet::ReducerNews> news = Ask();
         if (news.ok() && !news->empty()) on_news(*std::move(news));
       }
     };
-    WEFT_ASSIGN_OR_RETURN(thread_, os::StartThread("weft-leases", watch));
+    WEFT_ASSIGN_OR_RETURN(thread_, base::StartThread("weft-leases", watch));
     return absl::OkStatus();
   }
 
@@ -111,7 +111,7 @@ class LeaseClient::Impl {
   rpc::Caller<v1::Reducers> caller_;
   v1::LeaseRequest request_;
   std::map<uint64_t, Asked> asked_;  // By incarnation.
-  bool leased_ = false;
+
   absl::Notification stop_;
   std::thread thread_;
 };
@@ -120,10 +120,11 @@ LeaseClient::LeaseClient(const LeaseOptions& options) : impl_(std::make_unique<I
 
 LeaseClient::~LeaseClient() = default;
 
-collnet::ReducerNews LeaseClient::Lease() { return impl_->Lease(); }
-
-absl::Status LeaseClient::Watch(std::function<void(collnet::ReducerNews)> on_news) {
-  return impl_->Watch(std::move(on_news));
+absl::StatusOr<std::shared_ptr<LeaseClient>> LeaseClient::Start(const LeaseOptions& options,
+                                                                collnet::NewsHandler handler) {
+  std::shared_ptr<LeaseClient> client(new LeaseClient(options));
+  WEFT_RETURN_IF_ERROR(client->impl_->Watch(std::move(handler)));
+  return client;
 }
 
 }  // namespace weft::control

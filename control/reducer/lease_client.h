@@ -2,39 +2,40 @@
 #define WEFT_CONTROL_REDUCER_LEASE_CLIENT_H_
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/versions.h"
 #include "collnet/group_options.h"
+#include "transport/contact.h"
 
 namespace weft::control {
 
 struct LeaseOptions {
   std::string coordinator;  // HOST:PORT.
   std::string job;
-  uint64_t group = 0;  // Random.
-  int ranks = 0;       // From 1 to kMaxRanks.
+  uint64_t group = 0;                                       // Random.
+  int ranks = 0;                                            // From 1 to kMaxRanks.
+  base::Versions wire_versions = transport::kWireVersions;  // The group's.
 };
 
 // Leases reducers for one group, on behalf of its rank 0. A lease lasts as long as the group uses
 // it, whatever becomes of this object or of the coordinator.
 class LeaseClient {
  public:
-  // Does not block.
-  explicit LeaseClient(const LeaseOptions& options);
-  // Prompt. No callback runs after it.
+  // Does not block. On a thread of its own, `handler` gets what is available now, within 5 s; if
+  // nothing is, a refusal says why. Later it gets reducers as they appear.
+  static absl::StatusOr<std::shared_ptr<LeaseClient>> Start(const LeaseOptions& options,
+                                                            collnet::NewsHandler handler);
+  // Prompt. The handler does not run after it.
   ~LeaseClient();
-
-  // What is available now; if nothing is, a refusal says why. Blocks for at most 5 s.
-  collnet::ReducerNews Lease();
-  // Once: starts a thread that leases reducers as they appear, and passes them on. If Lease has not
-  // been called, its answer comes first.
-  absl::Status Watch(std::function<void(collnet::ReducerNews)> on_news);
 
  private:
   class Impl;
+
+  explicit LeaseClient(const LeaseOptions& options);
+
   const std::unique_ptr<Impl> impl_;
 };
 

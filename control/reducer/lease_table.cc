@@ -4,12 +4,12 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "collnet/engine/lease.h"
-#include "collnet/plan/staging.h"
-#include "control/text.h"
-#include "metrics/log.h"
-#include "transport/os/status.h"
-#include "transport/worker.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "collnet/plan/ring_sizes.h"
+#include "collnet/reducer/shard.h"
+#include "transport/port/worker.h"
 
 namespace weft::control {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 constexpr Nanos kIdleAfter = 2 * kSecond;
 
 uint64_t ShardBytes(int ranks) {
-  return collnet::Staging::For(ranks).bytes_per_reducer_link() * ranks;
+  return collnet::RingSizes::For(ranks).bytes_per_reducer_link() * ranks;
 }
 
 std::string Describe(const LeaseTable::Request& request) {
@@ -27,41 +27,44 @@ std::string Describe(const LeaseTable::Request& request) {
 
 }  // namespace
 
-// A lease's engine, for use from outside its progress loop.
-class LeaseTable::Shard {
+// A shard, for use from outside its progress loop.
+class LeaseTable::RunningShard {
  public:
-  static absl::StatusOr<std::unique_ptr<Shard>> Open(transport::Host& host, int ranks) {
-    auto shard = std::make_unique<Shard>();
+  static absl::StatusOr<std::unique_ptr<RunningShard>> Open(transport::Host& host,
+                                                            const Request& request) {
+    auto shard = std::make_unique<RunningShard>();
     WEFT_ASSIGN_OR_RETURN(const auto worker, host.AcquireWorker());
     const std::scoped_lock lock(worker->loop());
-    WEFT_ASSIGN_OR_RETURN(shard->lease_,
-                          collnet::Lease::Open(*worker, ranks, collnet::Staging::For(ranks)));
+    WEFT_ASSIGN_OR_RETURN(
+        shard->shard_,
+        collnet::Shard::Open(*worker, request.ranks, collnet::RingSizes::For(request.ranks),
+                             base::Versions::Only(request.protocol)));
     shard->worker_ = worker;
-    shard->contact = shard->lease_->contact();
-    worker->loop().Add(shard->lease_.get());
+    shard->contact = shard->shard_->contact();
+    worker->loop().Add(shard->shard_.get());
     return shard;
   }
 
-  ~Shard() {
+  ~RunningShard() {
     if (worker_ == nullptr) return;
     const std::scoped_lock lock(worker_->loop());
-    worker_->loop().Remove(lease_.get());
-    lease_.reset();
+    worker_->loop().Remove(shard_.get());
+    shard_.reset();
   }
 
   // Returns whether anything was reduced since the last call.
   bool Refresh() {
     const std::scoped_lock lock(worker_->loop());
-    ended = lease_->ended();
-    traffic = lease_->traffic();
-    return std::exchange(reduced_, lease_->reduced_bytes()) != lease_->reduced_bytes();
+    ended = shard_->ended();
+    traffic = shard_->traffic();
+    return std::exchange(reduced_, shard_->reduced_bytes()) != shard_->reduced_bytes();
   }
 
   // A group that was asked to leave is on its way, and takes a new lease to come back.
   void SetGrant(uint32_t mbps) {
     if (grant_ == 0 || std::exchange(grant_, mbps) == mbps) return;
     const std::scoped_lock lock(worker_->loop());
-    lease_->SetGrant(mbps);
+    shard_->SetGrant(mbps);
   }
 
   transport::Contact contact;
@@ -70,7 +73,7 @@ class LeaseTable::Shard {
 
  private:
   std::shared_ptr<transport::Worker> worker_;
-  std::unique_ptr<collnet::Lease> lease_;
+  std::unique_ptr<collnet::Shard> shard_;
   uint64_t reduced_ = 0;
   uint32_t grant_ = UINT32_MAX;
 };
@@ -86,19 +89,20 @@ absl::StatusOr<LeaseTable::Granted> LeaseTable::Open(const Request& request) {
   const uint64_t each = ShardBytes(request.ranks);
   const uint64_t room = capacity_.memory_bytes - MemoryUsed();
   if (room < each) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "it is full: the lease needs ", BytesText(static_cast<double>(each)), ", and ",
-        BytesText(static_cast<double>(room)), " is left; raise its --memory, or add reducers"));
+    return absl::ResourceExhaustedError(
+        absl::StrCat("it is full: the lease needs ", base::BytesText(static_cast<double>(each)),
+                     ", and ", base::BytesText(static_cast<double>(room)),
+                     " is left; raise its --memory, or add reducers"));
   }
   const uint64_t threads = host_.threads();
   const uint64_t to_fill_link = (capacity_.link_mbps * threads - 1) / capacity_.cpu_mbps + 1;
   const uint64_t count = std::min(
       {to_fill_link, threads, room / each, static_cast<uint64_t>(std::max(1, request.max_shards))});
 
-  Group group{.row = {.request = request}, .busy_at = os::Now()};
+  Group group{.row = {.request = request}, .busy_at = base::Now()};
   Granted granted;
   for (uint64_t i = 0; i < count; ++i) {
-    WEFT_ASSIGN_OR_RETURN(auto shard, Shard::Open(host_, request.ranks));
+    WEFT_ASSIGN_OR_RETURN(auto shard, RunningShard::Open(host_, request));
     granted.shards.push_back(shard->contact);
     group.shards.push_back(std::move(shard));
   }
@@ -106,20 +110,20 @@ absl::StatusOr<LeaseTable::Granted> LeaseTable::Open(const Request& request) {
   ++opened_;
   Grant();
   granted.mbps_per_shard = stored.row.granted_mbps / count;
-  metrics::LogInfo("leased to " + Describe(request));
+  base::LogInfo("leased to " + Describe(request));
   return granted;
 }
 
 void LeaseTable::SetDraining(bool draining) {
   const std::scoped_lock lock(mutex_);
   if (std::exchange(draining_, draining) == draining) return;
-  metrics::LogInfo(draining ? "draining" : "taking groups again");
+  base::LogInfo(draining ? "draining" : "taking groups again");
   Grant();
 }
 
 void LeaseTable::Balance() {
   const std::scoped_lock lock(mutex_);
-  const Nanos now = os::Now();
+  const Nanos now = base::Now();
   metrics::Traffic open;
   for (auto& [id, group] : groups_) {
     for (const auto& shard : group.shards) {
@@ -128,7 +132,7 @@ void LeaseTable::Balance() {
     }
     std::erase_if(group.shards, [](const auto& shard) { return shard->ended; });
     group.row.idle = now - group.busy_at > kIdleAfter;
-    if (group.shards.empty()) metrics::LogInfo(Describe(group.row.request) + " has left");
+    if (group.shards.empty()) base::LogInfo(Describe(group.row.request) + " has left");
   }
   std::erase_if(groups_, [](const auto& item) { return item.second.shards.empty(); });
   Grant();

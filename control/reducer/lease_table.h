@@ -9,17 +9,18 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/clock.h"
+#include "base/versions.h"
 #include "control/reducer/capacity.h"
 #include "metrics/group_observer.h"
 #include "transport/contact.h"
 #include "transport/host.h"
-#include "transport/os/clock.h"
 
 namespace weft::control {
 
 // The groups that a reducer serves, and their shares of it. Thread-safe.
 //
-// A group's lease is one or more *shards*, each an engine on a progress thread of its own: as many
+// A group's lease is one or more *shards*, each on a progress thread of its own: as many
 // as it takes to fill the link. Busy groups split the bandwidth evenly. An idle group keeps the
 // share that it would have if all were busy, so waking up never floods the reducer.
 class LeaseTable {
@@ -29,6 +30,7 @@ class LeaseTable {
     std::string job;
     int ranks = 0;
     int max_shards = 1;
+    base::Protocol protocol;
   };
   struct Granted {
     std::vector<transport::Contact> shards;
@@ -64,10 +66,10 @@ class LeaseTable {
   Snapshot Read() const;
 
  private:
-  class Shard;
+  class RunningShard;
   struct Group {
     Row row;
-    std::vector<std::unique_ptr<Shard>> shards;
+    std::vector<std::unique_ptr<RunningShard>> shards;
     Nanos busy_at = 0;
   };
 
@@ -83,7 +85,7 @@ class LeaseTable {
   metrics::Traffic closed_traffic_;
   metrics::Traffic traffic_;
   uint32_t load_mbps_ = 0;
-  Nanos load_since_ = os::Now();
+  Nanos load_since_ = base::Now();
   uint64_t load_from_ = 0;
 };
 

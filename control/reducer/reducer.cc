@@ -4,18 +4,20 @@
 #include <atomic>
 #include <chrono>
 #include <cmath>
+#include <optional>
 #include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/release.h"
+#include "base/versions.h"
 #include "collnet/group_options.h"
 #include "control/proto/reducers.grpc.pb.h"
 #include "control/rpc/caller.h"
-#include "metrics/log.h"
-#include "metrics/version.h"
-#include "transport/os/process.h"
-#include "transport/strangers.h"
-#include "transport/task.h"
+#include "transport/link/strangers.h"
+#include "transport/loop/task.h"
 
 namespace weft::control {
 namespace {
@@ -31,7 +33,7 @@ class Reducer::Registration {
  public:
   Registration(const ReducerOptions& options, Reducer& reducer)
       : address_(options.coordinator),
-        name_(metrics::Printable(options.name)),
+        name_(base::Printable(options.name)),
         reducer_(reducer),
         caller_(options.coordinator),
         ticker_(0, [this] { Serve(); }) {}
@@ -53,13 +55,13 @@ class Reducer::Registration {
     request_.clear_answers();
     if (!response.ok()) {
       if (contact_.exchange(Contact::kDown) != Contact::kDown) {
-        metrics::LogWarning(absl::StrCat("waiting for the coordinator at ", address_, ": ",
-                                         response.status().message()));
+        base::LogWarning(absl::StrCat("waiting for the coordinator at ", address_, ": ",
+                                      response.status().message()));
       }
       return Rest(200 * kMillisecond);
     }
     if (contact_.exchange(Contact::kUp) != Contact::kUp) {
-      metrics::LogInfo(absl::StrCat("reducer ", name_, " is registered at ", address_));
+      base::LogInfo(absl::StrCat("reducer ", name_, " is registered at ", address_));
     }
     if (response->has_drain()) reducer_.table_.SetDraining(response->drain());
     for (const v1::LeaseRequest& order : response->orders()) *request_.add_answers() = Obey(order);
@@ -72,17 +74,20 @@ class Reducer::Registration {
     answer.set_incarnation(incarnation_);
     const auto refuse = [&](v1::LeaseAnswer::Refusal refusal, std::string_view reason) {
       ++refusals_;
-      metrics::LogWarning(absl::StrCat("no lease for job ", order.job(), ": ", reason));
+      base::LogWarning(absl::StrCat("no lease for job ", order.job(), ": ", reason));
       answer.set_refusal(refusal);
-      answer.set_reason(metrics::Printable(reason));
+      answer.set_reason(base::Printable(reason));
       return answer;
     };
-    if (order.oldest_wire_version() > transport::kWireVersion ||
-        order.wire_version() < transport::kOldestWireVersion) {
+    // Features are agreed on each link.
+    base::Versions group =
+        base::Versions::Between(order.oldest_wire_version(), order.wire_version());
+    group.features = UINT64_MAX;
+    const std::optional<base::Protocol> protocol = Agree(transport::kWireVersions, group);
+    if (!protocol.has_value()) {
       return refuse(v1::LeaseAnswer::REFUSAL_INCOMPATIBLE,
-                    absl::StrCat("it speaks wire versions ", transport::kOldestWireVersion, " to ",
-                                 transport::kWireVersion, ", and the group ",
-                                 order.oldest_wire_version(), " to ", order.wire_version()));
+                    absl::StrCat("it speaks wire ", ToString(transport::kWireVersions),
+                                 ", and the group ", ToString(group)));
     }
     if (order.ranks() < 1 || order.ranks() > collnet::kMaxRanks) {
       return refuse(v1::LeaseAnswer::REFUSAL_INCOMPATIBLE,
@@ -90,7 +95,7 @@ class Reducer::Registration {
     }
     const absl::StatusOr<LeaseTable::Granted> granted =
         reducer_.table_.Open({order.group(), order.job(), static_cast<int>(order.ranks()),
-                              static_cast<int>(order.max_shards())});
+                              static_cast<int>(order.max_shards()), *protocol});
     if (!granted.ok()) return refuse(v1::LeaseAnswer::REFUSAL_FULL, granted.status().message());
     answer.set_mbps_per_shard(granted->mbps_per_shard);
     for (const transport::Contact& contact : granted->shards) {
@@ -128,19 +133,19 @@ class Reducer::Registration {
 
   const std::string address_;
   const std::string name_;
-  const uint64_t incarnation_ = os::RandomWord();
+  const uint64_t incarnation_ = base::RandomWord();
   Reducer& reducer_;
   rpc::Caller<v1::Reducers> caller_;
   v1::ServeRequest request_;
   std::atomic<Contact> contact_{Contact::kUntried};
   std::atomic<uint64_t> refusals_{0};
   std::atomic<bool> stopping_{false};
-  Ticker ticker_;
+  base::Ticker ticker_;
 };
 
 absl::StatusOr<std::unique_ptr<Reducer>> Reducer::Start(ReducerOptions options) {
   if (options.host.threads == 0) {
-    options.host.threads = std::max(1, static_cast<int>(std::floor(os::UsableCpus())));
+    options.host.threads = std::max(1, static_cast<int>(std::floor(base::UsableCpus())));
   }
   WEFT_ASSIGN_OR_RETURN(auto host, transport::Host::Create(options.host));
   return std::unique_ptr<Reducer>(new Reducer(options, std::move(host)));
@@ -185,11 +190,11 @@ void Reducer::Collect(metrics::Report& report) const {
 }
 
 size_t Reducer::Drain(Nanos timeout) {
-  const Nanos deadline = os::Now() + timeout;
+  const Nanos deadline = base::Now() + timeout;
   while (true) {
     table_.SetDraining(true);  // Every time: an admin's undo does not stop this.
     const size_t groups = table_.Read().leases.size();
-    if (groups == 0 || os::Now() >= deadline) return groups;
+    if (groups == 0 || base::Now() >= deadline) return groups;
     Rest(transport::kTick / 2);
   }
 }

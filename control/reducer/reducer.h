@@ -6,12 +6,12 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/clock.h"
+#include "base/ticker.h"
 #include "control/reducer/capacity.h"
 #include "control/reducer/lease_table.h"
-#include "control/ticker.h"
 #include "metrics/report.h"
 #include "transport/host.h"
-#include "transport/os/clock.h"
 
 namespace weft::control {
 
@@ -47,7 +47,7 @@ class Reducer {
   const std::unique_ptr<transport::Host> host_;
   const Capacity capacity_;
   LeaseTable table_;
-  Ticker balancer_;
+  base::Ticker balancer_;
   const std::unique_ptr<Registration> registration_;
 };
 

@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_library")
+
 package(default_visibility = ["//:control_and_above"])
 
 cc_library(
@@ -14,10 +16,10 @@ cc_library(
     deps = [
         ":address",
         ":credentials",
+        "//base:clock",
+        "//base:status",
         "//third_party:absl",
         "//third_party:grpc",
-        "//transport/os:clock",
-        "//transport/os:status",
     ],
 )
 
@@ -29,12 +31,12 @@ cc_library(
         ":address",
         ":credentials",
         ":gate",
-        "//metrics:log",
+        "//base:address",
+        "//base:log",
+        "//base:status",
         "//third_party:absl",
         "//third_party:grpc",
         "//third_party:grpc_reflection",
-        "//transport/os:address",
-        "//transport/os:status",
     ],
 )
 
@@ -43,9 +45,9 @@ cc_library(
     hdrs = ["caller.h"],
     deps = [
         ":channel",
+        "//base:clock",
+        "//base:status",
         "//third_party:absl",
-        "//transport/os:clock",
-        "//transport/os:status",
     ],
 )
 
@@ -54,10 +56,10 @@ cc_library(
     srcs = ["credentials.cc"],
     hdrs = ["credentials.h"],
     deps = [
+        "//base:status",
         "//collnet:settings",
         "//third_party:absl",
         "//third_party:grpc",
-        "//transport/os:status",
     ],
 )
 
@@ -67,12 +69,12 @@ cc_library(
     hdrs = ["gate.h"],
     deps = [
         ":credentials",
-        "//metrics:log",
+        "//base:clock",
+        "//base:log",
+        "//base:status",
         "//metrics:report",
         "//third_party:absl",
         "//third_party:crypto",
         "//third_party:grpc",
-        "//transport/os:clock",
-        "//transport/os:status",
     ],
 )

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "base/clock.h"
+#include "base/status.h"
 #include "control/rpc/channel.h"
-#include "transport/os/clock.h"
-#include "transport/os/status.h"
 
 namespace weft::rpc {
 

@@ -4,10 +4,10 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "control/rpc/address.h"
 #include "control/rpc/credentials.h"
 #include "grpcpp/create_channel.h"
-#include "transport/os/status.h"
 
 namespace weft::rpc {
 

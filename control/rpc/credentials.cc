@@ -8,10 +8,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "collnet/settings.h"
 #include "grpcpp/security/credentials.h"
 #include "grpcpp/security/server_credentials.h"
-#include "transport/os/status.h"
 
 namespace weft::rpc {
 namespace {
@@ -34,7 +34,7 @@ absl::StatusOr<Provider> Certificates() {
   for (const char* name : {"/ca.crt", "/tls.crt", "/tls.key"}) {
     if (access((folder + name).c_str(), R_OK) != 0) {
       return absl::InvalidArgumentError(
-          os::ErrnoError(absl::StrCat("WEFT_TLS_DIR: reading ", folder, name)).message());
+          base::ErrnoError(absl::StrCat("WEFT_TLS_DIR: reading ", folder, name)).message());
     }
   }
   auto fresh = std::make_shared<Provider::element_type>(folder + "/tls.key", folder + "/tls.crt",
@@ -88,7 +88,7 @@ absl::StatusOr<std::string> OwnToken() {
 
 absl::StatusOr<std::string> ReadSecret(const std::string& path) {
   std::ifstream file(path);
-  if (!file) return absl::InvalidArgumentError(os::ErrnoError("reading " + path).message());
+  if (!file) return absl::InvalidArgumentError(base::ErrnoError("reading " + path).message());
   std::string text(kMaxSecretBytes + 1, '\0');
   text.resize(file.read(text.data(), std::ssize(text)).gcount());
   absl::StripAsciiWhitespace(&text);

@@ -8,10 +8,10 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/log.h"
+#include "base/status.h"
 #include "control/rpc/credentials.h"
 #include "grpcpp/server_context.h"
-#include "metrics/log.h"
-#include "transport/os/status.h"
 
 namespace weft::rpc {
 namespace {
@@ -59,7 +59,7 @@ absl::Status Gate::Check(const Options& options) {
 
 absl::StatusOr<std::string> Gate::TokenOfJob(const std::string& tokens, std::string_view job) {
   WEFT_ASSIGN_OR_RETURN(const std::string key, ReadSecret(absl::StrCat(tokens, "/", kJobKey)));
-  return Sign(key, metrics::Printable(job));
+  return Sign(key, base::Printable(job));
 }
 
 bool Gate::open() const {
@@ -68,8 +68,8 @@ bool Gate::open() const {
 }
 
 void Gate::Refresh() {
-  if (refreshed_at_ != 0 && os::Now() - refreshed_at_ < kSecond) return;
-  refreshed_at_ = os::Now();
+  if (refreshed_at_ != 0 && base::Now() - refreshed_at_ < kSecond) return;
+  refreshed_at_ = base::Now();
   calls_.clear();
   secrets_.clear();
   if (options_.tokens.empty()) {
@@ -113,7 +113,7 @@ absl::StatusOr<std::string> Gate::Admit(const grpc::ServerContextBase& context, 
                                                      " calls a second; see --rate-limit"));
   }
   const std::string& role = holder->role;
-  const bool own_job = role == "job" && (job.empty() || metrics::Printable(job) == holder->job);
+  const bool own_job = role == "job" && (job.empty() || base::Printable(job) == holder->job);
   const std::array allowed = {own_job, own_job || role == "read" || role == "act", role == "act",
                               role == "reducer"};
   if (role.empty() || allowed[static_cast<size_t>(right)]) return holder->job;

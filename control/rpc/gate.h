@@ -9,8 +9,8 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "base/clock.h"
 #include "metrics/report.h"
-#include "transport/os/clock.h"
 
 namespace grpc {
 class ServerContextBase;

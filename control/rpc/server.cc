@@ -4,15 +4,15 @@
 #include <mutex>
 
 #include "absl/strings/str_cat.h"
+#include "base/address.h"
+#include "base/log.h"
+#include "base/status.h"
 #include "control/rpc/address.h"
 #include "control/rpc/credentials.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/health_check_service_interface.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
-#include "metrics/log.h"
-#include "transport/os/address.h"
-#include "transport/os/status.h"
 
 namespace weft::rpc {
 
@@ -45,11 +45,11 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const std::string& address
     return absl::UnavailableError(absl::StrCat(
         "cannot listen on ", address, ": the port is taken, or the address is not this host's"));
   }
-  const bool loopback =
-      bound.host == "localhost" || bound.host == "[::1]" ||
-      (os::Address::Parse(bound.host).has_value() && os::Address::Parse(bound.host)->loopback());
+  const bool loopback = bound.host == "localhost" || bound.host == "[::1]" ||
+                        (base::Address::Parse(bound.host).has_value() &&
+                         base::Address::Parse(bound.host)->loopback());
   if (!loopback && (!UsesTls() || gate.open())) {
-    metrics::LogWarning(absl::StrCat(
+    base::LogWarning(absl::StrCat(
         "listening on ", address, " with no ", UsesTls() ? "" : "TLS (WEFT_TLS_DIR)",
         !UsesTls() && gate.open() ? " and no " : "", gate.open() ? "tokens (--tokens)" : "",
         ": whoever reaches it may be able to join, read and abort jobs"));

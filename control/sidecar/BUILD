@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_library", "cc_test")
+
 package(default_visibility = ["//:control_and_above"])
 
 cc_library(
@@ -7,12 +9,12 @@ cc_library(
     deps = [
         ":lease_relay",
         ":pod",
+        "//base:fd",
+        "//base:process",
+        "//base:status",
+        "//base:unix_socket",
         "//collnet/agent:messages",
         "//third_party:absl",
-        "//transport/os:fd",
-        "//transport/os:process",
-        "//transport/os:status",
-        "//transport/os:unix_socket",
     ],
 )
 
@@ -21,7 +23,7 @@ cc_library(
     srcs = ["job_series.cc"],
     hdrs = ["job_series.h"],
     deps = [
-        ":watched",
+        ":watched_process",
         "//metrics:report",
         "//metrics/page:counters",
         "//third_party:absl",
@@ -33,12 +35,10 @@ cc_library(
     srcs = ["lease_relay.cc"],
     hdrs = ["lease_relay.h"],
     deps = [
+        "//base:status",
         "//collnet/agent:messages",
         "//control/reducer:lease_client",
-        "//metrics:log",
         "//third_party:absl",
-        "//transport/os:process",
-        "//transport/os:status",
     ],
 )
 
@@ -48,14 +48,14 @@ cc_library(
     hdrs = ["pod.h"],
     deps = [
         ":job_series",
-        ":watched",
+        ":watched_process",
+        "//base:clock",
+        "//base:fd",
+        "//base:log",
         "//collnet/agent:messages",
         "//control/proto:jobs",
-        "//metrics:log",
         "//metrics:report",
         "//third_party:absl",
-        "//transport/os:clock",
-        "//transport/os:fd",
     ],
 )
 
@@ -64,12 +64,12 @@ cc_library(
     srcs = ["prober.cc"],
     hdrs = ["prober.h"],
     deps = [
+        "//base:status",
         "//collnet:communicator",
         "//control/admin:limits",
         "//control/client:rendezvous",
         "//third_party:absl",
         "//transport:host",
-        "//transport/os:status",
     ],
 )
 
@@ -79,11 +79,11 @@ cc_library(
     hdrs = ["reporter.h"],
     deps = [
         ":pod",
+        "//base:log",
+        "//base:process",
         "//control/admin:limits",
         "//control/proto:jobs",
-        "//metrics:log",
         "//third_party:absl",
-        "//transport/os:process",
     ],
 )
 
@@ -97,36 +97,36 @@ cc_library(
         ":prober",
         ":reporter",
         ":tenants",
-        "//control:text",
-        "//control/admin:board",
+        "//base:clock",
+        "//base:log",
+        "//base:status",
+        "//base:text",
         "//control/admin:client",
+        "//control/admin:job_registry",
         "//control/admin:services",
         "//control/rpc:address",
         "//control/rpc:server",
         "//metrics:exporter",
-        "//metrics:log",
         "//third_party:absl",
         "//transport:host",
-        "//transport/os:clock",
-        "//transport/os:status",
     ],
 )
 
 cc_library(
-    name = "watched",
-    srcs = ["watched.cc"],
-    hdrs = ["watched.h"],
+    name = "watched_process",
+    srcs = ["watched_process.cc"],
+    hdrs = ["watched_process.h"],
     deps = [
+        "//base:clock",
+        "//base:fd",
+        "//base:log",
+        "//base:memory",
+        "//base:status",
         "//collnet/agent:messages",
         "//control/proto:jobs",
-        "//metrics:log",
         "//metrics/page:layout",
         "//metrics/page:reader",
         "//third_party:absl",
-        "//transport/os:clock",
-        "//transport/os:fd",
-        "//transport/os:memory",
-        "//transport/os:status",
     ],
 )
 
@@ -135,16 +135,16 @@ cc_library(
     srcs = ["tenant.cc"],
     hdrs = ["tenant.h"],
     deps = [
+        "//base:encoding",
+        "//base:fd",
+        "//base:memory",
+        "//base:status",
+        "//base:unix_socket",
         "//collnet/agent:messages",
         "//collnet/agent:tenancy",
         "//control/client:local_plane",
         "//metrics/page:reader",
         "//third_party:absl",
-        "//transport/os:codec",
-        "//transport/os:fd",
-        "//transport/os:memory",
-        "//transport/os:status",
-        "//transport/os:unix_socket",
     ],
 )
 
@@ -154,15 +154,31 @@ cc_library(
     hdrs = ["tenants.h"],
     deps = [
         ":tenant",
+        "//base:encoding",
+        "//base:log",
+        "//base:process",
+        "//base:status",
+        "//base:text",
+        "//base:ticker",
+        "//base:unix_socket",
         "//collnet/agent:tenancy",
-        "//control:text",
-        "//control:ticker",
-        "//metrics:log",
         "//third_party:absl",
         "//transport:host",
-        "//transport/os:codec",
-        "//transport/os:process",
-        "//transport/os:status",
-        "//transport/os:unix_socket",
+    ],
+)
+
+cc_test(
+    name = "door_test",
+    size = "small",
+    srcs = ["door_test.cc"],
+    deps = [
+        ":door",
+        ":pod",
+        "//base:encoding",
+        "//base:unix_socket",
+        "//collnet:news_box",
+        "//collnet/agent",
+        "//third_party:absl",
+        "//third_party:gtest_main",
     ],
 )

@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/process.h"
+#include "base/status.h"
+#include "base/unix_socket.h"
 #include "control/sidecar/pod.h"
-#include "transport/os/process.h"
-#include "transport/os/status.h"
-#include "transport/os/unix_socket.h"
 
 namespace weft::control {
 namespace {
@@ -21,9 +21,9 @@ namespace {
 constexpr size_t kMaxClients = 4096;
 constexpr int kPacketsPerTurn = 16;
 
-absl::StatusOr<os::Fd> Listen(const std::string& path) {
-  if (path.starts_with('@')) return os::ListenUnix(path);
-  const absl::Status other = os::ConnectUnix(path).status();
+absl::StatusOr<base::Fd> Listen(const std::string& path) {
+  if (path.starts_with('@')) return base::ListenUnix(path);
+  const absl::Status other = base::ConnectUnix(path).status();
   if (other.ok()) {
     return absl::AlreadyExistsError(
         absl::StrCat("another sidecar listens on ", path, "; stop it, or choose another --socket"));
@@ -31,30 +31,30 @@ absl::StatusOr<os::Fd> Listen(const std::string& path) {
   std::error_code ignored;  // Listening fails, and says why.
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
   if (absl::IsNotFound(other) && std::filesystem::is_socket(path, ignored)) unlink(path.c_str());
-  WEFT_ASSIGN_OR_RETURN(os::Fd listener, os::ListenUnix(path));
+  WEFT_ASSIGN_OR_RETURN(base::Fd listener, base::ListenUnix(path));
   // Ranks may run as any user. Who can reach the socket is up to its directory.
-  if (chmod(path.c_str(), 0666) != 0) return os::ErrnoError(absl::StrCat("opening up ", path));
+  if (chmod(path.c_str(), 0666) != 0) return base::ErrnoError(absl::StrCat("opening up ", path));
   return listener;
 }
 
-void Send(const os::Fd& socket, const agent::ToRank& message) {
-  os::SendPacket(socket, agent::Encode(message)).IgnoreError();
+void Send(const base::Fd& socket, const agent::ToRank& message) {
+  base::SendPacket(socket, agent::Encode(message)).IgnoreError();
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Door>> Door::Open(Options options, Pod& pod) {
-  os::Fd stop(eventfd(0, EFD_CLOEXEC));
-  if (!stop.valid()) return os::ErrnoError("creating an event");
-  WEFT_ASSIGN_OR_RETURN(os::Fd listener, Listen(options.path));
+  base::Fd stop(eventfd(0, EFD_CLOEXEC));
+  if (!stop.valid()) return base::ErrnoError("creating an event");
+  WEFT_ASSIGN_OR_RETURN(base::Fd listener, Listen(options.path));
   std::unique_ptr<Door> self(
       new Door(std::move(options), pod, std::move(listener), std::move(stop)));
   WEFT_ASSIGN_OR_RETURN(self->thread_,
-                        os::StartThread("weft-door", [door = self.get()] { door->Run(); }));
+                        base::StartThread("weft-door", [door = self.get()] { door->Run(); }));
   return self;
 }
 
-Door::Door(Options options, Pod& pod, os::Fd listener, os::Fd stop)
+Door::Door(Options options, Pod& pod, base::Fd listener, base::Fd stop)
     : options_(std::move(options)),
       pod_(pod),
       listener_(std::move(listener)),
@@ -101,7 +101,8 @@ void Door::Run() {
 
 void Door::Accept() {
   int accepted = 0;
-  for (os::Fd socket = os::Accept(listener_); socket.valid(); socket = os::Accept(listener_)) {
+  for (base::Fd socket = base::Accept(listener_); socket.valid();
+       socket = base::Accept(listener_)) {
     const std::scoped_lock lock(mutex_);
     if (clients_.size() < kMaxClients) clients_.push_back({std::move(socket)});
     if (++accepted == kMaxClients) return;
@@ -112,7 +113,7 @@ void Door::Accept() {
 
 bool Door::Serve(Client& client) {
   for (int i = 0; i < kPacketsPerTurn; ++i) {
-    absl::StatusOr<std::optional<os::Packet>> packet = os::ReceivePacket(client.socket);
+    absl::StatusOr<std::optional<base::Packet>> packet = base::ReceivePacket(client.socket);
     if (!packet.ok()) return false;
     if (!packet->has_value()) break;
     if (std::optional<agent::ToSidecar> message = agent::DecodeToSidecar((*packet)->bytes)) {
@@ -123,7 +124,7 @@ bool Door::Serve(Client& client) {
   return true;
 }
 
-void Door::Handle(Client& client, agent::Announce& announce, const os::Fd& fd) {
+void Door::Handle(Client& client, agent::Announce& announce, const base::Fd& fd) {
   if (std::exchange(client.announced, true)) return;
   const uint64_t incarnation = announce.incarnation;
   const absl::StatusOr<std::string> job = pod_.Attach(std::move(announce), fd);
@@ -134,18 +135,19 @@ void Door::Handle(Client& client, agent::Announce& announce, const os::Fd& fd) {
     client.incarnation = incarnation;
     client.job = *job;
   }
+  Send(client.socket, agent::Welcome{agent::kSocketVersions});
   options_.on_change();
 }
 
-void Door::Handle(Client& client, agent::Reidentify& message, const os::Fd& /*fd*/) {
+void Door::Handle(Client& client, agent::Reidentify& message, const base::Fd& /*fd*/) {
   if (client.incarnation) pod_.Reidentify(*client.incarnation, std::move(message.identity));
 }
 
-void Door::Handle(Client& client, const agent::FindAdmin& /*message*/, const os::Fd& /*fd*/) {
+void Door::Handle(Client& client, const agent::FindAdmin& /*message*/, const base::Fd& /*fd*/) {
   Send(client.socket, agent::AdminAddress{options_.admin_address});
 }
 
-void Door::Handle(Client& client, const agent::LeaseRequest& request, const os::Fd& /*fd*/) {
+void Door::Handle(Client& client, const agent::LeaseRequest& request, const base::Fd& /*fd*/) {
   const absl::Status status =
       client.incarnation ? leases_.Begin(*client.incarnation, client.job, request)
                          : absl::FailedPreconditionError("the sidecar has refused this process");
@@ -156,11 +158,11 @@ void Door::Handle(Client& client, const agent::LeaseRequest& request, const os::
            {.refusals = {{metrics::FallbackReason::kAbsent, std::string(status.message())}}}});
 }
 
-void Door::Handle(Client& client, const agent::Release& release, const os::Fd& /*fd*/) {
+void Door::Handle(Client& client, const agent::Release& release, const base::Fd& /*fd*/) {
   if (client.incarnation) leases_.End(*client.incarnation, release.group_id);
 }
 
-void Door::Handle(Client& client, agent::tenancy::Join& join, os::Fd& fd) {
+void Door::Handle(Client& client, agent::tenancy::Join& join, base::Fd& fd) {
   if (!client.announced)
     options_.on_tenant(std::move(client.socket), std::move(join), std::move(fd));
 }

@@ -12,9 +12,9 @@
 #include <thread>
 
 #include "absl/status/statusor.h"
+#include "base/fd.h"
 #include "collnet/agent/messages.h"
 #include "control/sidecar/lease_relay.h"
-#include "transport/os/fd.h"
 
 namespace weft::control {
 
@@ -31,7 +31,7 @@ class Door {
     // Called on the door's thread when a process has come or gone.
     std::function<void()> on_change;
     // Takes a connection that wants a communicator run.
-    std::function<void(os::Fd socket, agent::tenancy::Join join, os::Fd page)> on_tenant;
+    std::function<void(base::Fd socket, agent::tenancy::Join join, base::Fd page)> on_tenant;
   };
 
   // Replaces a socket that an earlier sidecar left, but no other file. `pod` must outlive the door.
@@ -44,29 +44,29 @@ class Door {
 
  private:
   struct Client {
-    os::Fd socket;
+    base::Fd socket;
     bool announced = false;
     std::optional<uint64_t> incarnation;  // If the pod took its page.
     std::string job;
   };
 
-  Door(Options options, Pod& pod, os::Fd listener, os::Fd stop);
+  Door(Options options, Pod& pod, base::Fd listener, base::Fd stop);
 
   void Run();
   void Accept();
   // Returns false once the client has gone.
   bool Serve(Client& client);
-  void Handle(Client& client, agent::Announce& announce, const os::Fd& fd);
-  void Handle(Client& client, agent::Reidentify& message, const os::Fd& fd);
-  void Handle(Client& client, const agent::FindAdmin& message, const os::Fd& fd);
-  void Handle(Client& client, const agent::LeaseRequest& request, const os::Fd& fd);
-  void Handle(Client& client, const agent::Release& release, const os::Fd& fd);
-  void Handle(Client& client, agent::tenancy::Join& join, os::Fd& fd);
+  void Handle(Client& client, agent::Announce& announce, const base::Fd& fd);
+  void Handle(Client& client, agent::Reidentify& message, const base::Fd& fd);
+  void Handle(Client& client, const agent::FindAdmin& message, const base::Fd& fd);
+  void Handle(Client& client, const agent::LeaseRequest& request, const base::Fd& fd);
+  void Handle(Client& client, const agent::Release& release, const base::Fd& fd);
+  void Handle(Client& client, agent::tenancy::Join& join, base::Fd& fd);
 
   const Options options_;
   Pod& pod_;
-  const os::Fd listener_;
-  const os::Fd stop_;
+  const base::Fd listener_;
+  const base::Fd stop_;
   // Only the thread changes the clients, and it holds the lock to add, name or remove one.
   std::mutex mutex_;
   std::list<Client> clients_;

@@ -90,9 +90,10 @@ void CollectTrouble(const Totals& totals, const Labels& job, Report& report) {
 }
 
 // Only in a communicator of the whole job is a peer's number its rank.
-void CollectWaits(const std::vector<const Watched*>& processes, const Labels& job, Report& report) {
+void CollectWaits(const std::vector<const WatchedProcess*>& processes, const Labels& job,
+                  Report& report) {
   std::vector<double> seconds;
-  for (const Watched* process : processes) {
+  for (const WatchedProcess* process : processes) {
     for (const metrics::GroupSnapshot& group : process->page().groups) {
       if (group.size != process->identity().world_size || group.rank != process->identity().rank)
         continue;
@@ -111,7 +112,7 @@ void CollectWaits(const std::vector<const Watched*>& processes, const Labels& jo
 
 }  // namespace
 
-void JobSeries::Retire(const Watched& process) {
+void JobSeries::Retire(const WatchedProcess& process) {
   Add(retired_, process.page().totals);
   retired_steps_[process.identity().rank] += process.page().totals[counter::kSteps];
 }
@@ -144,14 +145,14 @@ void JobSeries::CollectCalls(const Totals& totals, const Labels& job, Report& re
   if (rest != decltype(rest){}) emit(rest, "other", "other", "other");
 }
 
-void JobSeries::Collect(const std::string& job, const std::vector<const Watched*>& processes,
+void JobSeries::Collect(const std::string& job, const std::vector<const WatchedProcess*>& processes,
                         bool per_peer, Report& report) {
   const Labels labels = {{"train_job", job}};
   Totals totals = retired_;
   std::map<int, uint64_t> steps = retired_steps_;
   std::map<int, Nanos> oldest;
   std::set<Labels> builds;
-  for (const Watched* process : processes) {
+  for (const WatchedProcess* process : processes) {
     const agent::Identity& who = process->identity();
     Add(totals, process->page().totals);
     steps[who.rank] += process->page().totals[counter::kSteps];

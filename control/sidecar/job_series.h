@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "control/sidecar/watched.h"
+#include "control/sidecar/watched_process.h"
 #include "metrics/page/counters.h"
 #include "metrics/report.h"
 
@@ -22,9 +22,9 @@ inline constexpr char kDroppedHelp[] =
 // and a process that is forgotten leaves its counts behind. Not thread-safe.
 class JobSeries {
  public:
-  void Retire(const Watched& process);
-  void Collect(const std::string& job, const std::vector<const Watched*>& processes, bool per_peer,
-               metrics::Report& report);
+  void Retire(const WatchedProcess& process);
+  void Collect(const std::string& job, const std::vector<const WatchedProcess*>& processes,
+               bool per_peer, metrics::Report& report);
 
  private:
   void CollectCalls(const metrics::Totals& totals, const metrics::Labels& job,

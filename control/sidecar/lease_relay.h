@@ -3,37 +3,39 @@
 
 #include <cstdint>
 #include <functional>
-#include <list>
+#include <map>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "collnet/agent/messages.h"
+#include "control/reducer/lease_client.h"
 
 namespace weft::control {
 
-// Leases reducers for processes that have no gRPC. Each request has a thread, so no call here waits
-// for the coordinator, except the destructor. One thread at a time.
+// Leases reducers for processes that have no gRPC. No call here waits for the coordinator. One
+// thread at a time.
 class LeaseRelay {
  public:
   // Called on the requests' threads.
   using Deliver = std::function<void(uint64_t incarnation, agent::LeaseNews news)>;
 
   // `coordinator` may be empty.
-  LeaseRelay(std::string coordinator, Deliver deliver);
-  ~LeaseRelay();
+  LeaseRelay(std::string coordinator, Deliver deliver)
+      : coordinator_(std::move(coordinator)), deliver_(std::move(deliver)) {}
 
   absl::Status Begin(uint64_t incarnation, const std::string& job,
                      const agent::LeaseRequest& request);
-  void End(uint64_t incarnation, uint64_t group_id);
+  // These two wait for a delivery that is under way.
+  void End(uint64_t incarnation, uint64_t group_id) { clients_.erase({incarnation, group_id}); }
   void EndAll(uint64_t incarnation);
 
  private:
-  class Request;
-
   const std::string coordinator_;
   const Deliver deliver_;
-  std::list<std::unique_ptr<Request>> requests_;
+  std::map<std::pair<uint64_t, uint64_t>, std::shared_ptr<LeaseClient>>
+      clients_;  // By incarnation and group.
 };
 
 }  // namespace weft::control

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "metrics/log.h"
+#include "base/log.h"
 
 namespace weft::control {
 namespace {
@@ -18,24 +18,22 @@ constexpr size_t kMaxEndedJobs = 2;
 absl::Status Pod::Drop(const absl::Status& why) {
   // A program that restarts in a loop must not fill the log.
   if (std::has_single_bit(++dropped_pages_)) {
-    metrics::LogWarning(absl::StrCat("not watching a process: ", why.message()));
+    base::LogWarning(absl::StrCat("not watching a process: ", why.message()));
   }
   return why;
 }
 
-absl::StatusOr<std::string> Pod::Attach(agent::Announce announce, const os::Fd& page) {
+absl::StatusOr<std::string> Pod::Attach(agent::Announce announce, const base::Fd& page) {
   const std::scoped_lock lock(mutex_);
-  if (announce.protocol != agent::kProtocolVersion) {
-    return Drop(absl::UnimplementedError(absl::StrCat(
-        "it speaks version ", announce.protocol, " on the socket and this sidecar speaks version ",
-        agent::kProtocolVersion, "; run one release of Weft in the whole pod")));
-  }
+  if (const absl::Status status = agent::CheckVersions(announce.versions); !status.ok())
+    return Drop(status);
   if (processes_.size() >= kMaxProcesses) {
     return Drop(absl::ResourceExhaustedError(
         absl::StrCat("a sidecar watches at most ", kMaxProcesses, " processes")));
   }
   if (announce.identity.job.empty()) announce.identity.job = options_.default_job;
-  absl::StatusOr<std::unique_ptr<Watched>> watched = Watched::Attach(std::move(announce), page);
+  absl::StatusOr<std::unique_ptr<WatchedProcess>> watched =
+      WatchedProcess::Attach(std::move(announce), page);
   if (!watched.ok()) return Drop(watched.status());
   processes_.remove_if(
       [&](const auto& known) { return known->incarnation() == (*watched)->incarnation(); });
@@ -45,20 +43,20 @@ absl::StatusOr<std::string> Pod::Attach(agent::Announce announce, const os::Fd& 
   return job;
 }
 
-Watched* Pod::Find(uint64_t incarnation) {
-  const auto found = std::ranges::find(processes_, incarnation, &Watched::incarnation);
+WatchedProcess* Pod::Find(uint64_t incarnation) {
+  const auto found = std::ranges::find(processes_, incarnation, &WatchedProcess::incarnation);
   return found == processes_.end() ? nullptr : found->get();
 }
 
 void Pod::Reidentify(uint64_t incarnation, agent::Identity identity) {
   const std::scoped_lock lock(mutex_);
-  if (Watched* process = Find(incarnation)) process->Reidentify(std::move(identity));
+  if (WatchedProcess* process = Find(incarnation)) process->Reidentify(std::move(identity));
 }
 
 void Pod::End(uint64_t incarnation) {
   const std::scoped_lock lock(mutex_);
   // If the page has gone bad, the next refresh drops it.
-  if (Watched* process = Find(incarnation); process != nullptr && process->Sample().ok())
+  if (WatchedProcess* process = Find(incarnation); process != nullptr && process->Sample().ok())
     process->End();
 }
 
@@ -77,7 +75,7 @@ void Pod::Refresh() {
       Drop(status).IgnoreError();
       process = Retire(process);
     } else if (ended_at &&
-               (ended > kMaxEndedProcesses || os::Now() - *ended_at > options_.lifetime)) {
+               (ended > kMaxEndedProcesses || base::Now() - *ended_at > options_.lifetime)) {
       --ended;
       process = Retire(process);
     } else {
@@ -112,7 +110,7 @@ std::vector<v1::Process> Pod::Summaries() {
 
 std::optional<v1::Process> Pod::Records(uint64_t incarnation) {
   const std::scoped_lock lock(mutex_);
-  Watched* process = Find(incarnation);
+  WatchedProcess* process = Find(incarnation);
   if (process == nullptr || !process->Sample().ok()) return std::nullopt;
   return process->Records();
 }
@@ -135,7 +133,7 @@ void Pod::Collect(metrics::Report& report) {
       {});
   report.Counter(kDroppedName, kDroppedHelp, dropped_pages_, {{"what", "page"}});
   for (auto& [job, series] : series_) {
-    std::vector<const Watched*> members;
+    std::vector<const WatchedProcess*> members;
     for (const auto& process : processes_) {
       if (process->identity().job == job) members.push_back(process.get());
     }

@@ -11,13 +11,13 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "base/clock.h"
+#include "base/fd.h"
 #include "collnet/agent/messages.h"
 #include "control/proto/jobs.pb.h"
 #include "control/sidecar/job_series.h"
-#include "control/sidecar/watched.h"
+#include "control/sidecar/watched_process.h"
 #include "metrics/report.h"
-#include "transport/os/clock.h"
-#include "transport/os/fd.h"
 
 namespace weft::control {
 
@@ -34,7 +34,7 @@ class Pod {
   explicit Pod(Options options) : options_(std::move(options)) {}
 
   // Returns the process's job.
-  absl::StatusOr<std::string> Attach(agent::Announce announce, const os::Fd& page);
+  absl::StatusOr<std::string> Attach(agent::Announce announce, const base::Fd& page);
   void Reidentify(uint64_t incarnation, agent::Identity identity);
   void End(uint64_t incarnation);
 
@@ -47,10 +47,10 @@ class Pod {
   void Collect(metrics::Report& report);
 
  private:
-  using Processes = std::list<std::unique_ptr<Watched>>;
+  using Processes = std::list<std::unique_ptr<WatchedProcess>>;
 
   // These need mutex_.
-  Watched* Find(uint64_t incarnation);
+  WatchedProcess* Find(uint64_t incarnation);
   void Refresh();
   Processes::iterator Retire(Processes::iterator process);
   absl::Status Drop(const absl::Status& why);

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/status.h"
 #include "collnet/communicator.h"
 #include "control/admin/limits.h"
 #include "control/client/rendezvous.h"
 #include "transport/host.h"
-#include "transport/os/status.h"
 
 namespace weft::control {
 namespace {
@@ -28,11 +28,11 @@ absl::StatusOr<bool> Both(collnet::Communicator& communicator, bool willing) {
 
 absl::StatusOr<double> Latency(collnet::Communicator& communicator) {
   std::vector<Nanos> times;
-  const Nanos deadline = os::Now() + kBudget;
+  const Nanos deadline = base::Now() + kBudget;
   for (bool more = true; more;) {
-    const Nanos start = os::Now();
+    const Nanos start = base::Now();
     WEFT_ASSIGN_OR_RETURN(more, Both(communicator, start < deadline && times.size() < kMaxPings));
-    times.push_back(os::Now() - start);
+    times.push_back(base::Now() - start);
   }
   std::ranges::sort(times);
   return static_cast<double>(times[times.size() / 2]) / kMicrosecond;
@@ -41,18 +41,18 @@ absl::StatusOr<double> Latency(collnet::Communicator& communicator) {
 // Messages grow, so that a slow link is not held for long. The first ones only warm it up.
 absl::StatusOr<double> Bandwidth(collnet::Communicator& communicator, int root,
                                  std::vector<std::byte>& buffer) {
-  const Nanos deadline = os::Now() + kBudget;
+  const Nanos deadline = base::Now() + kBudget;
   std::vector<double> mbps;
   bool more = true;
   for (size_t bytes = kFirstBytes; more; bytes = std::min(2 * bytes, kMaxBytes)) {
     if (bytes < kMaxBytes) mbps.clear();
-    const Nanos start = os::Now();
+    const Nanos start = base::Now();
     WEFT_RETURN_IF_ERROR(
         communicator.Run({Kind::kBroadcast, DataType::kUint8, ReduceOp::kSum, root, bytes},
                          buffer.data(), buffer.data()));
-    WEFT_ASSIGN_OR_RETURN(more, Both(communicator, os::Now() < deadline));
+    WEFT_ASSIGN_OR_RETURN(more, Both(communicator, base::Now() < deadline));
     mbps.push_back(static_cast<double>(8 * bytes * kMicrosecond) /
-                   static_cast<double>(os::Now() - start));
+                   static_cast<double>(base::Now() - start));
   }
   std::ranges::sort(mbps);
   return mbps[mbps.size() / 2];
@@ -75,8 +75,8 @@ absl::StatusOr<Measurement> MeasureLink(const transport::HostOptions& options,
                                                            .size = 2,
                                                            .contact = communicator->contact(),
                                                            .timeout = kPatience}));
-  WEFT_RETURN_IF_ERROR(communicator->Connect(
-      {.rank = rank, .members = std::move(membership.contacts), .connect_timeout = kPatience}));
+  WEFT_RETURN_IF_ERROR(
+      communicator->Join({.rank = rank, .members = std::move(membership.contacts)}));
   Measurement measurement;
   WEFT_ASSIGN_OR_RETURN(measurement.latency_us, Latency(*communicator));
   WEFT_ASSIGN_OR_RETURN(measurement.forward_mbps, Bandwidth(*communicator, 0, buffer));

@@ -4,9 +4,9 @@
 #include <chrono>
 
 #include "absl/strings/str_cat.h"
+#include "base/log.h"
+#include "base/process.h"
 #include "control/admin/limits.h"
-#include "metrics/log.h"
-#include "transport/os/process.h"
 
 namespace weft::control {
 namespace {
@@ -21,7 +21,7 @@ bool Done(const std::shared_future<v1::Link>& work) {
 }  // namespace
 
 Reporter::Reporter(Pod& pod, Parts parts)
-    : pod_(pod), parts_(std::move(parts)), id_(os::RandomWord()), thread_([this] { Run(); }) {}
+    : pod_(pod), parts_(std::move(parts)), id_(base::RandomWord()), thread_([this] { Run(); }) {}
 
 Reporter::~Reporter() {
   {
@@ -60,10 +60,10 @@ absl::StatusOr<v1::ReportResponse> Reporter::Send(v1::ReportRequest request) {
   connected_ = response.ok();
   const bool had_problem = !std::exchange(problem_, response.status().message()).empty();
   if (!response.ok() && !had_problem) {
-    metrics::LogWarning(
+    base::LogWarning(
         absl::StrCat("cannot report to the coordinator, and will keep trying: ", problem_));
   }
-  if (response.ok() && had_problem) metrics::LogInfo("reporting to the coordinator");
+  if (response.ok() && had_problem) base::LogInfo("reporting to the coordinator");
   if (!response.ok()) recorded_.clear();
   return response;
 }

@@ -18,8 +18,8 @@
 
 namespace weft::control {
 
-// A thread that reports a pod to one board, and carries out the orders that come back. Every report
-// is complete, so a board that has restarted needs nothing else.
+// A thread that reports a pod to one registry, and carries out the orders that come back. Every
+// report is complete, so a registry that has restarted needs nothing else.
 class Reporter {
  public:
   // All are called on the reporter's threads.
@@ -58,7 +58,7 @@ class Reporter {
 
   // The thread's own.
   std::map<uint64_t, std::shared_future<v1::Link>> orders_;  // Invalid but for probes.
-  std::set<uint64_t> recorded_;  // Processes that ended badly, whose records the board has.
+  std::set<uint64_t> recorded_;  // Processes that ended badly, whose records the registry has.
   std::string problem_;
 
   std::thread thread_;

@@ -6,8 +6,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "control/admin/board.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/text.h"
 #include "control/admin/client.h"
+#include "control/admin/job_registry.h"
 #include "control/admin/services.h"
 #include "control/rpc/address.h"
 #include "control/rpc/server.h"
@@ -16,10 +19,7 @@
 #include "control/sidecar/prober.h"
 #include "control/sidecar/reporter.h"
 #include "control/sidecar/tenants.h"
-#include "control/text.h"
 #include "metrics/exporter.h"
-#include "metrics/log.h"
-#include "transport/os/status.h"
 
 namespace weft::control {
 namespace {
@@ -32,7 +32,7 @@ class RunningSidecar final : public Sidecar {
       : options_(options),
         pod_({options.default_job.empty() ? "unnamed" : options.default_job, options.lifetime,
               options.per_peer}),
-        board_({}, /*meetings=*/nullptr),
+        registry_({}, /*meetings=*/nullptr),
         coordinator_(options.coordinator, kReportTimeout),
         tenants_({options.coordinator, options.host, options.client_memory_bytes}) {}
 
@@ -46,7 +46,7 @@ class RunningSidecar final : public Sidecar {
   absl::Status Start() {
     WEFT_RETURN_IF_ERROR(rpc::Gate::Check(gate_options_));
     WEFT_ASSIGN_OR_RETURN(server_, rpc::Server::Start(options_.listen, {admin_.get()}, gate_));
-    local_.emplace(pod_, Parts([this](const auto& report) { return board_.Report(report); }));
+    local_.emplace(pod_, Parts([this](const auto& report) { return registry_.Report(report); }));
     if (!options_.coordinator.empty()) {
       WEFT_RETURN_IF_ERROR(rpc::ParseHostPort(options_.coordinator).status());
       remote_.emplace(pod_,
@@ -86,13 +86,13 @@ class RunningSidecar final : public Sidecar {
         sent[path] += static_cast<double>(bytes);
     }
     return absl::StrCat(processes.size(), " processes counted ", steps, " steps and ", collectives,
-                        " collectives, and sent ", BytesText(sent["ranks"] + sent["net"]),
-                        " to ranks and ", BytesText(sent["reducers"]), " to reducers");
+                        " collectives, and sent ", base::BytesText(sent["ranks"] + sent["net"]),
+                        " to ranks and ", base::BytesText(sent["reducers"]), " to reducers");
   }
 
  private:
   Reporter::Parts Parts(decltype(Reporter::Parts::send) send) {
-    return {.pod_name = metrics::Printable(options_.pod),
+    return {.pod_name = base::Printable(options_.pod),
             .send = std::move(send),
             .abort =
                 [this](uint64_t incarnation, const std::string& reason) {
@@ -108,7 +108,7 @@ class RunningSidecar final : public Sidecar {
         MeasureLink(options_.host, options_.coordinator, absl::StrCat(absl::Hex(probe.meeting())),
                     probe.rank());
     v1::Link link;
-    link.set_error(metrics::Printable(measured.status().message()));
+    link.set_error(base::Printable(measured.status().message()));
     if (!measured.ok()) return link;
     link.set_latency_us(measured->latency_us);
     link.set_forward_mbps(measured->forward_mbps);
@@ -128,10 +128,10 @@ class RunningSidecar final : public Sidecar {
 
   const SidecarOptions options_;
   Pod pod_;
-  Board board_;
+  JobRegistry registry_;
   const rpc::Gate::Options gate_options_{.tokens = options_.tokens, .guard_with_own_token = true};
   rpc::Gate gate_{gate_options_};
-  const std::shared_ptr<grpc::Service> admin_ = NewAdminService(board_, gate_);
+  const std::shared_ptr<grpc::Service> admin_ = NewAdminService(registry_, gate_);
   std::unique_ptr<rpc::Server> server_;
   AdminClient coordinator_;
   Tenants tenants_;

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/clock.h"
 #include "transport/host.h"
-#include "transport/os/clock.h"
 
 namespace weft::control {
 

@@ -6,11 +6,11 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "base/encoding.h"
+#include "base/status.h"
+#include "base/unix_socket.h"
 #include "collnet/agent/messages.h"
 #include "metrics/page/reader.h"
-#include "transport/os/codec.h"
-#include "transport/os/status.h"
-#include "transport/os/unix_socket.h"
 
 namespace weft::control {
 namespace {
@@ -24,14 +24,14 @@ constexpr size_t kMaxBuffers = 1024;
 constexpr size_t kMaxFifos = 2;
 constexpr Nanos kLongestTimeout = 366 * 24 * 3600 * kSecond;
 
-bool Readable(const os::Fd& socket, int milliseconds) {
+bool Readable(const base::Fd& socket, int milliseconds) {
   pollfd entry{.fd = socket.get(), .events = POLLIN};
   return poll(&entry, 1, milliseconds) > 0;
 }
 
 }  // namespace
 
-void Tenant::Serve(const os::Fd& page) {
+void Tenant::Serve(const base::Fd& page) {
   const absl::StatusOr<Reply> joined = Join(page);
   Answer(joined);
   if (joined.ok() && !ServeRequests()) {
@@ -61,12 +61,8 @@ absl::Status Tenant::Charge(int64_t bytes) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<tenancy::Reply> Tenant::Join(const os::Fd& page) {
-  if (join_.protocol != agent::kProtocolVersion) {
-    return absl::UnimplementedError(absl::StrCat(
-        "this library speaks version ", join_.protocol, " on the socket and the sidecar version ",
-        agent::kProtocolVersion, "; run one release of Weft in the whole pod"));
-  }
+absl::StatusOr<tenancy::Reply> Tenant::Join(const base::Fd& page) {
+  WEFT_RETURN_IF_ERROR(agent::CheckVersions(join_.versions));
   if (join_.size < 1 || join_.size > collnet::kMaxRanks || join_.rank < 0 ||
       join_.rank >= join_.size) {
     return absl::InvalidArgumentError("the rank or the size is out of range");
@@ -75,7 +71,7 @@ absl::StatusOr<tenancy::Reply> Tenant::Join(const os::Fd& page) {
     return absl::InvalidArgumentError(
         "the sidecar has no coordinator; start it with --coordinator");
   }
-  WEFT_ASSIGN_OR_RETURN(page_, os::Mapping::Shared(page));
+  WEFT_ASSIGN_OR_RETURN(page_, base::Mapping::Shared(page));
   WEFT_RETURN_IF_ERROR(metrics::ReadPage({page_.data(), page_.size()}, 0).status());
   WEFT_RETURN_IF_ERROR(Charge(kGroupBytes));
   WEFT_ASSIGN_OR_RETURN(transport::Host* const host, parts_.host());
@@ -104,10 +100,11 @@ absl::StatusOr<tenancy::Reply> Tenant::Join(const os::Fd& page) {
 bool Tenant::ServeRequests() {
   while (true) {
     Readable(socket_, -1);
-    const absl::StatusOr<std::optional<os::Packet>> packet = os::ReceivePacket(socket_);
+    const absl::StatusOr<std::optional<base::Packet>> packet = base::ReceivePacket(socket_);
     if (!packet.ok()) return false;
     if (!packet->has_value()) continue;
-    const std::optional<tenancy::Request> request = os::Decode<tenancy::Request>((*packet)->bytes);
+    const std::optional<tenancy::Request> request =
+        base::Decode<tenancy::Request>((*packet)->bytes);
     if (!request.has_value()) {
       Answer(absl::UnimplementedError("the sidecar does not know this request; upgrade it"));
     } else if (std::holds_alternative<tenancy::Leave>(*request)) {
@@ -118,15 +115,15 @@ bool Tenant::ServeRequests() {
   }
 }
 
-void Tenant::Answer(const absl::StatusOr<Reply>& reply, const os::Fd* fd) const {
+void Tenant::Answer(const absl::StatusOr<Reply>& reply, const base::Fd* fd) const {
   const Reply sent =
       reply.value_or(Reply{reply.status().raw_code(), std::string(reply.status().message())});
-  os::SendPacket(socket_, os::Encode(sent), fd).IgnoreError();
+  base::SendPacket(socket_, base::Encode(sent), fd).IgnoreError();
 }
 
 metrics::GroupRecorder& Tenant::Recorder(uint64_t slot, metrics::Role role) {
-  return *recorders_.emplace_back(metrics::GroupRecorder::Borrow(
-      *reinterpret_cast<metrics::Page*>(page_.data()), slot, role, join_.size));
+  return *recorders_.emplace_back(
+      metrics::GroupRecorder::Borrow({page_.data(), page_.size()}, slot, role, join_.size));
 }
 
 void Tenant::Handle(const tenancy::Connect& request) {
@@ -145,7 +142,7 @@ void Tenant::Handle(const tenancy::OpenFifo& request) {
     return Answer(
         absl::InvalidArgumentError("a connected group has one FIFO, and one more for a GPU"));
   }
-  const auto bytes = static_cast<int64_t>(fifo::GeometryFor(join_.size).total_bytes());
+  const auto bytes = static_cast<int64_t>(fifo::LayoutFor(join_.size).total_bytes());
   if (const absl::Status status = Charge(bytes); !status.ok()) return Answer(status);
   const auto borrow = [this](fifo::Loan loan, uint64_t span) -> std::byte* {
     const auto found = buffers_.find(loan >> fifo::kLoanOffsetBits);
@@ -155,7 +152,7 @@ void Tenant::Handle(const tenancy::OpenFifo& request) {
     return inside ? found->second.data() + offset : nullptr;
   };
   const bool gpu = recorders_.size() == kMaxFifos;
-  const absl::StatusOr<os::Fd> fifo =
+  const absl::StatusOr<base::Fd> fifo =
       plane_->OpenFifo({.silent = gpu,
                         .borrow = borrow,
                         .observer = &Recorder(request.slot, metrics::Role::kProxy)});

@@ -10,10 +10,10 @@
 #include <string>
 #include <vector>
 
+#include "base/fd.h"
+#include "base/memory.h"
 #include "collnet/agent/tenancy.h"
 #include "control/client/local_plane.h"
-#include "transport/os/fd.h"
-#include "transport/os/memory.h"
 
 namespace weft::control {
 
@@ -29,21 +29,21 @@ class Tenant {
     std::function<absl::Status(int64_t bytes)> charge;
   };
 
-  Tenant(os::Fd socket, agent::tenancy::Join join, Parts parts)
+  Tenant(base::Fd socket, agent::tenancy::Join join, Parts parts)
       : socket_(std::move(socket)), join_(std::move(join)), parts_(std::move(parts)) {}
 
   // Blocks until the process has left or died, and all that it held is free.
-  void Serve(const os::Fd& page);
+  void Serve(const base::Fd& page);
   // From any thread: fails the group, and makes Serve return soon.
   void Evict();
 
  private:
   using Reply = agent::tenancy::Reply;
 
-  absl::StatusOr<Reply> Join(const os::Fd& page);
+  absl::StatusOr<Reply> Join(const base::Fd& page);
   // Returns whether the process left in good order.
   bool ServeRequests();
-  void Answer(const absl::StatusOr<Reply>& reply, const os::Fd* fd = nullptr) const;
+  void Answer(const absl::StatusOr<Reply>& reply, const base::Fd* fd = nullptr) const;
   void Handle(const agent::tenancy::Connect& request);
   void Handle(const agent::tenancy::OpenFifo& request);
   void Handle(const agent::tenancy::Allocate& request);
@@ -53,11 +53,11 @@ class Tenant {
   metrics::GroupRecorder& Recorder(uint64_t slot, metrics::Role role);
   absl::Status Charge(int64_t bytes);
 
-  const os::Fd socket_;
+  const base::Fd socket_;
   const agent::tenancy::Join join_;
   const Parts parts_;
   int64_t charged_ = 0;
-  os::Mapping page_;
+  base::Mapping page_;
   std::vector<std::unique_ptr<metrics::GroupRecorder>> recorders_;  // The group's, then the FIFOs'.
   bool connected_ = false;
   std::map<uint64_t, std::span<std::byte>> buffers_;  // Changed only with the loop locked.

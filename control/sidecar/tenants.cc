@@ -3,12 +3,12 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "control/text.h"
-#include "metrics/log.h"
-#include "transport/os/codec.h"
-#include "transport/os/process.h"
-#include "transport/os/status.h"
-#include "transport/os/unix_socket.h"
+#include "base/encoding.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "base/unix_socket.h"
 
 namespace weft::control {
 namespace {
@@ -35,14 +35,14 @@ void Tenants::Reap() {
   });
 }
 
-void Tenants::Admit(os::Fd socket, agent::tenancy::Join join, os::Fd page) {
+void Tenants::Admit(base::Fd socket, agent::tenancy::Join join, base::Fd page) {
   Reap();
   const std::scoped_lock lock(entries_mutex_);
   if (entries_.size() == kMaxTenants) {
     const agent::tenancy::Reply refusal{
         static_cast<int32_t>(absl::StatusCode::kResourceExhausted),
         absl::StrCat("a sidecar runs at most ", kMaxTenants, " communicators")};
-    return os::SendPacket(socket, os::Encode(refusal)).IgnoreError();
+    return base::SendPacket(socket, base::Encode(refusal)).IgnoreError();
   }
   Tenant::Parts parts{
       options_.coordinator, [this] { return Host(); },
@@ -50,14 +50,14 @@ void Tenants::Admit(os::Fd socket, agent::tenancy::Join join, os::Fd page) {
   Entry& entry = entries_.emplace_back();
   entry.tenant = std::make_unique<Tenant>(std::move(socket), std::move(join), std::move(parts));
   entry.page = std::move(page);
-  absl::StatusOr<std::thread> thread = os::StartThread("weft-tenant", [&entry] {
+  absl::StatusOr<std::thread> thread = base::StartThread("weft-tenant", [&entry] {
     entry.tenant->Serve(entry.page);
     entry.ended = true;
   });
   if (thread.ok()) {
     entry.thread = *std::move(thread);
   } else {
-    metrics::LogWarning(thread.status().message());
+    base::LogWarning(thread.status().message());
     entries_.pop_back();
   }
 }
@@ -74,10 +74,11 @@ absl::Status Tenants::Charge(uint64_t process, int64_t bytes) {
   const std::scoped_lock lock(mutex_);
   const int64_t total = bytes + (charged_.contains(process) ? charged_[process] : 0);
   if (std::cmp_greater(total, options_.memory_bytes)) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "this process would hold ", BytesText(static_cast<double>(total)),
-        " in its sidecar, which allows ", BytesText(static_cast<double>(options_.memory_bytes)),
-        "; raise the sidecar's --client-memory"));
+    return absl::ResourceExhaustedError(
+        absl::StrCat("this process would hold ", base::BytesText(static_cast<double>(total)),
+                     " in its sidecar, which allows ",
+                     base::BytesText(static_cast<double>(options_.memory_bytes)),
+                     "; raise the sidecar's --client-memory"));
   }
   charged_[process] = total;
   if (total == 0) charged_.erase(process);

@@ -10,9 +10,9 @@
 #include <string>
 #include <thread>
 
+#include "base/ticker.h"
 #include "collnet/agent/tenancy.h"
 #include "control/sidecar/tenant.h"
-#include "control/ticker.h"
 #include "transport/host.h"
 
 namespace weft::control {
@@ -32,12 +32,12 @@ class Tenants {
   ~Tenants();
 
   // Does not block.
-  void Admit(os::Fd socket, agent::tenancy::Join join, os::Fd page);
+  void Admit(base::Fd socket, agent::tenancy::Join join, base::Fd page);
 
  private:
   struct Entry {
     std::unique_ptr<Tenant> tenant;
-    os::Fd page;
+    base::Fd page;
     std::atomic<bool> ended{false};
     std::thread thread;
   };
@@ -52,7 +52,7 @@ class Tenants {
   std::map<uint64_t, int64_t> charged_;    // By incarnation.
   std::mutex entries_mutex_;
   std::list<Entry> entries_;
-  Ticker reaper_;
+  base::Ticker reaper_;
 };
 
 }  // namespace weft::control

@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_binary", "cc_library", "cc_test")
+
 package(default_visibility = ["//:metrics_and_above"])
 
 cc_library(
@@ -5,8 +7,8 @@ cc_library(
     srcs = ["call.cc"],
     hdrs = ["call.h"],
     deps = [
+        "//base:signature",
         "//metrics:group_observer",
-        "//metrics:signature",
         "//third_party:absl",
     ],
 )
@@ -48,7 +50,7 @@ cc_library(
         ":call",
         ":counters",
         ":layout",
-        "//metrics:log",
+        "//base:log",
         "//third_party:absl",
     ],
 )

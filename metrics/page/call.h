@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/signature.h"
 #include "metrics/group_observer.h"
-#include "metrics/signature.h"
 
 namespace weft::metrics {
 

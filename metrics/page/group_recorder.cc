@@ -29,9 +29,12 @@ GroupRecorder::GroupRecorder(GroupSlot* slot, Role role, int size)
       role_(role),
       peers_(std::min(size, kMaxPeers)) {}
 
-std::unique_ptr<GroupRecorder> GroupRecorder::Borrow(Page& page, size_t slot, Role role, int size) {
-  return std::unique_ptr<GroupRecorder>(
-      new GroupRecorder(slot < kMaxGroups ? &page.slots[slot] : nullptr, role, size));
+std::unique_ptr<GroupRecorder> GroupRecorder::Borrow(std::span<std::byte> page, size_t slot,
+                                                     Role role, int size) {
+  GroupSlot* const found = slot < SlotsWithin(page.size())
+                               ? &reinterpret_cast<Page*>(page.data())->slots[slot]
+                               : nullptr;
+  return std::unique_ptr<GroupRecorder>(new GroupRecorder(found, role, size));
 }
 
 GroupRecorder::GroupRecorder(GroupSlot* slot, uint64_t stamp, const GroupIdentity& identity)

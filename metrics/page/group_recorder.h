@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 
 #include "metrics/group_observer.h"
@@ -32,7 +33,8 @@ class GroupRecorder final : public GroupObserver {
  public:
   // Writes to a slot that another process has opened, and will close. Nothing that it reads back is
   // trusted. `page` must outlive it.
-  static std::unique_ptr<GroupRecorder> Borrow(Page& page, size_t slot, Role role, int size);
+  static std::unique_ptr<GroupRecorder> Borrow(std::span<std::byte> page, size_t slot, Role role,
+                                               int size);
   ~GroupRecorder() override;
 
   // For Borrow. Out of range if the page was full.

@@ -2,10 +2,12 @@
 // other. Every field is an atomic word, so a reader may see old values but never torn ones; a stamp
 // guards fields that must belong together. Only the parts in use take memory.
 //
-// Any change to these structs or to counters.h needs a new kPageVersion.
+// A later version adds to the page's end only, so a reader takes as much as it knows and the page
+// has. Any change to these structs or to counters.h needs a new kPageVersion.
 #ifndef WEFT_METRICS_PAGE_LAYOUT_H_
 #define WEFT_METRICS_PAGE_LAYOUT_H_
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -107,6 +109,12 @@ struct Page {
 };
 
 static_assert(sizeof(Page) == 31267264, "the layout changed: raise kPageVersion");
+
+// How many whole slots a page of that size has.
+constexpr size_t SlotsWithin(size_t page_bytes) {
+  constexpr size_t kStart = offsetof(Page, slots);
+  return page_bytes < kStart ? 0 : std::min(kMaxGroups, (page_bytes - kStart) / sizeof(GroupSlot));
+}
 
 }  // namespace weft::metrics
 

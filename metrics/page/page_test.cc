@@ -173,6 +173,16 @@ TEST_F(PageTest, RefusesTruncationAndOtherVersionsByName) {
   EXPECT_THAT(TryRead().status().message(), testing::HasSubstr("version 9"));
 }
 
+TEST_F(PageTest, ASmallerPageIsReadAndWrittenAsFarAsItGoes) {
+  constexpr size_t kBytes = offsetof(Page, slots) + sizeof(GroupSlot);
+  const auto first = Open();
+  EXPECT_EQ(TryRead(kBytes).value().groups.size(), 1);
+  const auto second = Open();
+  EXPECT_EQ(TryRead(kBytes).status().code(), absl::StatusCode::kDataLoss);
+  GroupRecorder::Borrow({static_cast<std::byte*>(memory_), kBytes}, 1, Role::kHost, 4)->Progress(7);
+  EXPECT_EQ(page().slots[1].state.pieces.Get(), 0);
+}
+
 TEST_F(PageTest, ScribblesAreRefusedOrReadWithinBounds) {
   const auto group = Open();
   RunSums(*group, 10);

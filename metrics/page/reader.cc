@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "metrics/log.h"
+#include "base/log.h"
 #include "metrics/page/layout.h"
 
 namespace weft::metrics {
@@ -21,7 +21,7 @@ std::string Text(std::span<const Word> words) {
     text.append(reinterpret_cast<const char*>(&bytes), sizeof(bytes));
   }
   text.erase(text.find_last_not_of('\0') + 1);
-  return Printable(text);
+  return base::Printable(text);
 }
 
 std::optional<CallSnapshot> ReadCall(const GroupSlot& slot, uint64_t sequence) {
@@ -114,13 +114,13 @@ absl::StatusOr<PageSnapshot> ReadPage(std::span<const std::byte> memory, size_t 
                                                  " and this release reads version ", kPageVersion,
                                                  "; run one release of Weft in the whole pod"));
   }
-  if (memory.size() < sizeof(Page)) {
-    return absl::DataLossError(
-        absl::StrCat("its counter page has ", memory.size(), " bytes instead of ", sizeof(Page)));
+  if (SlotsWithin(memory.size()) == 0) {
+    return absl::DataLossError(absl::StrCat("its counter page has only ", memory.size(), " bytes"));
   }
   const Page& page = *reinterpret_cast<const Page*>(memory.data());
   const uint64_t used = page.slots_used.Get();
-  if (used > kMaxGroups) return absl::DataLossError("its counter page has too many groups");
+  if (used > SlotsWithin(memory.size()))
+    return absl::DataLossError("its counter page has too many groups");
 
   PageSnapshot snapshot{.created_at = Time(page.created_at),
                         .beat = Time(page.beat),

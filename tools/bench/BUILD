@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_binary", "cc_library", "cc_test")
+
 package(default_visibility = ["//:tools_and_above"])
 
 cc_library(
@@ -10,9 +12,9 @@ cc_library(
         "-U_FORTIFY_SOURCE",
     ],
     deps = [
-        "//metrics:log",
-        "//metrics:signature",
-        "//metrics:version",
+        "//base:log",
+        "//base:release",
+        "//base:signature",
         "//third_party:absl",
         "//third_party:cli11",
     ],
@@ -36,7 +38,7 @@ cc_library(
     name = "pattern",
     srcs = ["pattern.cc"],
     hdrs = ["pattern.h"],
-    deps = ["//metrics:signature"],
+    deps = ["//base:signature"],
 )
 
 cc_test(
@@ -55,9 +57,9 @@ cc_library(
     hdrs = ["rank.h"],
     deps = [
         ":options",
-        "//control/client:weft_h",
+        "//api/c:weft_h",
+        "//base:status",
         "//third_party:absl",
-        "//transport/os:status",
     ],
 )
 
@@ -68,10 +70,10 @@ cc_library(
     deps = [
         ":pattern",
         ":rank",
+        "//base:signature",
+        "//base:status",
         "//collnet/cuda:device_memory",
-        "//metrics:signature",
         "//third_party:absl",
-        "//transport/os:status",
     ],
 )
 
@@ -84,8 +86,8 @@ cc_library(
         ":rank",
         ":turns",
         ":workload",
+        "//base:status",
         "//third_party:absl",
-        "//transport/os:status",
     ],
 )
 
@@ -94,10 +96,10 @@ cc_library(
     srcs = ["turns.cc"],
     hdrs = ["turns.h"],
     deps = [
+        "//base:fd",
+        "//base:status",
+        "//base:unix_socket",
         "//third_party:absl",
-        "//transport/os:fd",
-        "//transport/os:status",
-        "//transport/os:unix_socket",
     ],
 )
 
@@ -109,7 +111,7 @@ cc_library(
         ":measure",
         ":options",
         ":workload",
-        "//metrics:signature",
+        "//base:signature",
         "//third_party:absl",
     ],
 )
@@ -124,9 +126,9 @@ cc_library(
         ":rank",
         ":report",
         ":workload",
-        "//metrics:log",
+        "//base:log",
+        "//base:status",
         "//third_party:absl",
-        "//transport/os:status",
     ],
 )
 
@@ -134,7 +136,7 @@ cc_binary(
     name = "weft-bench",
     deps = [
         ":main",
-        "//control/client:weft",
+        "//api/c:weft",
     ],
 )
 
@@ -143,7 +145,10 @@ cc_binary(
     testonly = True,
     srcs = ["faulty_allreduce.cc"],
     linkopts = ["-ldl"],
-    deps = ["//control/client:weft"],
+    deps = [
+        ":main",
+        "//api/c:weft",
+    ],
 )
 
 cc_test(

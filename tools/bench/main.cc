@@ -8,13 +8,13 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "metrics/log.h"
+#include "base/log.h"
+#include "base/status.h"
 #include "tools/bench/measure.h"
 #include "tools/bench/options.h"
 #include "tools/bench/rank.h"
 #include "tools/bench/report.h"
 #include "tools/bench/workload.h"
-#include "transport/os/status.h"
 
 namespace weft::bench {
 namespace {
@@ -84,6 +84,6 @@ int main(int argc, char** argv) {
   if (options == nullptr) return *std::get_if<int>(&parsed);
   const absl::Status status = weft::bench::Run(*options);
   if (status.ok()) return 0;
-  std::cerr << "weft-bench: " + weft::metrics::Printable(status.message()) + "\n";
+  std::cerr << "weft-bench: " + weft::base::Printable(status.message()) + "\n";
   return 1;
 }

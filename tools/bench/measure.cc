@@ -5,7 +5,7 @@
 #include <ctime>
 #include <vector>
 
-#include "transport/os/status.h"
+#include "base/status.h"
 
 namespace weft::bench {
 namespace {

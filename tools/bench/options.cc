@@ -10,8 +10,8 @@
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "metrics/log.h"
-#include "metrics/version.h"
+#include "base/log.h"
+#include "base/release.h"
 
 namespace weft::bench {
 namespace {
@@ -172,7 +172,7 @@ std::variant<Options, int> ParseOptions(std::span<const char* const> arguments, 
   } catch (const CLI::Success& help) {
     return app.exit(help, out, errors);
   } catch (const CLI::Error& error) {
-    errors << "weft-bench: " << metrics::Printable(error.what()) << " (see --help)\n";
+    errors << "weft-bench: " << base::Printable(error.what()) << " (see --help)\n";
     return kUsageError;
   }
   options.collective = collectives.at(collective).front();

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "metrics/signature.h"
+#include "base/signature.h"
 
 namespace weft::bench {
 

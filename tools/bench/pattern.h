@@ -12,7 +12,7 @@
 #include <span>
 #include <vector>
 
-#include "metrics/signature.h"
+#include "base/signature.h"
 
 namespace weft::bench {
 

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
-#include "transport/os/status.h"
+#include "base/status.h"
 
 namespace weft::bench {
 

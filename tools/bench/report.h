@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "metrics/signature.h"
+#include "base/signature.h"
 #include "tools/bench/measure.h"
 #include "tools/bench/options.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "transport/os/fd.h"
+#include "base/fd.h"
 
 namespace weft::bench {
 
@@ -20,7 +20,7 @@ class Turns {
   absl::Status End(double seconds = 0) const;
 
  private:
-  os::Fd referee_;
+  base::Fd referee_;
 };
 
 }  // namespace weft::bench

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/status.h"
 #include "collnet/cuda/device_memory.h"
-#include "transport/os/status.h"
 
 namespace weft::bench {
 namespace {

@@ -7,20 +7,17 @@
 #include <span>
 
 #include "absl/status/status.h"
-#include "metrics/signature.h"
+#include "base/shape.h"
+#include "base/signature.h"
 #include "tools/bench/pattern.h"
 #include "tools/bench/rank.h"
 
 namespace weft::bench {
 
-constexpr bool Reduces(Kind kind) {
-  return kind == Kind::kAllreduce || kind == Kind::kReduceScatter;
-}
+constexpr bool Reduces(Kind kind) { return ShapeOf(kind).has_data && ShapeOf(kind).reduces(); }
 
 // How many times a signature's count fits in the larger of a rank's two buffers.
-constexpr int Slices(Kind kind, int ranks) {
-  return kind == Kind::kAllgather || kind == Kind::kReduceScatter ? ranks : 1;
-}
+constexpr int Slices(Kind kind, int ranks) { return ShapeOf(kind).sliced() ? ranks : 1; }
 
 class Workload {
  public:

@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_library")
+
 package(default_visibility = ["//:tools_and_above"])
 
 cc_library(
@@ -10,12 +12,12 @@ cc_library(
         "-U_FORTIFY_SOURCE",
     ],
     deps = [
-        "//collnet:units",
-        "//metrics:log",
-        "//metrics:version",
+        "//base:clock",
+        "//base:log",
+        "//base:release",
+        "//base:units",
         "//third_party:absl",
         "//third_party:cli11",
-        "//transport/os:clock",
     ],
 )
 
@@ -24,7 +26,7 @@ cc_library(
     srcs = ["daemon.cc"],
     hdrs = ["daemon.h"],
     deps = [
+        "//base:clock",
         "//third_party:absl",
-        "//transport/os:clock",
     ],
 )

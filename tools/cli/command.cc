@@ -7,9 +7,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
-#include "collnet/units.h"
-#include "metrics/log.h"
-#include "metrics/version.h"
+#include "base/log.h"
+#include "base/release.h"
+#include "base/units.h"
 
 namespace weft::cli {
 namespace {
@@ -19,7 +19,7 @@ std::string Footer(const std::string& examples) {
 }
 
 int Fail(const std::string& program, std::string_view message) {
-  std::cerr << absl::StrCat(program, ": ", metrics::Printable(message), "\n");
+  std::cerr << absl::StrCat(program, ": ", base::Printable(message), "\n");
   return kErrorExit;
 }
 
@@ -102,19 +102,19 @@ void Command::Flag(const std::string& name, bool& value, const std::string& help
 }
 
 void Command::Duration(const std::string& name, Nanos& value, const std::string& help) {
-  AddParsed(*app_, name, value, collnet::ParseDuration, help)
+  AddParsed(*app_, name, value, base::ParseDuration, help)
       ->type_name("DURATION")
       ->default_str(absl::FormatDuration(absl::Nanoseconds(value)));
 }
 
 void Command::Speed(const std::string& name, uint32_t& mbps, const std::string& help) {
-  AddParsed(*app_, name, mbps, collnet::ParseMbps, help)
+  AddParsed(*app_, name, mbps, base::ParseMbps, help)
       ->type_name("SPEED")
       ->default_str(mbps == 0 ? "" : absl::StrCat(mbps, "M"));
 }
 
 void Command::Bytes(const std::string& name, uint64_t& bytes, const std::string& help) {
-  AddParsed(*app_, name, bytes, collnet::ParseBytes, help)
+  AddParsed(*app_, name, bytes, base::ParseBytes, help)
       ->type_name("SIZE")
       ->default_str(absl::StrCat(bytes >> 20, "M"));
 }

@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "transport/os/clock.h"
+#include "base/clock.h"
 
 namespace CLI {  // NOLINT(readability-identifier-naming)
 class App;

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <string_view>
 
-#include "transport/os/clock.h"
+#include "base/clock.h"
 
 namespace weft::cli {
 

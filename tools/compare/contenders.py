@@ -80,7 +80,7 @@ def _bench_over_mpi(package: Path | None, environment: str) -> Path:
     subprocess.run(
         [
             *(f"{toolchain}/bin/x86_64-conda-linux-gnu-gcc", "-O2", "-shared", "-fPIC"),
-            *("tools/compare/weft_over_mpi.c", "-Icontrol/client", f"-I{mpi}/include"),
+            *("tools/compare/weft_over_mpi.c", "-Iapi/c", f"-I{mpi}/include"),
             *(f"-L{mpi}/lib", "-lmpi", "-o", f"{folder}/libweft.so"),
         ],
         check=True,

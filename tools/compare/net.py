@@ -19,7 +19,7 @@ _SECONDS = "2"
 
 def _plugin(package: Path | None, host: Host) -> float:
     plugin = locate(package, PLUGIN) if package else workspace.build(PLUGIN)
-    return float(host.run([workspace.build("//collnet/nccl:net_benchmark"), plugin, _SECONDS]))
+    return float(host.run([workspace.build("//api/nccl/net:net_benchmark"), plugin, _SECONDS]))
 
 
 def _iperf3(host: Host, *flags: str) -> float:

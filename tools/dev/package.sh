@@ -11,8 +11,8 @@ PACKAGE_FILES=(
   //tools/weftd:weftd bin
   //tools/weftctl:weftctl bin
   //tools/bench:weft-bench bin
-  //control/client:libweft.so lib
-  //collnet/nccl:libnccl-net-weft.so lib
+  //api/c:libweft.so lib
+  //api/nccl:libnccl-net-weft.so lib
 )
 
 # The conda packages that are compiled into Weft's own files.
@@ -34,7 +34,7 @@ add_files() {
   local share=$PACKAGE/share own=$WEFT_ROOT/tools/dev/share version name
   version=$("$PACKAGE/bin/weft-bench" --version)
   put() { install -D -m 644 "$@"; }
-  put -t "$PACKAGE/include" "$WEFT_ROOT/control/client/weft.h"
+  put -t "$PACKAGE/include" "$WEFT_ROOT/api/c/weft.h"
   put -t "$PACKAGE/lib/pkgconfig" "$own/weft.pc"
   put -t "$PACKAGE/lib/cmake/weft" "$own"/*.cmake
   sed -i "s/@VERSION@/${version##* }/" "$PACKAGE"/lib/{pkgconfig,cmake/weft}/*

@@ -55,7 +55,7 @@ def compiler_flags(toolchain: Path) -> list[str]:
     return [
         *(f"--target={target}", f"--gcc-toolchain={toolchain}"),
         *(f"--sysroot={toolchain}/{target}/sysroot", "--no-default-config"),
-        *("-DNDEBUG", "-w", "-iquote", ".", "-iquote", "control/client"),
+        *("-DNDEBUG", "-w", "-iquote", ".", "-iquote", "api/c"),
         f"-isystem{toolchain}/include",
     ]
 

@@ -1,3 +1,4 @@
+load("//third_party:cc.bzl", "cc_library", "cc_test")
 load("//tools/dev:python_test.bzl", "python_test")
 
 package(
@@ -10,9 +11,9 @@ cc_library(
     srcs = ["process.cc"],
     hdrs = ["process.h"],
     deps = [
+        "//base:clock",
+        "//base:fd",
         "//third_party:absl",
-        "//transport/os:clock",
-        "//transport/os:fd",
     ],
 )
 
@@ -26,8 +27,8 @@ cc_library(
     ],
     deps = [
         ":process",
+        "//base:fd",
         "//third_party:absl",
-        "//transport/os:fd",
     ],
 )
 
@@ -59,8 +60,8 @@ cc_library(
     deps = [
         ":process",
         ":services",
-        "//control/client:weft",
-        "//control/client:weft_h",
+        "//api/c:weft",
+        "//api/c:weft_h",
         "//third_party:absl",
         "//third_party:gtest",
     ],
@@ -103,9 +104,10 @@ cc_test(
     },
     deps = [
         ":services",
+        "//api/c:api",
+        "//api/c:weft_h",
+        "//collnet:news_box",
         "//collnet/kernels:reference",
-        "//control/client:api",
-        "//control/client:weft_h",
         "//control/proto:reducers",
         "//control/rpc:caller",
         "//control/sidecar:lease_relay",
@@ -128,9 +130,9 @@ filegroup(
     data = [":fixture"] + data,
 ) for name, data in {
     "conformance_test": [
-        "//collnet/nccl:plugin_test",
+        "//api/nccl:plugin_test",
         "//tools/bench:weft-bench",
-        "//transport:port_test",
+        "//transport/port:port_test",
         "//transport/testing/strict:libstrict-fi.so",
     ],
     "faults_test": [
@@ -146,5 +148,5 @@ filegroup(
     "progress_test": ["//tools/bench:weft-bench"],
     "sidecar_test": [],
     "verdicts_test": [],
-    "weftctl_test": ["//collnet/nccl:libnccl-net-weft.so"],
+    "weftctl_test": ["//api/nccl:libnccl-net-weft.so"],
 }.items()]

@@ -218,9 +218,9 @@ TEST_P(CollectivesTest, ARequestProgressesWithoutCalls) {
 TEST_P(CollectivesTest, NobodyLeavesABarrierBeforeTheLastEnters) {
   OnEveryRank([](weft_comm* comm, int rank) {
     if (rank == size() - 1) std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    const Nanos entered = os::Now();
+    const Nanos entered = base::Now();
     ASSERT_TRUE(Succeeded(weft_barrier(comm)));
-    const Nanos left = os::Now();
+    const Nanos left = base::Now();
     Nanos last_entry = 0;
     ASSERT_TRUE(Succeeded(weft_allreduce(comm, &entered, &last_entry, 1, WEFT_INT64, WEFT_MAX)));
     EXPECT_GE(left, last_entry);

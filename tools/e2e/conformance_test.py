@@ -26,7 +26,7 @@ class Suite:
         self.assertRegex(done.stdout, r"PASSED  \] [1-9]")
 
     def test_channels(self):
-        self.gtest("transport/port_test", "Shapes/*:*Death*")
+        self.gtest("transport/port/port_test", "Shapes/*:*Death*")
 
     def test_collectives(self):
         site = self.deploy(env={**self.env, "WEFT_LANES": "fabric"})
@@ -56,7 +56,7 @@ class Suite:
 
     def test_plugin(self):
         self.gtest(
-            "collnet/nccl/plugin_test",
+            "api/nccl/plugin_test",
             "*NcclSends/11:*Replays*/12:*Aborts*/11:*Frozen*/12:*Unread*/11:NetLines*",
         )
 

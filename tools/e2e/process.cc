@@ -52,7 +52,7 @@ int NewLog() {
   return fd;
 }
 
-std::string ReadAll(const os::Fd& file) {
+std::string ReadAll(const base::Fd& file) {
   std::string text;
   std::array<char, 16384> block{};
   for (ssize_t size = 0;
@@ -65,9 +65,9 @@ std::string ReadAll(const os::Fd& file) {
 }  // namespace
 
 bool Eventually(const std::function<bool()>& condition, Nanos timeout) {
-  const Nanos start = os::Now();
+  const Nanos start = base::Now();
   while (!condition()) {
-    const Nanos waited = os::Now() - start;
+    const Nanos waited = base::Now() - start;
     if (waited >= timeout) return false;
     std::this_thread::sleep_for(
         std::chrono::nanoseconds(std::min(kMillisecond + waited / 4, 50 * kMillisecond)));
@@ -89,7 +89,7 @@ Process::Process(std::vector<std::string> argv, const Environment& environment) 
   const std::vector<char*> words = Pointers(argv);
   const std::vector<char*> variables = Pointers(assignments);
   const std::string complaint = absl::StrCat("cannot run ", argv[0], "\n");
-  // Plain descriptors until after the fork, which an os::Fd would not survive. The input is a
+  // Plain descriptors until after the fork, which an base::Fd would not survive. The input is a
   // socket so that writing to a dead child raises no signal.
   std::array<int, 2> input = {-1, -1};
   socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, input.data());
@@ -107,9 +107,9 @@ Process::Process(std::vector<std::string> argv, const Environment& environment) 
   if (pid_ < 0) code_ = 127;
   if (pid_ > 0) setpgid(pid_, pid_);
   close(input[0]);
-  input_ = os::Fd(input[1]);
-  out_ = os::Fd(standard[1]);
-  err_ = os::Fd(standard[2]);
+  input_ = base::Fd(input[1]);
+  out_ = base::Fd(standard[1]);
+  err_ = base::Fd(standard[2]);
 }
 
 Process::Process(Process&& other) noexcept

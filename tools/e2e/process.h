@@ -12,8 +12,8 @@
 #include <string_view>
 #include <vector>
 
-#include "transport/os/clock.h"
-#include "transport/os/fd.h"
+#include "base/clock.h"
+#include "base/fd.h"
 
 namespace weft::e2e {
 
@@ -62,9 +62,9 @@ class Process {
  private:
   pid_t pid_ = -1;
   int code_ = kStillRunning;
-  os::Fd input_;
-  os::Fd out_;
-  os::Fd err_;
+  base::Fd input_;
+  base::Fd out_;
+  base::Fd err_;
 };
 
 struct Result {

@@ -45,10 +45,10 @@ std::vector<std::string> Launch(const RanksOptions& options,
     }
     ranks.emplace_back(command, environment);
   }
-  const Nanos deadline = os::Now() + options.timeout;
+  const Nanos deadline = base::Now() + options.timeout;
   std::vector<std::string> outputs;
   for (int rank = 0; rank < options.size; ++rank) {
-    const int code = ranks[rank].Wait(std::max(deadline - os::Now(), kSecond));
+    const int code = ranks[rank].Wait(std::max(deadline - base::Now(), kSecond));
     outputs.push_back(ranks[rank].output());
     EXPECT_EQ(code, rank == options.killed_rank ? 128 + SIGKILL : 0) << "rank " << rank << ":\n"
                                                                      << outputs.back();

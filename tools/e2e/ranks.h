@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "control/client/weft.h"
+#include "api/c/weft.h"
 #include "gtest/gtest.h"
 #include "tools/e2e/process.h"
 

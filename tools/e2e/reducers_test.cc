@@ -9,8 +9,9 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "api/c/weft.h"
 #include "collnet/kernels/reference.h"
-#include "control/client/weft.h"
+#include "collnet/news_box.h"
 #include "control/proto/reducers.grpc.pb.h"
 #include "control/rpc/caller.h"
 #include "control/sidecar/lease_relay.h"
@@ -229,6 +230,23 @@ TEST_F(ReducersTest, EachOfThePluginsGroupsGetsALeaseThroughTheSidecar) {
   EXPECT_EQ(Status("a").leases_size(), 2);
 }
 
+TEST_F(ReducersTest, TheSidecarLeasesForThePluginsVersionAndNotItsOwn) {
+  Add("a");
+  collnet::NewsBox box;
+  control::LeaseRelay relay(coordinator_->address(), [&](uint64_t, const agent::LeaseNews& answer) {
+    box.Put(answer.news);
+  });
+  ASSERT_EQ(relay.Begin(7, "job", {.group_id = 1, .ranks = 4, .wire_versions = {8, 9}}),
+            absl::OkStatus());
+  const collnet::ReducerRefusal refusal = box.Await(60 * kSecond).refusals.at(0);
+  EXPECT_EQ(refusal.reason, metrics::FallbackReason::kIncompatible);
+  EXPECT_THAT(refusal.message,
+              AllOf(HasSubstr("reducer a"), HasSubstr("and the group versions 8 to 9")));
+  ASSERT_EQ(relay.Begin(7, "job", {.group_id = 2, .ranks = 4, .wire_versions = {1, 9}}),
+            absl::OkStatus());
+  EXPECT_FALSE(box.Await(60 * kSecond).offers.empty());
+}
+
 TEST_F(ReducersTest, ARestartedCoordinatorBooksNothingTwice) {
   Add("a");
   Job job(*coordinator_, "job");
@@ -291,7 +309,7 @@ TEST_F(ReducersTest, AGroupOfAnotherWireVersionIsRefusedByName) {
                             .Call(&v1::Reducers::Stub::Lease, request, kPatience);
   ASSERT_TRUE(response.ok() && response->answers_size() == 1);
   EXPECT_EQ(response->answers(0).refusal(), v1::LeaseAnswer::REFUSAL_INCOMPATIBLE);
-  EXPECT_THAT(response->answers(0).reason(), HasSubstr("the group 900 to 901"));
+  EXPECT_THAT(response->answers(0).reason(), HasSubstr("the group versions 900 to 901"));
 }
 
 TEST_F(ReducersTest, NamesStayTextAndBadFlagsAreNamed) {

@@ -39,16 +39,16 @@ uint64_t ExpectPair(Joining& zero, Joining& one) {
   return first.group_id;
 }
 
-// Starts rank 0 twice, and returns the one that was seated once the other is refused.
-Joining SeatRankZero(const std::string& address) {
-  Joining seated = Join(address, 0, 2);
+// Starts rank 0 twice, and returns the one that was placed once the other is refused.
+Joining PlaceRankZero(const std::string& address) {
+  Joining placed = Join(address, 0, 2);
   Joining refused = Join(address, 0, 2);
-  EXPECT_TRUE(Eventually([&] { return Done(seated) || Done(refused); }));
-  if (Done(seated)) std::swap(seated, refused);
+  EXPECT_TRUE(Eventually([&] { return Done(placed) || Done(refused); }));
+  if (Done(placed)) std::swap(placed, refused);
   const absl::Status refusal = refused.get().status();
   EXPECT_EQ(refusal.code(), absl::StatusCode::kFailedPrecondition);
   EXPECT_THAT(refusal.message(), HasSubstr("duplicate rank 0"));
-  return seated;
+  return placed;
 }
 
 TEST(Rendezvous, IgnoresProxyVariables) {
@@ -80,7 +80,7 @@ TEST(Rendezvous, RanksMayStartFirstAndUseTheNameAgain) {
 TEST(Rendezvous, SurvivesARestartOfTheCoordinator) {
   for (const int number : {SIGKILL, SIGTERM}) {
     Coordinator first;
-    Joining zero = SeatRankZero(first.address());
+    Joining zero = PlaceRankZero(first.address());
     first.Signal(number);
     EXPECT_EQ(first.Wait(), number == SIGTERM ? 0 : 128 + number);
     const Coordinator second(first.address());
@@ -91,7 +91,7 @@ TEST(Rendezvous, SurvivesARestartOfTheCoordinator) {
 
 TEST(Rendezvous, RefusesAnotherSizeWithoutHarmingTheRest) {
   const Coordinator coordinator;
-  Joining zero = SeatRankZero(coordinator.address());
+  Joining zero = PlaceRankZero(coordinator.address());
   EXPECT_THAT(Join(coordinator.address(), 1, 3).get().status().message(),
               testing::AllOf(HasSubstr("rank 1 gives world size 3"), HasSubstr("rank 0 gave 2")));
   Joining one = Join(coordinator.address(), 1, 2);

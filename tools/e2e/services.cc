@@ -6,12 +6,12 @@
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
-#include "transport/os/fd.h"
+#include "base/fd.h"
 
 namespace weft::e2e {
 
 std::string FreeAddress() {
-  const os::Fd fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const base::Fd fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   socklen_t size = sizeof(address);
   auto* generic = reinterpret_cast<sockaddr*>(&address);

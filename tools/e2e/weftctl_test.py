@@ -7,7 +7,7 @@ from tools.e2e.fixture import DeploymentTest
 from tools.lab.deployment import JOB
 from tools.lab.process import Service, eventually, tell
 
-PLUGIN = "collnet/nccl/libnccl-net-weft.so"
+PLUGIN = "api/nccl/libnccl-net-weft.so"
 
 
 class WeftctlTest(DeploymentTest):

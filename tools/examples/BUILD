@@ -1,8 +1,10 @@
+load("//third_party:cc.bzl", "cc_binary", "cc_test")
+
 cc_binary(
     name = "train",
     srcs = ["train.c"],
     visibility = ["//:tools_and_above"],
-    deps = ["//control/client:weft"],
+    deps = ["//api/c:weft"],
 )
 
 cc_test(

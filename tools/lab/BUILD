@@ -15,7 +15,7 @@ filegroup(
         "programs.py",
         "puppet.py",
         ":network",
-        "//control/client:libweft.so",
+        "//api/c:libweft.so",
         "//tools/dev:workspace.py",
         "//tools/weftctl",
         "//tools/weftd",

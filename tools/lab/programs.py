@@ -6,8 +6,8 @@ from pathlib import Path
 from tools.dev import workspace
 
 WEFTD, WEFTCTL = "//tools/weftd:weftd", "//tools/weftctl:weftctl"
-LIBWEFT, WEFT_BENCH = "//control/client:libweft.so", "//tools/bench:weft-bench"
-PLUGIN = "//collnet/nccl:libnccl-net-weft.so"
+LIBWEFT, WEFT_BENCH = "//api/c:libweft.so", "//tools/bench:weft-bench"
+PLUGIN = "//api/nccl:libnccl-net-weft.so"
 _ESSENTIAL = [WEFTD, WEFTCTL, LIBWEFT, WEFT_BENCH]
 
 

@@ -125,7 +125,7 @@ class PackageTest(DeploymentTest):
 
     def conforms(self, library_path, version):
         """Runs the conformance suite with the packaged files in the places of Bazel's."""
-        programs = ["//transport:port_test", "//collnet/nccl:plugin_test"]
+        programs = ["//transport/port:port_test", "//api/nccl:plugin_test"]
         workspace.bazel("build", "--show_result=0", "//tools/e2e:conformance_test", *programs)
         tree = scratch() / "tree"
         runfiles = workspace.bazel_bin() / "tools/e2e/conformance_test.runfiles"

@@ -1,15 +1,17 @@
+load("//third_party:cc.bzl", "cc_binary", "cc_library", "cc_test")
+
 cc_library(
     name = "link_model",
     srcs = ["link_model.cc"],
     hdrs = ["link_model.h"],
     deps = [
-        "//collnet/engine:leader",
-        "//collnet/engine:piece",
-        "//collnet/engine:window",
+        "//base:clock",
+        "//base:queue",
         "//collnet/plan",
         "//collnet/plan:forecast",
-        "//transport:queue",
-        "//transport/os:clock",
+        "//collnet/session:leader",
+        "//collnet/strand:window",
+        "//collnet/wire:piece",
     ],
 )
 

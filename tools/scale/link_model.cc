@@ -5,23 +5,23 @@
 #include <queue>
 #include <vector>
 
-#include "collnet/engine/leader.h"
-#include "collnet/engine/piece.h"
-#include "collnet/engine/window.h"
+#include "base/queue.h"
 #include "collnet/plan/forecast.h"
 #include "collnet/plan/plan.h"
-#include "transport/queue.h"
+#include "collnet/session/leader.h"
+#include "collnet/strand/window.h"
+#include "collnet/wire/piece.h"
 
 namespace weft::scale {
 namespace {
 
 using collnet::Chunk;
 using collnet::kEveryone;
-using collnet::Staging;
+using collnet::RingSizes;
 
 // The first epoch that rank 0 would commit.
-collnet::Epoch Agree(const Scenario& scenario, Staging staging) {
-  collnet::Leader leader(scenario.ranks, staging.max_reducers());
+collnet::Epoch Agree(const Scenario& scenario, RingSizes ring_sizes) {
+  collnet::Leader leader(scenario.ranks, ring_sizes.max_reducers());
   leader.Offer({.offers = std::vector<collnet::ReducerOffer>(scenario.reducers,
                                                              {.mbps = scenario.link_mbps})});
   leader.Next();
@@ -33,12 +33,12 @@ collnet::Epoch Agree(const Scenario& scenario, Staging staging) {
 // Nodes are numbered as Chunk::owner numbers them: the ranks, then the reducers.
 class Model {
  public:
-  Model(const Scenario& scenario, Staging staging, const collnet::Epoch& epoch)
+  Model(const Scenario& scenario, RingSizes ring_sizes, const collnet::Epoch& epoch)
       : scenario_(scenario),
-        staging_(staging),
+        ring_sizes_(ring_sizes),
         nodes_(scenario.ranks + epoch.reducers.size()),
         ranks_(scenario.ranks) {
-    const collnet::Plan plan(scenario.ranks, staging, epoch);
+    const collnet::Plan plan(scenario.ranks, ring_sizes, epoch);
     const Signature signature{.kind = Kind::kAllreduce, .count = scenario.call_bytes};
     for (int call = 0; call < scenario.calls; ++call) {
       for (collnet::Cursor cursor; !cursor.done;) {
@@ -58,7 +58,7 @@ class Model {
       const auto [at, node, inbound] = events_.top();
       events_.pop();
       now_ = at;
-      transport::Queue<Piece>& queue = (inbound ? nodes_[node].in : nodes_[node].out).queue;
+      base::Queue<Piece>& queue = (inbound ? nodes_[node].in : nodes_[node].out).queue;
       const Piece piece = queue.front();
       queue.Pop();
       if (!queue.empty()) events_.push({queue.front().at, node, inbound});
@@ -83,7 +83,7 @@ class Model {
     int32_t to = 0;
   };
   struct Direction {
-    transport::Queue<Piece> queue;
+    base::Queue<Piece> queue;
     Nanos free_at = 0;
   };
   struct Node {
@@ -106,12 +106,12 @@ class Model {
     auto operator<=>(const Event&) const = default;
   };
 
-  uint32_t Footprint(uint32_t chunk) const {
-    return collnet::Footprint(chunks_[chunk].chunk.bytes);
+  uint32_t ResultFootprint(uint32_t chunk) const {
+    return collnet::ResultFootprint(chunks_[chunk].chunk.bytes);
   }
 
   Nanos WireTime(uint32_t chunk) const {
-    const double bits = 8.0 * Footprint(chunk) / collnet::kPayloadShare;
+    const double bits = 8.0 * ResultFootprint(chunk) / collnet::kPayloadShare;
     return std::max(scenario_.gap, static_cast<Nanos>(1e3 * bits / scenario_.link_mbps));
   }
 
@@ -150,9 +150,9 @@ class Model {
       Gather(self, next);
     } else {
       const size_t credit =
-          chunk.owner < scenario_.ranks ? staging_.ring_bytes : staging_.reducer_window();
-      if (rank.owed[chunk.owner] + Footprint(next) > credit) return false;
-      rank.owed[chunk.owner] += Footprint(next);
+          chunk.owner < scenario_.ranks ? ring_sizes_.ring_bytes : ring_sizes_.reducer_window();
+      if (rank.owed[chunk.owner] + ResultFootprint(next) > credit) return false;
+      rank.owed[chunk.owner] += ResultFootprint(next);
       Send(self, chunk.owner, next);
     }
     rank.window.Open(chunk.bytes);
@@ -194,7 +194,7 @@ class Model {
       Gather(owner, piece.chunk);
     } else {
       ++ranks_[piece.to].pieces[piece.chunk];
-      if (owner != kEveryone) ranks_[piece.to].owed[owner] -= Footprint(piece.chunk);
+      if (owner != kEveryone) ranks_[piece.to].owed[owner] -= ResultFootprint(piece.chunk);
     }
     if (piece.to < scenario_.ranks) Advance(piece.to);
   }
@@ -205,7 +205,7 @@ class Model {
   }
 
   const Scenario scenario_;
-  const Staging staging_;
+  const RingSizes ring_sizes_;
   std::vector<Tracked> chunks_;
   std::vector<Node> nodes_;
   std::vector<Rank> ranks_;
@@ -216,13 +216,13 @@ class Model {
 }  // namespace
 
 Outcome Simulate(const Scenario& scenario) {
-  const Staging staging = Staging::For(scenario.ranks);
-  const collnet::Epoch epoch = Agree(scenario, staging);
-  const Nanos took = Model(scenario, staging, epoch).Run();
+  const RingSizes ring_sizes = RingSizes::For(scenario.ranks);
+  const collnet::Epoch epoch = Agree(scenario, ring_sizes);
+  const Nanos took = Model(scenario, ring_sizes, epoch).Run();
   return {.seconds = static_cast<double>(took) / kSecond,
           .reducers = static_cast<int>(epoch.reducers.size()),
-          .staging_bytes = scenario.ranks * staging.bytes_per_peer() +
-                           epoch.reducers.size() * staging.bytes_per_reducer_link()};
+          .staging_bytes = scenario.ranks * ring_sizes.bytes_per_peer() +
+                           epoch.reducers.size() * ring_sizes.bytes_per_reducer_link()};
 }
 
 }  // namespace weft::scale

@@ -9,7 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "transport/os/clock.h"
+#include "base/clock.h"
 
 namespace weft::scale {
 

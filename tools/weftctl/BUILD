@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_binary", "cc_library")
+
 package(default_visibility = ["//:tools_and_above"])
 
 cc_library(
@@ -5,13 +7,13 @@ cc_library(
     srcs = ["keeper.cc"],
     hdrs = ["keeper.h"],
     deps = [
-        "//metrics:log",
+        "//base:clock",
+        "//base:encoding",
+        "//base:fd",
+        "//base:log",
+        "//base:status",
+        "//base:unix_socket",
         "//third_party:absl",
-        "//transport/os:clock",
-        "//transport/os:codec",
-        "//transport/os:fd",
-        "//transport/os:status",
-        "//transport/os:unix_socket",
     ],
 )
 
@@ -37,12 +39,16 @@ cc_binary(
         ":globals",
         ":keeper",
         ":table",
+        "//api/nccl/runtime:provider_rule",
+        "//base:log",
+        "//base:process",
+        "//base:release",
+        "//base:status",
+        "//base:text",
         "//collnet:communicator",
         "//collnet:group_options",
         "//collnet:settings",
-        "//collnet/nccl:provider_rule",
         "//collnet/plan:forecast",
-        "//control:text",
         "//control/admin:client",
         "//control/admin:json",
         "//control/coordinator",
@@ -52,16 +58,12 @@ cc_binary(
         "//control/rpc:caller",
         "//control/rpc:gate",
         "//control/sidecar",
-        "//metrics:log",
-        "//metrics:version",
         "//third_party:absl",
         "//third_party:protobuf",
         "//tools/cli:command",
         "//tools/cli:daemon",
         "//transport:host",
-        "//transport:rail_plan",
-        "//transport/os:process",
-        "//transport/os:status",
+        "//transport/port:rail_plan",
     ],
 )
 
@@ -71,27 +73,27 @@ cc_library(
     hdrs = ["admin.h"],
     deps = [
         ":globals",
+        "//base:log",
+        "//base:status",
+        "//base:unix_socket",
         "//collnet:settings",
         "//collnet/agent:messages",
         "//control/admin:client",
         "//control/proto:jobs",
-        "//metrics:log",
         "//third_party:absl",
         "//tools/cli:command",
-        "//transport/os:status",
-        "//transport/os:unix_socket",
     ],
 )
 
 cc_library(
     name = "globals",
     hdrs = ["globals.h"],
-    deps = ["//transport/os:clock"],
+    deps = ["//base:clock"],
 )
 
 cc_library(
     name = "table",
     srcs = ["table.cc"],
     hdrs = ["table.h"],
-    deps = ["//metrics:log"],
+    deps = ["//base:log"],
 )

@@ -6,21 +6,21 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/unix_socket.h"
 #include "collnet/agent/messages.h"
 #include "collnet/settings.h"
-#include "metrics/log.h"
-#include "transport/os/status.h"
-#include "transport/os/unix_socket.h"
 
 namespace weft::weftctl {
 namespace {
 
 absl::StatusOr<std::string> AskForAddress(const std::string& path, Nanos timeout) {
-  WEFT_ASSIGN_OR_RETURN(const os::Fd socket, os::ConnectUnix(path));
-  WEFT_RETURN_IF_ERROR(os::SendPacket(socket, agent::Encode(agent::FindAdmin{})).status());
+  WEFT_ASSIGN_OR_RETURN(const base::Fd socket, base::ConnectUnix(path));
+  WEFT_RETURN_IF_ERROR(base::SendPacket(socket, agent::Encode(agent::FindAdmin{})).status());
   pollfd entry{.fd = socket.get(), .events = POLLIN};
   poll(&entry, 1, static_cast<int>(timeout / kMillisecond));
-  WEFT_ASSIGN_OR_RETURN(const auto packet, os::ReceivePacket(socket));
+  WEFT_ASSIGN_OR_RETURN(const auto packet, base::ReceivePacket(socket));
   const auto answer = packet ? agent::DecodeToRank(packet->bytes) : std::nullopt;
   if (const auto* admin = answer ? std::get_if<agent::AdminAddress>(&*answer) : nullptr) {
     return admin->address;
@@ -63,7 +63,7 @@ void JobChoice::Declare(cli::Command& verb) {
 
 v1::JobRequest JobChoice::request() const {
   v1::JobRequest request;
-  request.set_job(metrics::Printable(job));
+  request.set_job(base::Printable(job));
   request.set_previous(previous);
   return request;
 }

@@ -10,18 +10,18 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "api/nccl/runtime/provider_rule.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/status.h"
+#include "base/text.h"
 #include "collnet/communicator.h"
-#include "collnet/nccl/provider_rule.h"
 #include "collnet/settings.h"
 #include "control/admin/client.h"
 #include "control/admin/json.h"
-#include "control/text.h"
-#include "metrics/log.h"
 #include "tools/weftctl/table.h"
 #include "tools/weftctl/verbs.h"
 #include "transport/host.h"
-#include "transport/os/process.h"
-#include "transport/os/status.h"
 
 namespace weft::weftctl {
 namespace {
@@ -57,7 +57,7 @@ Finding CheckFabric(transport::Host& host, const collnet::Settings& settings, in
 Finding CheckMemlock(const transport::Discovery& discovery) {
   const rlim_t limit = Limit(RLIMIT_MEMLOCK);
   if (limit == RLIM_INFINITY) return "unlimited";
-  std::string text = control::BytesText(static_cast<double>(limit));
+  std::string text = base::BytesText(static_cast<double>(limit));
   if (discovery.provider.starts_with("tcp")) return text + ", and tcp locks none";
   if (limit >= rlim_t{1} << 30) return text;
   return Wrong(
@@ -75,8 +75,8 @@ Finding CheckDescriptors(size_t devices, int ranks) {
 }
 
 Finding CheckCpus() {
-  std::string text = absl::StrFormat("%.3g usable", os::UsableCpus());
-  if (os::UsableCpus() >= 1) return text;
+  std::string text = absl::StrFormat("%.3g usable", base::UsableCpus());
+  if (base::UsableCpus() >= 1) return text;
   return Wrong(text,
                ": a throttled progress thread stalls every rank; raise the CPU limit to 2 or more");
 }
@@ -124,7 +124,7 @@ cli::Outcome Doctor(const DoctorOptions& options, const Globals& globals) {
                       settings.ok() ? Finding("every variable is valid") : settings.status());
   std::string plugin = options.plugin;
   if (settings.ok()) {
-    metrics::SetLogLevel(metrics::LogLevel::kWarning);
+    base::SetLogLevel(base::LogLevel::kWarning);
     const auto host = transport::Host::Create(collnet::ToHostOptions(*settings));
     checks.emplace_back("fabric",
                         host.ok() ? CheckFabric(**host, *settings, options.ranks) : host.status());
@@ -151,7 +151,7 @@ cli::Outcome Doctor(const DoctorOptions& options, const Globals& globals) {
   std::vector<std::string> objects;
   bool ok = true;
   for (const auto& [name, finding] : checks) {
-    std::string text = metrics::Printable(finding.ok() ? *finding : finding.status().message());
+    std::string text = base::Printable(finding.ok() ? *finding : finding.status().message());
     table.push_back({finding.ok() ? "ok" : "FAILED", name, text});
     objects.push_back(absl::StrFormat(R"({"check":"%s","ok":%v,"detail":%s})", name, finding.ok(),
                                       control::ToJson(text)));

@@ -9,17 +9,17 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/status.h"
+#include "base/text.h"
 #include "control/admin/json.h"
-#include "control/text.h"
 #include "tools/weftctl/admin.h"
 #include "tools/weftctl/table.h"
 #include "tools/weftctl/verbs.h"
-#include "transport/os/status.h"
 
 namespace weft::weftctl {
 namespace {
 
-using control::SecondsText;
+using base::SecondsText;
 using control::ToJson;
 using Processes = std::vector<v1::Process>;
 
@@ -108,7 +108,7 @@ cli::Outcome Dump(const DumpOptions& options, const Globals& globals) {
   if (!options.trace.empty()) {
     std::ofstream file(options.trace);
     WriteTrace(processes, file);
-    if (!file.flush()) return os::ErrnoError("writing " + options.trace);
+    if (!file.flush()) return base::ErrnoError("writing " + options.trace);
   } else if (globals.json) {
     const auto format = [](std::string* out, const v1::Process& one) { *out += ToJson(one); };
     std::cout << R"({"processes":[)" << absl::StrJoin(processes, ",", format) << "]}\n";

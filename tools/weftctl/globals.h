@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "transport/os/clock.h"
+#include "base/clock.h"
 
 namespace weft::weftctl {
 

@@ -5,21 +5,21 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "base/log.h"
+#include "base/release.h"
+#include "base/status.h"
+#include "base/text.h"
 #include "control/admin/json.h"
 #include "control/diagnosis/diagnose.h"
-#include "control/text.h"
-#include "metrics/log.h"
-#include "metrics/version.h"
 #include "tools/weftctl/admin.h"
 #include "tools/weftctl/table.h"
 #include "tools/weftctl/verbs.h"
-#include "transport/os/status.h"
 
 namespace weft::weftctl {
 namespace {
 
+using base::Printable;
 using control::ToJson;
-using metrics::Printable;
 
 cli::Outcome Jobs(const Globals& globals) {
   WEFT_ASSIGN_OR_RETURN(const auto admin, ConnectAdmin(globals));
@@ -29,7 +29,7 @@ cli::Outcome Jobs(const Globals& globals) {
     const v1::Verdict& verdict = job.verdict();
     table.push_back({verdict.job(), absl::StrCat(verdict.attempt()),
                      absl::StrCat(job.running(), "/", job.world_size()), absl::StrCat(job.steps()),
-                     control::SecondsText(job.started_ago()),
+                     base::SecondsText(job.started_ago()),
                      verdict.verdict() + (verdict.ended() ? " (ended)" : "")});
   }
   std::cout << (globals.json ? ToJson(list) + "\n" : Render(table));
@@ -85,7 +85,7 @@ cli::Outcome Abort(const AbortOptions& options, const Globals& globals) {
   request.set_reason(Printable(options.reason));
   WEFT_ASSIGN_OR_RETURN(const v1::AbortResponse response, admin->Abort(request));
   const auto ranks = [](const auto& list) {
-    return list.empty() ? "no rank" : control::RanksText({list.begin(), list.end()});
+    return list.empty() ? "no rank" : base::RanksText({list.begin(), list.end()});
   };
   std::string text = "the abort reached " + ranks(response.reached());
   if (!response.unreached().empty())

@@ -20,10 +20,10 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "metrics/log.h"
-#include "transport/os/codec.h"
-#include "transport/os/status.h"
-#include "transport/os/unix_socket.h"
+#include "base/encoding.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/unix_socket.h"
 
 namespace weft::weftctl {
 namespace {
@@ -74,12 +74,12 @@ class Ranks {
  public:
   explicit Ranks(KeeperOptions options) : options_(std::move(options)) {}
 
-  int Keep(const os::Fd& parent) {
+  int Keep(const base::Fd& parent) {
     pollfd start{.fd = parent.get(), .events = POLLIN};
     poll(&start, 1, -1);
-    const auto packet = os::ReceivePacket(parent);
+    const auto packet = base::ReceivePacket(parent);
     if (!packet.ok() || !packet->has_value()) return 1;
-    const auto environment = os::Decode<std::vector<Variable>>((*packet)->bytes);
+    const auto environment = base::Decode<std::vector<Variable>>((*packet)->bytes);
     if (!environment) return 1;
     for (const auto& [name, value] : *environment) setenv(name.c_str(), value.c_str(), 1);
     for (int rank = 0; rank < options_.ranks && exit_code_ == 0; ++rank) Spawn(rank);
@@ -94,7 +94,7 @@ class Ranks {
     const pid_t pid = fork();
     if (pid == 0) Exec(rank, keeper);
     if (pid < 0) {
-      Fail(1, os::ErrnoError(absl::StrCat("starting rank ", rank)).message());
+      Fail(1, base::ErrnoError(absl::StrCat("starting rank ", rank)).message());
       return;
     }
     setpgid(pid, pid);
@@ -119,13 +119,13 @@ class Ranks {
     std::ranges::transform(options_.command, argv.begin(), [](auto& word) { return word.data(); });
     execvp(argv[0], argv.data());
     const int code = errno == ENOENT ? 127 : 126;  // As a shell reports them.
-    metrics::LogError(os::ErrnoError("cannot run " + options_.command[0]).message());
+    base::LogError(base::ErrnoError("cannot run " + options_.command[0]).message());
     _exit(code);
   }
 
-  void Supervise(const os::Fd& parent) {
+  void Supervise(const base::Fd& parent) {
     const sigset_t handled = HandledSignals();
-    const os::Fd signals(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
+    const base::Fd signals(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
     while (!running_.empty()) {
       std::array<pollfd, 2> fds = {{{parent.get(), POLLIN}, {signals.get(), POLLIN}}};
       poll(fds.data(), fds.size(), deadline_ ? 50 : -1);
@@ -134,7 +134,7 @@ class Ranks {
         if (info.ssi_signo != SIGCHLD) Signal(static_cast<int>(info.ssi_signo));
       }
       Reap();
-      if (deadline_ && os::Now() >= *deadline_) Signal(stopping_ ? SIGKILL : SIGTERM);
+      if (deadline_ && base::Now() >= *deadline_) Signal(stopping_ ? SIGKILL : SIGTERM);
     }
   }
 
@@ -144,7 +144,7 @@ class Ranks {
       if (kill(-pid, number) != 0) kill(pid, number);  // It may have left its process group.
       if (stops) kill(pid, SIGCONT);
     }
-    if (stops && !std::exchange(stopping_, true)) deadline_ = os::Now() + options_.grace;
+    if (stops && !std::exchange(stopping_, true)) deadline_ = base::Now() + options_.grace;
   }
 
   void Reap() {
@@ -169,8 +169,8 @@ class Ranks {
     if (exit_code_ != 0) return;
     exit_code_ = code;
     if (stopping_) return;
-    metrics::LogError(message);
-    deadline_ = os::Now() + options_.grace;
+    base::LogError(message);
+    deadline_ = base::Now() + options_.grace;
   }
 
   KeeperOptions options_;
@@ -188,15 +188,15 @@ absl::StatusOr<std::unique_ptr<Keeper>> Keeper::Fork(const KeeperOptions& option
   (void)std::signal(SIGCHLD, SIG_DFL);  // If it came ignored, no child could be waited for.
   pthread_sigmask(SIG_BLOCK, &handled, nullptr);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  // Not an os::Fd yet, which would not survive the fork.
+  // Not an base::Fd yet, which would not survive the fork.
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    return os::ErrnoError("creating a socket pair");
+    return base::ErrnoError("creating a socket pair");
   }
   const pid_t pid = fork();
   close(ends[pid == 0 ? 0 : 1]);
-  os::Fd socket(ends[pid == 0 ? 1 : 0]);
-  if (pid < 0) return os::ErrnoError("forking");
+  base::Fd socket(ends[pid == 0 ? 1 : 0]);
+  if (pid < 0) return base::ErrnoError("forking");
   if (pid == 0) {
     // Under its own name and process group, it outlives a kill aimed at weftctl's.
     setpgid(0, 0);
@@ -215,7 +215,7 @@ absl::StatusOr<std::unique_ptr<Keeper>> Keeper::Fork(const KeeperOptions& option
 Keeper::~Keeper() { KillDescendants(); }
 
 absl::StatusOr<int> Keeper::Run(const std::vector<Variable>& environment) {
-  WEFT_RETURN_IF_ERROR(os::SendPacket(socket_, os::Encode(environment)).status());
+  WEFT_RETURN_IF_ERROR(base::SendPacket(socket_, base::Encode(environment)).status());
   const sigset_t handled = HandledSignals();
   int status = 0;
   while (waitpid(pid_, &status, WNOHANG) == 0) {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "transport/os/clock.h"
-#include "transport/os/fd.h"
+#include "base/clock.h"
+#include "base/fd.h"
 
 namespace weft::weftctl {
 
@@ -41,10 +41,10 @@ class Keeper {
   absl::StatusOr<int> Run(const std::vector<Variable>& environment);
 
  private:
-  Keeper(pid_t pid, os::Fd socket) : pid_(pid), socket_(std::move(socket)) {}
+  Keeper(pid_t pid, base::Fd socket) : pid_(pid), socket_(std::move(socket)) {}
 
   const pid_t pid_;
-  const os::Fd socket_;
+  const base::Fd socket_;
 };
 
 }  // namespace weft::weftctl

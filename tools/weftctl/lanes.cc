@@ -6,15 +6,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/text.h"
 #include "collnet/settings.h"
 #include "control/admin/json.h"
-#include "control/text.h"
-#include "metrics/log.h"
 #include "tools/weftctl/admin.h"
 #include "tools/weftctl/verbs.h"
 #include "transport/host.h"
-#include "transport/os/status.h"
-#include "transport/rail_plan.h"
+#include "transport/port/rail_plan.h"
 
 namespace weft::weftctl {
 namespace {
@@ -24,11 +24,11 @@ using Ranks = std::map<std::vector<std::string>, std::vector<int>>;
 
 absl::StatusOr<Ranks> OfThisHost() {
   WEFT_RETURN_IF_ERROR(collnet::ProcessSettings().status());
-  metrics::SetLogLevel(metrics::LogLevel::kWarning);
+  base::SetLogLevel(base::LogLevel::kWarning);
   WEFT_ASSIGN_OR_RETURN(const auto host, transport::Host::Create(
                                              collnet::ToHostOptions(*collnet::ProcessSettings())));
   const transport::LaneOffer offer =
-      transport::OfferLanes(host->discovery(), {}, host->wiring().streams);
+      transport::OfferLanes(host->discovery(), {}, host->wiring().rails_per_device);
   WEFT_ASSIGN_OR_RETURN(transport::RailPlan plan, transport::PlanRails(offer, offer));
   for (const std::string& line : host->discovery().left_out)
     plan.description.push_back("left out: " + line);
@@ -50,12 +50,12 @@ cli::Outcome Lanes(const JobChoice& choice, const Globals& globals) {
   std::string text;
   std::vector<std::string> objects;
   for (const auto& [lines, ranks] : groups) {
-    absl::StrAppend(&text, ranks.empty() ? "to a host like this one" : control::RanksText(ranks),
+    absl::StrAppend(&text, ranks.empty() ? "to a host like this one" : base::RanksText(ranks),
                     ":\n");
     std::vector<std::string> quoted;
     for (const std::string& line : lines) {
-      absl::StrAppend(&text, "  ", metrics::Printable(line), "\n");
-      quoted.push_back(control::ToJson(metrics::Printable(line)));
+      absl::StrAppend(&text, "  ", base::Printable(line), "\n");
+      quoted.push_back(control::ToJson(base::Printable(line)));
     }
     objects.push_back(absl::StrCat(R"({"ranks":[)", absl::StrJoin(ranks, ","), R"(],"lanes":[)",
                                    absl::StrJoin(quoted, ","), "]}"));

@@ -5,9 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/text.h"
 #include "collnet/group_options.h"
 #include "collnet/plan/forecast.h"
-#include "control/text.h"
 #include "tools/weftctl/verbs.h"
 
 namespace weft::weftctl {
@@ -54,10 +54,10 @@ cli::Outcome Plan(const PlanOptions& options, bool json) {
     return 0;
   }
   const auto time = [](double seconds) {
-    return control::DurationText(static_cast<Nanos>(std::min(seconds, 1e9) * kSecond));
+    return base::DurationText(static_cast<Nanos>(std::min(seconds, 1e9) * kSecond));
   };
   std::cout << absl::StrFormat("An allreduce of %s takes %s, against %s for a ring: %.2fx.\n",
-                               control::BytesText(static_cast<double>(options.bytes)),
+                               base::BytesText(static_cast<double>(options.bytes)),
                                time(forecast.seconds), time(forecast.ring_seconds),
                                forecast.shares.gain);
   if (!collnet::GainsFromReducers(options.nodes)) {
@@ -67,7 +67,7 @@ cli::Outcome Plan(const PlanOptions& options, bool json) {
   std::cout << absl::StrFormat(
       "Reducers sum %.0f%% of it. Each carries %s, which its %s limit%s.\n"
       "%d such reducers give the full gain, %.2fx.\n",
-      100 * moved, control::SpeedText(forecast.reducer_capacity_mbps), cpu_bound ? "cores" : "link",
+      100 * moved, base::SpeedText(forecast.reducer_capacity_mbps), cpu_bound ? "cores" : "link",
       cpu_bound ? "" : "s", forecast.reducers_for_full_gain, 2 - 2.0 / options.nodes);
   return 0;
 }

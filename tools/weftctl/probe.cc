@@ -4,13 +4,13 @@
 #include <string>
 
 #include "absl/strings/str_format.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/text.h"
 #include "control/admin/json.h"
-#include "control/text.h"
-#include "metrics/log.h"
 #include "tools/weftctl/admin.h"
 #include "tools/weftctl/table.h"
 #include "tools/weftctl/verbs.h"
-#include "transport/os/status.h"
 
 namespace weft::weftctl {
 namespace {
@@ -23,7 +23,7 @@ struct ProbeOptions {
 cli::Outcome Probe(const ProbeOptions& options, const Globals& globals) {
   WEFT_ASSIGN_OR_RETURN(const auto admin, ConnectAdmin(globals));
   v1::ProbeRequest request;
-  request.set_job(metrics::Printable(options.job));
+  request.set_job(base::Printable(options.job));
   request.set_rounds(options.rounds);
   WEFT_ASSIGN_OR_RETURN(const v1::ProbeResponse response, admin->Probe(request));
   Table table = {{"FROM", "TO", "LATENCY", "THERE", "BACK"}};
@@ -31,8 +31,8 @@ cli::Outcome Probe(const ProbeOptions& options, const Globals& globals) {
   for (const v1::Link& link : response.links()) {
     if (link.error().empty()) {
       table.push_back({link.from(), link.to(), absl::StrFormat("%.1f us", link.latency_us()),
-                       control::SpeedText(link.forward_mbps()),
-                       control::SpeedText(link.backward_mbps())});
+                       base::SpeedText(link.forward_mbps()),
+                       base::SpeedText(link.backward_mbps())});
     } else {
       table.push_back({link.from(), link.to(), "-", "-", "-", link.error()});
       broken = true;

@@ -8,11 +8,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "control/admin/json.h"
 #include "control/proto/reducers.grpc.pb.h"
 #include "control/rpc/caller.h"
-#include "control/text.h"
-#include "metrics/log.h"
 #include "tools/weftctl/table.h"
 #include "tools/weftctl/verbs.h"
 
@@ -39,10 +39,10 @@ void Print(const v1::ListReducersResponse& list, bool json) {
     const char* drain = reducer.leases().empty() ? "drained" : "draining";
     table.push_back(
         {reducer.name(), reducer.draining() ? drain : "serving",
-         control::SpeedText(std::min(reducer.link_mbps(), reducer.cpu_mbps())),
-         control::SpeedText(reducer.load_mbps()), absl::StrCat(reducer.threads()),
-         absl::StrCat(control::BytesText(static_cast<double>(reducer.memory_used_bytes())), " of ",
-                      control::BytesText(static_cast<double>(reducer.memory_budget_bytes()))),
+         base::SpeedText(std::min(reducer.link_mbps(), reducer.cpu_mbps())),
+         base::SpeedText(reducer.load_mbps()), absl::StrCat(reducer.threads()),
+         absl::StrCat(base::BytesText(static_cast<double>(reducer.memory_used_bytes())), " of ",
+                      base::BytesText(static_cast<double>(reducer.memory_budget_bytes()))),
          absl::StrCat(reducer.leases_size()), absl::StrJoin(jobs, ", ")});
   }
   std::cout << (json ? control::ToJson(list) + "\n" : Render(table));
@@ -51,10 +51,10 @@ void Print(const v1::ListReducersResponse& list, bool json) {
 cli::Outcome Drain(const DrainOptions& options, const Globals& globals) {
   Caller caller(globals.coordinator);
   v1::DrainRequest request;
-  request.set_name(metrics::Printable(options.name));
+  request.set_name(base::Printable(options.name));
   request.set_undo(options.undo);
   WEFT_RETURN_IF_ERROR(caller.Call(&v1::Reducers::Stub::Drain, request, globals.timeout).status());
-  const Nanos deadline = os::Now() + options.wait;
+  const Nanos deadline = base::Now() + options.wait;
   while (true) {
     WEFT_ASSIGN_OR_RETURN(const v1::ListReducersResponse all, List(caller, globals));
     v1::ListReducersResponse named;
@@ -64,7 +64,7 @@ cli::Outcome Drain(const DrainOptions& options, const Globals& globals) {
       *named.add_reducers() = reducer;
       done &= options.undo ? !reducer.draining() : reducer.draining() && reducer.leases().empty();
     }
-    if (done || os::Now() >= deadline) {
+    if (done || base::Now() >= deadline) {
       Print(named, globals.json);
       if (!done) std::cerr << "weftctl: --wait has passed; the reducer is still at it\n";
       return done ? 0 : 1;

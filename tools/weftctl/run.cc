@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/process.h"
+#include "base/status.h"
 #include "collnet/group_options.h"
 #include "collnet/settings.h"
 #include "control/coordinator/coordinator.h"
@@ -16,8 +18,6 @@
 #include "tools/cli/daemon.h"
 #include "tools/weftctl/keeper.h"
 #include "tools/weftctl/verbs.h"
-#include "transport/os/process.h"
-#include "transport/os/status.h"
 
 namespace weft::weftctl {
 namespace {
@@ -52,9 +52,9 @@ absl::StatusOr<Reducers> StartReducers(int count, const std::string& coordinator
     options.host.threads = 1;
     WEFT_ASSIGN_OR_RETURN(reducers.emplace_back(), control::Reducer::Start(options));
   }
-  const Nanos deadline = os::Now() + 10 * kSecond;
+  const Nanos deadline = base::Now() + 10 * kSecond;
   while (!std::ranges::all_of(reducers, &control::Reducer::registered)) {
-    if (os::Now() > deadline) return absl::DeadlineExceededError("the reducers did not register");
+    if (base::Now() > deadline) return absl::DeadlineExceededError("the reducers did not register");
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   return reducers;
@@ -90,14 +90,14 @@ cli::Outcome Run(RunOptions options) {
   const auto say = [&](const std::string& text) {
     if (!options.quiet) std::cerr << absl::StrCat("weftctl: ", text, "\n");
   };
-  options.coordinator.board.on_event = [say](const control::BoardEvent& event) {
+  options.coordinator.registry.on_event = [say](const control::JobEvent& event) {
     if (event.fault) say(absl::StrCat(event.verdict, ": ", event.summary));
   };
   WEFT_ASSIGN_OR_RETURN(const auto coordinator, control::Coordinator::Start(options.coordinator));
   WEFT_ASSIGN_OR_RETURN(const Reducers reducers,
                         StartReducers(options.reducers, coordinator->address()));
   // An abstract socket leaves no file behind.
-  const std::string socket = absl::StrCat("@weftctl-", absl::Hex(os::RandomWord()));
+  const std::string socket = absl::StrCat("@weftctl-", absl::Hex(base::RandomWord()));
   WEFT_ASSIGN_OR_RETURN(const auto sidecar, StartSidecar(options, socket, coordinator->address()));
   say(absl::StrCat("see `weftctl --coordinator ", coordinator->address(), " top`, and http://",
                    sidecar->metrics_address(), "/metrics"));

@@ -1,4 +1,4 @@
-#include "transport/os/status.h"
+#include "base/status.h"
 
 #include <unistd.h>
 
@@ -13,10 +13,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "control/admin/json.h"
 #include "control/diagnosis/diagnose.h"
-#include "control/text.h"
-#include "metrics/log.h"
 #include "tools/weftctl/admin.h"
 #include "tools/weftctl/table.h"
 #include "tools/weftctl/verbs.h"
@@ -24,8 +24,8 @@
 namespace weft::weftctl {
 namespace {
 
-using control::BytesText;
-using control::SecondsText;
+using base::BytesText;
+using base::SecondsText;
 
 std::string State(const v1::Process& process) {
   if (process.state() != v1::Process::RUNNING) {
@@ -63,9 +63,9 @@ double Sent(const v1::Process& process, bool reducers) {
 
 std::string Heading(const v1::Job& job) {
   const v1::Verdict& verdict = job.verdict();
-  return absl::StrCat(metrics::Printable(verdict.job()), ", attempt ", verdict.attempt(),
-                      ", started ", SecondsText(job.started_ago()), " ago\n",
-                      metrics::Printable(verdict.verdict() + ": " + verdict.summary()), "\n\n");
+  return absl::StrCat(base::Printable(verdict.job()), ", attempt ", verdict.attempt(), ", started ",
+                      SecondsText(job.started_ago()), " ago\n",
+                      base::Printable(verdict.verdict() + ": " + verdict.summary()), "\n\n");
 }
 
 std::string StatusText(const v1::Job& job) {
@@ -85,7 +85,7 @@ std::string StatusText(const v1::Job& job) {
   }
   std::string text = Heading(job) + Render(table) + "\n";
   for (const auto& [note, ranks] : notes) {
-    absl::StrAppend(&text, control::RanksText(ranks), ": ", metrics::Printable(note), "\n");
+    absl::StrAppend(&text, base::RanksText(ranks), ": ", base::Printable(note), "\n");
   }
   return text;
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "metrics/log.h"
+#include "base/log.h"
 
 namespace weft::weftctl {
 
@@ -11,13 +11,13 @@ std::string Render(const Table& table) {
   for (const auto& row : table) {
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t i = 0; i < row.size(); ++i) {
-      widths[i] = std::max(widths[i], metrics::Printable(row[i]).size());
+      widths[i] = std::max(widths[i], base::Printable(row[i]).size());
     }
   }
   std::string text;
   for (const auto& row : table) {
     for (size_t i = 0; i < row.size(); ++i) {
-      const std::string cell = metrics::Printable(row[i]);
+      const std::string cell = base::Printable(row[i]);
       text.append(cell).append(widths[i] + 2 - cell.size(), ' ');
     }
     text.erase(text.find_last_not_of(' ') + 1);

@@ -2,9 +2,9 @@
 #include <memory>
 #include <string>
 
+#include "base/status.h"
 #include "control/rpc/gate.h"
 #include "tools/weftctl/verbs.h"
-#include "transport/os/status.h"
 
 namespace weft::weftctl {
 

@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_binary")
+
 package(default_visibility = ["//:tools_and_above"])
 
 cc_binary(
@@ -10,17 +12,17 @@ cc_binary(
         "sidecar.cc",
     ],
     deps = [
+        "//base:log",
+        "//base:status",
+        "//base:text",
+        "//base:units",
         "//collnet:settings",
-        "//collnet:units",
-        "//control:text",
         "//control/coordinator",
         "//control/reducer",
         "//control/sidecar",
         "//metrics:exporter",
-        "//metrics:log",
         "//third_party:absl",
         "//tools/cli:command",
         "//tools/cli:daemon",
-        "//transport/os:status",
     ],
 )

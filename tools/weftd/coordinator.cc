@@ -3,9 +3,9 @@
 #include <iostream>
 #include <memory>
 
+#include "base/status.h"
 #include "tools/cli/daemon.h"
 #include "tools/weftd/roles.h"
-#include "transport/os/status.h"
 
 namespace weft::weftd {
 
@@ -21,9 +21,9 @@ void AddCoordinator(cli::Command weftd) {
   command.Option("--tokens", options->gate.tokens,
                  "A folder with the files read, act, reducer and job-key");
   command.Option("--rate-limit", options->gate.calls_per_second, "Calls a second for each token");
-  command.Duration("--patience", options->board.patience,
+  command.Duration("--patience", options->registry.patience,
                    "How long ranks may wait for another before it is called late");
-  options->board.on_event = [](const control::BoardEvent& event) {
+  options->registry.on_event = [](const control::JobEvent& event) {
     std::cerr << event.json + "\n";
   };
   command.Action([options]() -> cli::Outcome {

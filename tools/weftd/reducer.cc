@@ -6,14 +6,14 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "collnet/settings.h"
-#include "collnet/units.h"
-#include "control/text.h"
 #include "metrics/exporter.h"
-#include "metrics/log.h"
 #include "tools/cli/daemon.h"
 #include "tools/weftd/roles.h"
-#include "transport/os/status.h"
 
 namespace weft::weftd {
 namespace {
@@ -33,7 +33,7 @@ absl::StatusOr<control::ReducerOptions> Resolve(const Flags& flags) {
   const collnet::Settings& settings = *collnet::ProcessSettings();
   control::ReducerOptions options = flags.reducer;
   if (options.coordinator.empty()) options.coordinator = settings.coordinator;
-  if (const absl::Status status = collnet::CheckHostPort(options.coordinator); !status.ok()) {
+  if (const absl::Status status = base::CheckHostPort(options.coordinator); !status.ok()) {
     return absl::InvalidArgumentError(
         absl::StrCat("--coordinator '", options.coordinator, "': ", status.message()));
   }
@@ -51,9 +51,9 @@ cli::Outcome Run(const Flags& flags) {
   const cli::Daemon daemon;
   WEFT_ASSIGN_OR_RETURN(const control::ReducerOptions options, Resolve(flags));
   WEFT_ASSIGN_OR_RETURN(const auto reducer, control::Reducer::Start(options));
-  metrics::LogInfo(
-      absl::StrCat("the link carries ", control::SpeedText(reducer->capacity().link_mbps),
-                   ", and the CPUs can sum ", control::SpeedText(reducer->capacity().cpu_mbps)));
+  base::LogInfo(absl::StrCat("the link carries ", base::SpeedText(reducer->capacity().link_mbps),
+                             ", and the CPUs can sum ",
+                             base::SpeedText(reducer->capacity().cpu_mbps)));
   std::unique_ptr<metrics::Exporter> exporter;
   if (!flags.metrics.empty()) {
     WEFT_ASSIGN_OR_RETURN(
@@ -63,7 +63,7 @@ cli::Outcome Run(const Flags& flags) {
   }
   daemon.WaitForStop();
   if (const size_t groups = reducer->Drain(flags.drain_timeout); groups > 0) {
-    metrics::LogWarning(absl::StrCat(groups, " groups had not left by --drain-timeout"));
+    base::LogWarning(absl::StrCat(groups, " groups had not left by --drain-timeout"));
   }
   return 0;
 }

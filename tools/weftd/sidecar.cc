@@ -2,11 +2,11 @@
 
 #include <memory>
 
+#include "base/log.h"
+#include "base/status.h"
 #include "collnet/settings.h"
-#include "metrics/log.h"
 #include "tools/cli/daemon.h"
 #include "tools/weftd/roles.h"
-#include "transport/os/status.h"
 
 namespace weft::weftd {
 namespace {
@@ -32,7 +32,7 @@ cli::Outcome Run(Options options) {
   for (int finished = 0; finished < 2 && !daemon.StopsWithin(2 * kSecond);) {
     finished = options.exit_with_ranks && sidecar->RanksFinished() ? finished + 1 : 0;
   }
-  metrics::LogInfo(sidecar->Totals());
+  base::LogInfo(sidecar->Totals());
   return 0;
 }
 

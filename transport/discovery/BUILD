@@ -1,12 +1,14 @@
+load("//third_party:cc.bzl", "cc_library", "cc_test")
+
 cc_library(
     name = "machine",
     srcs = ["machine.cc"],
     hdrs = ["machine.h"],
     deps = [
+        "//base:address",
+        "//base:fd",
+        "//base:status",
         "//third_party:absl",
-        "//transport/os:address",
-        "//transport/os:fd",
-        "//transport/os:status",
     ],
 )
 
@@ -24,10 +26,10 @@ cc_library(
     deps = [
         ":machine",
         ":topology",
+        "//base:address",
+        "//base:status",
         "//third_party:absl",
         "//third_party:libfabric",
-        "//transport/os:address",
-        "//transport/os:status",
     ],
 )
 
@@ -54,10 +56,10 @@ cc_library(
     srcs = ["topology.cc"],
     hdrs = ["topology.h"],
     deps = [
-        "//metrics:log",
+        "//base:log",
+        "//base:status",
         "//third_party:absl",
         "//third_party:hwloc",
-        "//transport/os:status",
     ],
 )
 

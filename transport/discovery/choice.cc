@@ -50,7 +50,7 @@ std::vector<std::string> ProvidersToTry(const std::set<std::string>& offered,
   return providers;
 }
 
-std::string SubnetOf(const std::vector<Interface>& interfaces, os::Address address) {
+std::string SubnetOf(const std::vector<Interface>& interfaces, base::Address address) {
   address.port = 0;
   for (const Interface& interface : interfaces) {
     const auto found = interface.subnets.find(address.ToString());
@@ -63,14 +63,14 @@ std::vector<Device> SocketDevices(const std::vector<Candidate>& candidates,
                                   std::vector<Interface> interfaces,
                                   const DiscoveryOptions& options,
                                   std::vector<std::string>& left_out) {
-  const auto find = [&](const std::string& name, const os::Address& address) {
+  const auto find = [&](const std::string& name, const base::Address& address) {
     return std::ranges::find_if(candidates, [&](const Candidate& candidate) {
       return Before(':', candidate.device.name) == name && candidate.source == address;
     });
   };
   for (Interface& interface : interfaces) {
     if (!interface.up) continue;  // libfabric omits these; the filter says why.
-    std::erase_if(interface.addresses, [&](const os::Address& address) {
+    std::erase_if(interface.addresses, [&](const base::Address& address) {
       if (find(interface.name, address) != candidates.end()) return false;
       left_out.push_back(absl::StrCat(interface.name, " ", address.ToString(),
                                       ": not offered by libfabric; check FI_TCP_IFACE"));
@@ -93,7 +93,7 @@ std::vector<Device> RdmaDevices(std::vector<Candidate> candidates,
   if (control.empty()) return {};
   // verbs lists a device once for each of its addresses.
   std::ranges::stable_sort(candidates, {}, [&](const Candidate& candidate) {
-    const os::Address source = candidate.source.value_or(os::Address{});
+    const base::Address source = candidate.source.value_or(base::Address{});
     return std::tuple(-int64_t{candidate.device.mbps}, candidate.device.name, source.link_local(),
                       source.version != control[0].address.version);
   });

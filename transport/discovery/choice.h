@@ -17,8 +17,8 @@ namespace weft::transport {
 struct Candidate {
   std::string provider;
   std::string fabric;
-  Device device;                      // Without `address` and `reason`.
-  std::optional<os::Address> source;  // If the provider's addresses are IP addresses.
+  Device device;                        // Without `address` and `reason`.
+  std::optional<base::Address> source;  // If the provider's addresses are IP addresses.
   bool up = true;
 };
 

@@ -12,7 +12,9 @@ namespace {
 using testing::AllOf;
 using testing::HasSubstr;
 
-os::Address Ip(const std::string& text) { return os::Address::Parse(text).value_or(os::Address{}); }
+base::Address Ip(const std::string& text) {
+  return base::Address::Parse(text).value_or(base::Address{});
+}
 
 Interface Loopback() { return {"lo", {Ip("127.0.0.1"), Ip("::1")}}; }
 Interface Docker() { return {"docker0", {Ip("172.17.0.1")}, 10000}; }
@@ -30,7 +32,7 @@ std::string Outcome(const std::vector<Interface>& interfaces, const DiscoveryOpt
   for (const char* provider : {"tcp;ofi_rxm", "udp;ofi_rxd", "tcp", "sockets"}) {
     for (const Interface& interface : interfaces) {
       if (!interface.up) continue;
-      for (const os::Address& address : interface.addresses) {
+      for (const base::Address& address : interface.addresses) {
         candidates.emplace_back(Nic(provider, "subnet", interface.name)).source = address;
       }
     }

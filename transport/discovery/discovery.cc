@@ -10,9 +10,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/status.h"
 #include "transport/discovery/choice.h"
 #include "transport/discovery/machine.h"
-#include "transport/os/status.h"
 
 namespace weft::transport {
 namespace {
@@ -56,10 +56,10 @@ void ReadNic(const fid_nic* nic, Candidate& candidate) {
   }
 }
 
-std::optional<os::Address> SourceOf(const fi_info& info) {
+std::optional<base::Address> SourceOf(const fi_info& info) {
   const bool ip = info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN ||
                   info.addr_format == FI_SOCKADDR_IN6;
-  return ip ? os::Address::From(static_cast<const sockaddr*>(info.src_addr)) : std::nullopt;
+  return ip ? base::Address::From(static_cast<const sockaddr*>(info.src_addr)) : std::nullopt;
 }
 
 absl::StatusOr<Candidate> ToCandidate(const fi_info& info) {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "transport/os/address.h"
+#include "base/address.h"
 
 struct fi_info;
 
@@ -37,7 +37,7 @@ struct Device {
   // The link's speed, or its shaper's rate if that is lower. 0 if unknown.
   uint32_t mbps = 0;
   // Where control links listen: the device's own address on tcp, otherwise an interface's.
-  os::Address address;
+  base::Address address;
   std::string reason;  // Why it was chosen.
   // An FI_EP_RDM entry with FI_MSG and FI_RMA, for FI_THREAD_DOMAIN. Its mode and mr_mode are the
   // provider's answer to an offer of both context modes and all six registration modes.

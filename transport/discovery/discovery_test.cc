@@ -102,7 +102,8 @@ TEST_F(DiscoveryTest, Ipv6OnlyWorksUnaided) {
   EXPECT_EQ(device.address.ToString(), "fd00::1");
   EXPECT_EQ(device.subnet, "fd00::/64");
   ASSERT_NE(device.info, nullptr);
-  EXPECT_EQ(os::Address::From(static_cast<const sockaddr*>(device.info->src_addr)), device.address);
+  EXPECT_EQ(base::Address::From(static_cast<const sockaddr*>(device.info->src_addr)),
+            device.address);
   EXPECT_EQ(Found({.interfaces = "lo", .prefer_ipv6 = true}).devices[0].address.ToString(), "::1");
 }
 

@@ -39,7 +39,7 @@ class NameList {
 // One address of one interface on its way through the filters.
 struct Entry {
   const Interface* interface;
-  os::Address address;
+  base::Address address;
   bool named;
   std::string dropped;  // Why; empty while it is in the running.
 
@@ -101,7 +101,7 @@ std::vector<Device> FilterInterfaces(const std::vector<Interface>& interfaces,
   const NameList list(options.interfaces);
   std::vector<Entry> entries;
   for (const Interface& interface : interfaces) {
-    for (const os::Address& address : interface.addresses) {
+    for (const base::Address& address : interface.addresses) {
       Entry entry{&interface, address, list.Names(interface.name)};
       entry.dropped = DefaultFilter(entry);
       entries.push_back(entry);

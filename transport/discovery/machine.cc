@@ -19,8 +19,8 @@
 #include <memory>
 #include <string_view>
 
-#include "transport/os/fd.h"
-#include "transport/os/status.h"
+#include "base/fd.h"
+#include "base/status.h"
 
 namespace weft::transport {
 namespace {
@@ -64,7 +64,7 @@ void NoteShaper(std::string_view qdisc, std::map<unsigned, uint32_t>& rates) {
 // Mbit/s by interface index. Where a sandbox refuses netlink, no shaper is seen.
 std::map<unsigned, uint32_t> ShaperRates() {
   std::map<unsigned, uint32_t> rates;
-  const os::Fd route(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
+  const base::Fd route(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
   struct Request {
     nlmsghdr header{.nlmsg_len = sizeof(Request),
                     .nlmsg_type = RTM_GETQDISC,
@@ -87,7 +87,7 @@ std::map<unsigned, uint32_t> ShaperRates() {
 }
 
 bool AskDriver(const std::string& interface, void* command) {
-  const os::Fd any(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const base::Fd any(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   ifreq request{};
   interface.copy(request.ifr_name, IFNAMSIZ - 1);
   request.ifr_data = static_cast<char*>(command);
@@ -112,7 +112,7 @@ Interface Inspect(const std::string& name, unsigned flags,
   return interface;
 }
 
-std::string Subnet(os::Address address, const os::Address& mask) {
+std::string Subnet(base::Address address, const base::Address& mask) {
   int bits = 0;
   for (size_t i = 0; i < address.ip.size(); ++i) {
     address.ip[i] &= mask.ip[i];
@@ -133,12 +133,12 @@ bool AnyFileMatches(const std::string& pattern) {
 
 absl::StatusOr<std::vector<Interface>> ListInterfaces() {
   ifaddrs* list = nullptr;
-  if (getifaddrs(&list) != 0) return os::ErrnoError("listing network interfaces");
+  if (getifaddrs(&list) != 0) return base::ErrnoError("listing network interfaces");
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(list, freeifaddrs);
   const std::map<unsigned, uint32_t> shapers = ShaperRates();
   std::vector<Interface> interfaces;
   for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-    const std::optional<os::Address> address = os::Address::From(entry->ifa_addr);
+    const std::optional<base::Address> address = base::Address::From(entry->ifa_addr);
     if (!address) continue;
     const std::string name(entry->ifa_name, std::strcspn(entry->ifa_name, ":"));
     auto known = std::ranges::find(interfaces, name, &Interface::name);
@@ -146,7 +146,7 @@ absl::StatusOr<std::vector<Interface>> ListInterfaces() {
       known = interfaces.insert(known, Inspect(name, entry->ifa_flags, shapers));
     }
     known->addresses.push_back(*address);
-    if (const std::optional<os::Address> mask = os::Address::From(entry->ifa_netmask)) {
+    if (const std::optional<base::Address> mask = base::Address::From(entry->ifa_netmask)) {
       known->subnets[address->ToString()] = Subnet(*address, *mask);
     }
   }

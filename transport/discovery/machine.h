@@ -9,13 +9,13 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "transport/os/address.h"
+#include "base/address.h"
 
 namespace weft::transport {
 
 struct Interface {
   std::string name;
-  std::vector<os::Address> addresses;
+  std::vector<base::Address> addresses;
   uint32_t mbps = 0;  // The link's speed, or its root tbf shaper's rate if lower. 0 if unknown.
   bool up = true;     // And with a carrier.
   std::string pci_path;

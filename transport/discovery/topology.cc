@@ -3,8 +3,8 @@
 #include <hwloc.h>
 
 #include "absl/strings/str_cat.h"
-#include "metrics/log.h"
-#include "transport/os/status.h"
+#include "base/log.h"
+#include "base/status.h"
 
 namespace weft::transport {
 namespace {
@@ -22,7 +22,7 @@ hwloc_obj* CommonAncestor(hwloc_obj* a, const hwloc_obj* b) {
 
 absl::StatusOr<Topology> Topology::Load(const std::string& gpu, const std::string& xml) {
   hwloc_topology_t raw = nullptr;
-  if (hwloc_topology_init(&raw) != 0) return os::ErrnoError("starting hwloc");
+  if (hwloc_topology_init(&raw) != 0) return base::ErrnoError("starting hwloc");
   Topology result;
   result.topology_.reset(raw, hwloc_topology_destroy);
   // Operating-system devices stay filtered out: listing them would load the GPU's driver.
@@ -33,12 +33,11 @@ absl::StatusOr<Topology> Topology::Load(const std::string& gpu, const std::strin
   if ((!xml.empty() &&
        hwloc_topology_set_xmlbuffer(raw, xml.c_str(), static_cast<int>(xml.size() + 1)) != 0) ||
       hwloc_topology_load(raw) != 0) {
-    return os::ErrnoError("reading the machine's topology with hwloc");
+    return base::ErrnoError("reading the machine's topology with hwloc");
   }
   result.gpu_ = hwloc_get_pcidev_by_busidstring(raw, gpu.c_str());
   if (result.gpu_ == nullptr) {
-    return absl::NotFoundError(absl::StrCat("hwloc finds no PCI device at ",
-                                            metrics::Printable(gpu),
+    return absl::NotFoundError(absl::StrCat("hwloc finds no PCI device at ", base::Printable(gpu),
                                             "; mount /sys, or describe the machine in "
                                             "HWLOC_XMLFILE"));
   }

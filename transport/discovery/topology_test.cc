@@ -82,7 +82,8 @@ TEST(TopologyTest, OrdersNicsOfOneSpeedByNearness) {
   };
   const absl::StatusOr<Discovery> discovery = Choose(
       {nic("a", "0000:12:00.0", 100), nic("b", "0000:42:00.0", 100), nic("c", "0000:42:00.0", 10)},
-      {{.name = "eth0", .addresses = {os::Address{{10, 0, 0, 1}}}}}, {.link_mbps = 5}, &*topology);
+      {{.name = "eth0", .addresses = {base::Address{{10, 0, 0, 1}}}}}, {.link_mbps = 5},
+      &*topology);
   ASSERT_TRUE(discovery.ok()) << discovery.status();
   const auto is = [](const char* name, Distance distance) {
     return testing::AllOf(testing::Field(&Device::name, name),

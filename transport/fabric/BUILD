@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_library")
+
 package(default_visibility = ["//:transport_and_above"])
 
 cc_library(
@@ -5,12 +7,12 @@ cc_library(
     srcs = ["domain.cc"],
     hdrs = ["domain.h"],
     deps = [
+        "//base:process",
+        "//base:status",
         "//third_party:absl",
         "//third_party:libfabric",
-        "//transport:lane",
+        "//transport/channel:lane",
         "//transport/discovery",
-        "//transport/os:process",
-        "//transport/os:status",
     ],
 )
 
@@ -20,12 +22,12 @@ cc_library(
     hdrs = ["completion_queue.h"],
     deps = [
         ":domain",
-        "//metrics:log",
+        "//base:log",
+        "//base:process",
+        "//base:status",
         "//third_party:absl",
         "//third_party:libfabric",
-        "//transport:task",
-        "//transport/os:process",
-        "//transport/os:status",
+        "//transport/loop:task",
     ],
 )
 
@@ -36,14 +38,14 @@ cc_library(
     deps = [
         ":completion_queue",
         ":domain",
+        "//base:address",
+        "//base:memory",
+        "//base:process",
+        "//base:status",
         "//third_party:absl",
         "//third_party:libfabric",
-        "//transport:lane",
-        "//transport:strangers",
-        "//transport:task",
-        "//transport/os:address",
-        "//transport/os:memory",
-        "//transport/os:process",
-        "//transport/os:status",
+        "//transport/channel:lane",
+        "//transport/link:strangers",
+        "//transport/loop:task",
     ],
 )

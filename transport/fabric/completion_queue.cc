@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "metrics/log.h"
-#include "transport/os/process.h"
-#include "transport/os/status.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/status.h"
 
 namespace weft::transport {
 namespace {
@@ -68,7 +68,7 @@ absl::StatusOr<std::shared_ptr<CompletionQueue>> CompletionQueue::For(Domain& do
 uint32_t CompletionQueue::Add(Reader& reader, std::span<const std::byte> contexts) {
   uint32_t tag = 0;
   while (shared_ && (tag == 0 || by_tag_.contains(tag)))
-    tag = static_cast<uint32_t>(os::RandomWord());
+    tag = static_cast<uint32_t>(base::RandomWord());
   by_tag_[tag] = &reader;
   by_context_[reinterpret_cast<uintptr_t>(contexts.data())] = {contexts.size(), &reader};
   return tag;
@@ -113,7 +113,7 @@ bool CompletionQueue::Read() {
 
   fi_cq_err_entry error{};
   if (fi_cq_readerr(queue_.get(), &error, 0) != 1) return false;
-  metrics::LogDebug(absl::StrCat("a fabric operation failed: ", fi_strerror(error.err)));
+  base::LogDebug(absl::StrCat("a fabric operation failed: ", fi_strerror(error.err)));
   entries_.push_back({error.flags, error.op_context, error.data, /*ok=*/false});
   return true;
 }

@@ -12,7 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "transport/fabric/domain.h"
-#include "transport/task.h"
+#include "transport/loop/task.h"
 
 namespace weft::transport {
 

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "transport/os/process.h"
-#include "transport/os/status.h"
+#include "base/process.h"
+#include "base/status.h"
 
 namespace weft::transport {
 namespace {
@@ -75,7 +75,7 @@ absl::StatusOr<std::unique_ptr<FabricRegion>> Domain::Register(const Memory& mem
   int result = -FI_ENOKEY;
   for (int attempt = 0; attempt < 16 && result == -FI_ENOKEY; ++attempt) {  // The key is in use.
     if (!HasMode(FI_MR_PROV_KEY) && key_bits > 0) {
-      attributes.requested_key = os::RandomWord() >> (key_bits < 64 ? 64 - key_bits : 1);
+      attributes.requested_key = base::RandomWord() >> (key_bits < 64 ? 64 - key_bits : 1);
     }
     result = fi_mr_regattr(get(), &attributes, memory.dmabuf >= 0 ? FI_MR_DMABUF : 0, &mr);
   }

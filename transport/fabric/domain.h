@@ -12,8 +12,8 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "transport/channel/lane.h"
 #include "transport/discovery/discovery.h"
-#include "transport/lane.h"
 
 namespace weft::transport {
 

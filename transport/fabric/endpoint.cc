@@ -10,31 +10,31 @@
 #include <new>
 #include <utility>
 
-#include "transport/os/process.h"
-#include "transport/os/status.h"
-#include "transport/strangers.h"
+#include "base/process.h"
+#include "base/status.h"
+#include "transport/link/strangers.h"
 
 namespace weft::transport {
 namespace {
 
 constexpr size_t kMaxAddressBytes = 256;
 constexpr size_t kMaxTransmits = 1024;
-constexpr size_t kReceivesPerSeat = 16;
-constexpr uint32_t kNoticeMask = (1U << Lane::kNoticeBits) - 1;
+constexpr size_t kReceivesPerPeer = 16;
+constexpr uint32_t kImmediateMask = (1U << Lane::kImmediateBits) - 1;
 
 }  // namespace
 
-class Endpoint::SeatLane final : public Lane {
+class Endpoint::PeerLane final : public Lane {
  public:
-  SeatLane(Endpoint& endpoint, fi_addr_t address, const Name& peer, int seat, int seat_there)
+  PeerLane(Endpoint& endpoint, fi_addr_t address, const Name& peer, int peer_index, int index_there)
       : address(address),
-        seat(seat),
+        peer_index(peer_index),
         tag(peer.tag),
-        sender_(static_cast<uint32_t>(seat_there) << kNoticeBits),
+        sender_(static_cast<uint32_t>(index_there) << kImmediateBits),
         secret_(peer.secret),
         endpoint_(endpoint) {}
 
-  void SetListener(Listener* listener) override { endpoint_.listeners_[seat] = listener; }
+  void SetListener(Listener* listener) override { endpoint_.listeners_[peer_index] = listener; }
 
   bool gathers() const override { return endpoint_.gathers_; }
 
@@ -49,11 +49,11 @@ class Endpoint::SeatLane final : public Lane {
     return endpoint_.Start({.kind = Operation::Kind::kWrite,
                             .lane = this,
                             .write = write,
-                            .envelope = {.sender = sender_ | write.notice, .secret = secret_}});
+                            .envelope = {.sender = sender_ | write.immediate, .secret = secret_}});
   }
 
   const fi_addr_t address;
-  const int seat;
+  const int peer_index;
   const uint64_t tag;
 
  private:
@@ -62,21 +62,22 @@ class Endpoint::SeatLane final : public Lane {
   Endpoint& endpoint_;
 };
 
-absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Open(Domain& domain, int seats,
-                                                         size_t completions, os::PortRange ports) {
+absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Open(Domain& domain, int peers,
+                                                         size_t completions,
+                                                         base::PortRange ports) {
   const fi_info& info = *domain.info();
-  const size_t receives = std::min(info.rx_attr->size, kReceivesPerSeat * seats);
+  const size_t receives = std::min(info.rx_attr->size, kReceivesPerPeer * peers);
   const size_t transmits =
-      std::min({info.tx_attr->size, kMaxTransmits, (completions + kReceivesPerSeat) * seats});
+      std::min({info.tx_attr->size, kMaxTransmits, (completions + kReceivesPerPeer) * peers});
   std::unique_ptr<Endpoint> endpoint(new Endpoint(domain));
-  endpoint->listeners_.resize(seats);
+  endpoint->listeners_.resize(peers);
   WEFT_ASSIGN_OR_RETURN(endpoint->operations_,
-                        os::Mapping::Anonymous((receives + transmits) * sizeof(Operation)));
+                        base::Mapping::Anonymous((receives + transmits) * sizeof(Operation)));
   WEFT_ASSIGN_OR_RETURN(endpoint->queue_,
-                        CompletionQueue::For(domain, completions * seats + receives + transmits));
+                        CompletionQueue::For(domain, completions * peers + receives + transmits));
   endpoint->name_.tag = endpoint->queue_->Add(
       *endpoint, {endpoint->operations_.data(), endpoint->operations_.size()});
-  WEFT_RETURN_IF_ERROR(endpoint->OpenObjects(seats, ports));
+  WEFT_RETURN_IF_ERROR(endpoint->OpenObjects(peers, ports));
   WEFT_RETURN_IF_ERROR(endpoint->PostReceives(receives, transmits));
   return endpoint;
 }
@@ -91,20 +92,20 @@ Endpoint::~Endpoint() {
   if (queue_ != nullptr) queue_->Remove(*this);
 }
 
-absl::Status Endpoint::OpenObjects(int seats, os::PortRange ports) {
+absl::Status Endpoint::OpenObjects(int peers, base::PortRange ports) {
   fi_av_attr av_attributes{.type = domain_.info()->domain_attr->av_type,
-                           .count = static_cast<size_t>(seats)};
+                           .count = static_cast<size_t>(peers)};
   WEFT_RETURN_IF_ERROR(OpenFid(av_, "fi_av_open", [&](fid_av** out) {
     return fi_av_open(domain_.get(), &av_attributes, out, nullptr);
   }));
   const fi_info& info = *domain_.info();
   const bool ip = info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN ||
                   info.addr_format == FI_SOCKADDR_IN6;
-  WEFT_RETURN_IF_ERROR(os::TryPorts(ip && info.src_addr != nullptr ? ports : os::PortRange(),
-                                    [&](uint16_t port) { return Enable(port); }));
+  WEFT_RETURN_IF_ERROR(base::TryPorts(ip && info.src_addr != nullptr ? ports : base::PortRange(),
+                                      [&](uint16_t port) { return Enable(port); }));
   fid_ep* endpoint = endpoint_.get();
 
-  name_.secret = os::RandomWord();
+  name_.secret = base::RandomWord();
   size_t length = kMaxAddressBytes;
   name_.address.resize(length);
   WEFT_RETURN_IF_ERROR(
@@ -174,7 +175,7 @@ std::string Endpoint::Protocol() const {
   return text;
 }
 
-absl::StatusOr<Lane*> Endpoint::AddLane(int seat, const Name& peer, int seat_there) {
+absl::StatusOr<Lane*> Endpoint::AddLane(int peer_index, const Name& peer, int index_there) {
   // The provider decides how much to read, so it gets a whole buffer.
   std::array<char, kMaxAddressBytes + 1> padded{};
   peer.address.copy(padded.data(), kMaxAddressBytes);
@@ -182,7 +183,8 @@ absl::StatusOr<Lane*> Endpoint::AddLane(int seat, const Name& peer, int seat_the
   if (fi_av_insert(av_.get(), padded.data(), 1, &inserted, 0, nullptr) != 1) {
     return absl::DataLossError("libfabric refused its address");
   }
-  return lanes_.emplace_back(std::make_unique<SeatLane>(*this, inserted, peer, seat, seat_there))
+  return lanes_
+      .emplace_back(std::make_unique<PeerLane>(*this, inserted, peer, peer_index, index_there))
       .get();
 }
 
@@ -198,7 +200,7 @@ absl::StatusOr<std::unique_ptr<FabricRegion>> Endpoint::Register(const Memory& m
 
 bool Endpoint::Copy(const Region& from, std::span<const std::byte> source, const Region& to,
                     std::byte* target, std::atomic<CopyState>& outcome) {
-  if (self_ == nullptr) self_ = static_cast<SeatLane*>(AddLane(0, name_, 0).value_or(nullptr));
+  if (self_ == nullptr) self_ = static_cast<PeerLane*>(AddLane(0, name_, 0).value_or(nullptr));
   outcome.store(self_ == nullptr ? CopyState::kFailed : CopyState::kPending);
   return self_ == nullptr || Start({.kind = Operation::Kind::kRead,
                                     .lane = self_,
@@ -224,7 +226,7 @@ ssize_t Endpoint::Post(Operation& operation) {
   }
   if (operation.kind == Operation::Kind::kRead) return PostRead(operation);
   if (!operation.write.source.empty()) return PostWrite(operation);
-  operation.noticed = true;
+  operation.last = true;
   return fi_send(endpoint_.get(), &operation.envelope, sizeof(Envelope), descriptor,
                  operation.lane->address, &operation.context);
 }
@@ -250,20 +252,20 @@ ssize_t Endpoint::PostRma(auto post, Operation& operation, size_t bytes, uint64_
 ssize_t Endpoint::PostWrite(Operation& operation) {
   Lane::WriteArgs& write = operation.write;
   const size_t bytes = std::min(write.source.size(), max_write_bytes_);
-  operation.noticed = has_completion_data_ && bytes == write.source.size();
+  operation.last = has_completion_data_ && bytes == write.source.size();
   uint64_t flags = FI_COMPLETION;
   // tcp then sends the header and the data from one buffer, which is quicker.
   if (gathers_ && bytes + write.tail.size() <= domain_.info()->tx_attr->inject_size &&
       !write.confirm)
     flags |= FI_INJECT;
-  if (operation.noticed) flags |= FI_REMOTE_CQ_DATA;
-  if (!operation.noticed || write.confirm) flags |= FI_DELIVERY_COMPLETE;
+  if (operation.last) flags |= FI_REMOTE_CQ_DATA;
+  if (!operation.last || write.confirm) flags |= FI_DELIVERY_COMPLETE;
   const ssize_t result = PostRma(fi_writemsg, operation, bytes, flags);
   if (result == 0) {
     write.source = write.source.subspan(bytes);
     write.target.address += bytes;
-  } else if (operation.noticed && (result == -FI_ENOSYS || result == -FI_EOPNOTSUPP ||
-                                   result == -FI_EINVAL || result == -FI_EBADFLAGS)) {
+  } else if (operation.last && (result == -FI_ENOSYS || result == -FI_EOPNOTSUPP ||
+                                result == -FI_EINVAL || result == -FI_EBADFLAGS)) {
     // cxi advertises completion data and then refuses it. Every receiver takes both forms.
     has_completion_data_ = false;
     return PostWrite(operation);
@@ -278,7 +280,7 @@ ssize_t Endpoint::PostRead(Operation& operation) {
   if (result != 0) return result;
   read.source = read.source.subspan(bytes);
   read.target.address += bytes;
-  operation.noticed = read.source.empty();
+  operation.last = read.source.empty();
   return 0;
 }
 
@@ -294,7 +296,7 @@ bool Endpoint::Poll() {
 }
 
 void Endpoint::OnRemoteWrite(uint32_t data) {
-  if (Lane::Listener* listener = ListenerFor(data)) listener->OnNotice(data & kNoticeMask);
+  if (Lane::Listener* listener = ListenerFor(data)) listener->OnImmediate(data & kImmediateMask);
 }
 
 void Endpoint::OnDone(void* context, bool ok) {
@@ -305,7 +307,7 @@ void Endpoint::OnDone(void* context, bool ok) {
     if (ok && !member) CountStranger();
     if (Lane::Listener* listener = member ? ListenerFor(envelope.sender) : nullptr) {
       if (envelope.bytes == 0) {
-        listener->OnNotice(envelope.sender & kNoticeMask);
+        listener->OnImmediate(envelope.sender & kImmediateMask);
       } else if (envelope.bytes <= envelope.message.size()) {
         listener->OnMessage({envelope.message.data(), envelope.bytes});
       }
@@ -313,19 +315,19 @@ void Endpoint::OnDone(void* context, bool ok) {
     operation.envelope.secret = 0;  // A short message must not pass on the last one's.
     return Continue(operation);
   }
-  if (ok && !operation.noticed) return Continue(operation);
+  if (ok && !operation.last) return Continue(operation);
   free_.push_back(&operation);
   if (operation.kind == Operation::Kind::kRead)
     operation.outcome->store(ok ? CopyState::kDone : CopyState::kFailed);
-  if (Lane::Listener* listener = listeners_[operation.lane->seat];
+  if (Lane::Listener* listener = listeners_[operation.lane->peer_index];
       listener != nullptr && operation.kind == Operation::Kind::kWrite) {
     listener->OnWriteDone(operation.write.token);
   }
 }
 
 Lane::Listener* Endpoint::ListenerFor(uint32_t sender) const {
-  const size_t seat = sender >> Lane::kNoticeBits;
-  return seat < listeners_.size() ? listeners_[seat] : nullptr;
+  const size_t peer_index = sender >> Lane::kImmediateBits;
+  return peer_index < listeners_.size() ? listeners_[peer_index] : nullptr;
 }
 
 void Endpoint::PrepareSleep(SleepPlan& plan) {

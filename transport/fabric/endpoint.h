@@ -15,26 +15,26 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/address.h"
+#include "base/memory.h"
+#include "transport/channel/lane.h"
 #include "transport/fabric/completion_queue.h"
 #include "transport/fabric/domain.h"
-#include "transport/lane.h"
-#include "transport/os/address.h"
-#include "transport/os/memory.h"
-#include "transport/task.h"
+#include "transport/loop/task.h"
 
 namespace weft::transport {
 
-// A libfabric RDM endpoint, with lanes to its seats. Belongs to one progress loop.
+// A libfabric RDM endpoint, with lanes to its peers. Belongs to one progress loop.
 //
 // It uses only what every provider has: small untagged sends into posted buffers, and RMA writes
-// with one iov, or on tcp two. A notice normally rides on its write as completion data. If the
-// write is larger than the provider takes, or the provider has no such data, the leading pieces are
-// confirmed before the last piece, or a message, carries the notice.
+// with one iov, or on tcp two. Immediate data normally rides on its write as completion data. If
+// the write is larger than the provider takes, or the provider has no such data, the leading pieces
+// are confirmed before the last piece, or a message, carries the immediate data.
 class Endpoint final : private CompletionQueue::Reader {
  public:
-  // `completions` is the most writes that one seat may have under way, in each direction.
-  static absl::StatusOr<std::unique_ptr<Endpoint>> Open(Domain& domain, int seats,
-                                                        size_t completions, os::PortRange ports);
+  // `completions` is the most writes that one peer may have under way, in each direction.
+  static absl::StatusOr<std::unique_ptr<Endpoint>> Open(Domain& domain, int peers,
+                                                        size_t completions, base::PortRange ports);
   // On return the provider touches no memory.
   ~Endpoint() override;
 
@@ -50,8 +50,8 @@ class Endpoint final : private CompletionQueue::Reader {
   // Equal on endpoints that can talk to each other.
   std::string Protocol() const;
 
-  // The lane lives as long as the endpoint. `seat_there` is this end's seat at the peer.
-  absl::StatusOr<Lane*> AddLane(int seat, const Name& peer, int seat_there);
+  // The lane lives as long as the endpoint. `index_there` is this end's index at the peer.
+  absl::StatusOr<Lane*> AddLane(int peer_index, const Name& peer, int index_there);
   absl::StatusOr<std::unique_ptr<FabricRegion>> Register(const Memory& memory, uint64_t access);
 
   // Copies between two of its regions through the provider, by reading from itself. A read from
@@ -66,11 +66,11 @@ class Endpoint final : private CompletionQueue::Reader {
   void PrepareSleep(SleepPlan& plan);
 
  private:
-  class SeatLane;
+  class PeerLane;
 
   // A small message as it travels.
   struct Envelope {
-    uint32_t sender;  // The seat and, if `bytes` is 0, a notice: as in completion data.
+    uint32_t sender;  // The peer index and, if `bytes` is 0, immediate data: as in completion data.
     uint32_t bytes;
     uint64_t secret;
     std::array<std::byte, Lane::kMaxMessageBytes> message;
@@ -80,8 +80,8 @@ class Endpoint final : private CompletionQueue::Reader {
     enum class Kind : uint8_t { kReceive, kSend, kWrite, kRead };
     fi_context2 context;  // First, so that a completion's context is the operation.
     Kind kind;
-    bool noticed;  // The piece in flight is the last.
-    SeatLane* lane;
+    bool last;  // The piece in flight is the last.
+    PeerLane* lane;
     Lane::WriteArgs write;  // What is left to post. A read swaps the source and the target.
     std::atomic<CopyState>* outcome;
     Envelope envelope;
@@ -89,7 +89,7 @@ class Endpoint final : private CompletionQueue::Reader {
 
   explicit Endpoint(Domain& domain);
 
-  absl::Status OpenObjects(int seats, os::PortRange ports);
+  absl::Status OpenObjects(int peers, base::PortRange ports);
   absl::Status Enable(uint16_t port);
   absl::Status PostReceives(size_t receives, size_t transmits);
   bool Start(const Operation& operation);
@@ -103,7 +103,7 @@ class Endpoint final : private CompletionQueue::Reader {
   Lane::Listener* ListenerFor(uint32_t sender) const;
 
   Domain& domain_;
-  os::Mapping operations_;
+  base::Mapping operations_;
   std::unique_ptr<FabricRegion> operations_region_;
   std::vector<std::weak_ptr<Registration>> bound_;
   std::shared_ptr<CompletionQueue> queue_;
@@ -113,9 +113,9 @@ class Endpoint final : private CompletionQueue::Reader {
   size_t max_write_bytes_ = 0;
   bool has_completion_data_ = false;
   bool gathers_ = false;  // Only tcp sends from unregistered memory at no cost.
-  std::vector<std::unique_ptr<SeatLane>> lanes_;
-  std::vector<Lane::Listener*> listeners_;  // By seat.
-  SeatLane* self_ = nullptr;
+  std::vector<std::unique_ptr<PeerLane>> lanes_;
+  std::vector<Lane::Listener*> listeners_;  // By peer index.
+  PeerLane* self_ = nullptr;
   std::vector<Operation*> free_;
   std::vector<Operation*> refused_;  // Receives and later pieces that the provider had no room for.
 };

@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_library")
+
 package(default_visibility = ["//:transport_and_above"])
 
 cc_library(
@@ -9,10 +11,10 @@ cc_library(
         ":frames",
         ":listen_handle",
         ":listener",
+        "//base:encoding",
+        "//base:process",
         "//third_party:absl",
-        "//transport:loop",
-        "//transport/os:codec",
-        "//transport/os:process",
+        "//transport/loop",
     ],
 )
 
@@ -21,12 +23,12 @@ cc_library(
     srcs = ["frame_socket.cc"],
     hdrs = ["frame_socket.h"],
     deps = [
+        "//base:address",
+        "//base:encoding",
+        "//base:fd",
+        "//base:status",
         "//third_party:absl",
-        "//transport:loop",
-        "//transport/os:address",
-        "//transport/os:codec",
-        "//transport/os:fd",
-        "//transport/os:status",
+        "//transport/loop",
     ],
 )
 
@@ -41,12 +43,12 @@ cc_library(
     srcs = ["listen_handle.cc"],
     hdrs = ["listen_handle.h"],
     deps = [
+        "//base:address",
+        "//base:encoding",
+        "//base:process",
+        "//base:status",
         "//third_party:absl",
         "//transport:contact",
-        "//transport/os:address",
-        "//transport/os:codec",
-        "//transport/os:process",
-        "//transport/os:status",
     ],
 )
 
@@ -58,15 +60,15 @@ cc_library(
         ":frame_socket",
         ":frames",
         ":listen_handle",
-        "//metrics:log",
+        ":strangers",
+        "//base:encoding",
+        "//base:fd",
+        "//base:log",
+        "//base:memory",
+        "//base:status",
+        "//base:unix_socket",
         "//third_party:absl",
-        "//transport:loop",
-        "//transport:strangers",
-        "//transport/os:codec",
-        "//transport/os:fd",
-        "//transport/os:memory",
-        "//transport/os:status",
-        "//transport/os:unix_socket",
+        "//transport/loop",
     ],
 )
 
@@ -78,7 +80,12 @@ cc_library(
     deps = [
         ":frames",
         ":listen_handle",
-        "//transport:rail_plan",
-        "//transport/os:codec",
+        "//base:encoding",
+        "//transport/port:rail_plan",
     ],
+)
+
+cc_library(
+    name = "strangers",
+    hdrs = ["strangers.h"],
 )

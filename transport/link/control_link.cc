@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "transport/os/codec.h"
-#include "transport/os/process.h"
+#include "base/encoding.h"
+#include "base/process.h"
 
 namespace weft::transport {
 namespace {
@@ -21,19 +21,18 @@ constexpr int kRedialTicks = Ticks(2 * kSecond);
 
 }  // namespace
 
-void ControlLink::Dial(const ListenHandle& peer, uint32_t seat_there,
-                       std::vector<os::Address> own_addresses) {
+void ControlLink::Dial(const ListenHandle& peer, uint32_t index_there, const ListenHandle& own) {
   peer_ = peer;
-  seat_ = seat_there;
-  own_addresses_ = std::move(own_addresses);
-  caller_ = os::RandomWord();
+  peer_index_ = index_there;
+  own_ = own;
+  caller_ = base::RandomWord();
   socket_ = Call();
 }
 
-void ControlLink::Accept(Listener& listener, uint32_t seat) {
+void ControlLink::Accept(Listener& listener, uint32_t peer_index) {
   listener_ = &listener;
-  seat_ = seat;
-  listener.Expect(seat, [this](auto& socket, const Hello& hello) { Adopt(socket, hello); });
+  peer_index_ = peer_index;
+  listener.Expect(peer_index, [this](auto& socket, const Hello& hello) { Adopt(socket, hello); });
 }
 
 std::unique_ptr<FrameSocket> ControlLink::Call() {
@@ -43,10 +42,13 @@ std::unique_ptr<FrameSocket> ControlLink::Call() {
     if (!up_) Fail(socket.status());
     return nullptr;
   }
-  Hello hello{.credentials = peer_->credentials, .seat = seat_, .caller = caller_};
-  const auto own = std::ranges::find(own_addresses_, (*socket)->local().ip, &os::Address::ip);
-  if (own != own_addresses_.end()) hello.back = *own;
-  (*socket)->Send(os::Encode(hello));
+  Hello hello{.preamble = own_.preamble,
+              .credentials = peer_->credentials,
+              .peer_index = peer_index_,
+              .caller = caller_};
+  const auto own = std::ranges::find(own_.addresses, (*socket)->local().ip, &base::Address::ip);
+  if (own != own_.addresses.end()) hello.back = *own;
+  (*socket)->Send(base::Encode(hello));
   (*socket)->SetWatcher(this);
   return *std::move(socket);
 }
@@ -75,7 +77,7 @@ void ControlLink::Send(std::string_view message) {
   if (up_) SendFrame(unacknowledged_.back());
 }
 
-void ControlLink::SendFrame(Frame frame) { socket_->Send(os::Encode(std::move(frame))); }
+void ControlLink::SendFrame(Frame frame) { socket_->Send(base::Encode(std::move(frame))); }
 
 std::optional<std::string> ControlLink::Receive() {
   if (inbox_.empty()) return std::nullopt;
@@ -90,7 +92,7 @@ void ControlLink::OnSpareReady() {
     if (spare_->error() == ECONNREFUSED) return Fail(absl::UnavailableError(kDied));
     if (spare_->established() || !spare_->open()) spare_.reset();
   } else if (const std::optional<std::string> first = spare_->Take(kMaxFrameBytes)) {
-    const std::optional<Frame> frame = os::Decode<Frame>(*first);
+    const std::optional<Frame> frame = base::Decode<Frame>(*first);
     if (!frame || !std::holds_alternative<Heartbeat>(*frame)) return spare_.reset();
     socket_ = std::move(spare_);
     Resume();
@@ -128,9 +130,9 @@ void ControlLink::OnReady(int fd) {
   while (socket_ != nullptr) {
     const std::optional<std::string> bytes = socket_->Take(kMaxFrameBytes);
     if (!bytes.has_value()) break;
-    if (std::optional<Frame> frame = os::Decode<Frame>(*bytes)) {
+    if (std::optional<Frame> frame = base::Decode<Frame>(*bytes)) {
       Handle(*std::move(frame));
-    } else {
+    } else if (!base::IsUnknown<Frame>(*bytes)) {
       Fail(absl::DataLossError("it sent a malformed control frame"));
     }
   }
@@ -177,7 +179,7 @@ void ControlLink::Tick() {
 }
 
 void ControlLink::Close() {
-  if (listener_ != nullptr) std::exchange(listener_, nullptr)->Expect(seat_, nullptr);
+  if (listener_ != nullptr) std::exchange(listener_, nullptr)->Expect(peer_index_, nullptr);
   socket_.reset();
   spare_.reset();
   up_ = false;

@@ -15,7 +15,7 @@
 #include "transport/link/frames.h"
 #include "transport/link/listen_handle.h"
 #include "transport/link/listener.h"
-#include "transport/loop.h"
+#include "transport/loop/loop.h"
 
 namespace weft::transport {
 
@@ -32,8 +32,8 @@ class ControlLink final : private Loop::Watcher {
   ~ControlLink() override { Close(); }
 
   // One of these, once. `listener` must outlive the link.
-  void Dial(const ListenHandle& peer, uint32_t seat_there, std::vector<os::Address> own_addresses);
-  void Accept(Listener& listener, uint32_t seat);
+  void Dial(const ListenHandle& peer, uint32_t index_there, const ListenHandle& own);
+  void Accept(Listener& listener, uint32_t peer_index);
 
   void Send(std::string_view message);
   std::optional<std::string> Receive();
@@ -66,10 +66,10 @@ class ControlLink final : private Loop::Watcher {
   const std::function<void()> changed_;
   std::optional<ListenHandle> peer_;  // On the dialling end.
   Listener* listener_ = nullptr;      // On the other.
-  uint32_t seat_ = 0;
+  uint32_t peer_index_ = 0;
   uint64_t caller_ = 0;
-  std::vector<os::Address> own_addresses_;
-  os::Address back_;
+  ListenHandle own_;
+  base::Address back_;
   size_t address_ = 0;  // Of the peer's, the one that was dialled last.
   size_t refusals_ = 0;
   int dial_ticks_ = 0;

@@ -9,17 +9,17 @@
 #include <cstdint>
 #include <utility>
 
-#include "transport/os/codec.h"
-#include "transport/os/status.h"
+#include "base/encoding.h"
+#include "base/status.h"
 
 namespace weft::transport {
 
 absl::StatusOr<std::unique_ptr<FrameSocket>> FrameSocket::Dial(Loop& loop,
-                                                               const os::Address& address) {
+                                                               const base::Address& address) {
   sockaddr_storage storage{};
   const socklen_t length = address.To(storage);
-  os::Fd fd(socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!fd.valid()) return os::ErrnoError("opening a control link");
+  base::Fd fd(socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!fd.valid()) return base::ErrnoError("opening a control link");
   const bool failed =
       connect(fd.get(), reinterpret_cast<sockaddr*>(&storage), length) != 0 && errno != EINPROGRESS;
   const int error = failed ? errno : 0;
@@ -28,16 +28,16 @@ absl::StatusOr<std::unique_ptr<FrameSocket>> FrameSocket::Dial(Loop& loop,
   return result;
 }
 
-FrameSocket::FrameSocket(Loop& loop, os::Fd fd) : loop_(loop), fd_(std::move(fd)) {
+FrameSocket::FrameSocket(Loop& loop, base::Fd fd) : loop_(loop), fd_(std::move(fd)) {
   const int on = 1;
   setsockopt(fd_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
 }
 
-os::Address FrameSocket::local() const {
+base::Address FrameSocket::local() const {
   sockaddr_storage storage{};
   socklen_t length = sizeof(storage);
   getsockname(fd_.get(), reinterpret_cast<sockaddr*>(&storage), &length);
-  return os::Address::From(reinterpret_cast<sockaddr*>(&storage)).value_or(os::Address());
+  return base::Address::From(reinterpret_cast<sockaddr*>(&storage)).value_or(base::Address());
 }
 
 void FrameSocket::SetWatcher(Loop::Watcher* watcher) {
@@ -52,7 +52,7 @@ void FrameSocket::Rewatch() {
 }
 
 void FrameSocket::Send(std::string_view frame) {
-  unsent_ += os::Encode(std::string(frame));
+  unsent_ += base::Encode(std::string(frame));
   Write();
 }
 
@@ -87,11 +87,11 @@ void FrameSocket::Pump() {
 }
 
 std::optional<std::string> FrameSocket::Take(size_t max_bytes) {
-  if (os::Decode<uint32_t>(received_).value_or(0) > max_bytes) {
+  if (base::Decode<uint32_t>(received_).value_or(0) > max_bytes) {
     error_ = EMSGSIZE;
     return std::nullopt;
   }
-  std::optional<std::string> frame = os::Decode<std::string>(received_);
+  std::optional<std::string> frame = base::Decode<std::string>(received_);
   if (frame.has_value()) received_.erase(0, sizeof(uint32_t) + frame->size());
   return frame;
 }

@@ -8,9 +8,9 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "transport/loop.h"
-#include "transport/os/address.h"
-#include "transport/os/fd.h"
+#include "base/address.h"
+#include "base/fd.h"
+#include "transport/loop/loop.h"
 
 namespace weft::transport {
 
@@ -19,8 +19,9 @@ namespace weft::transport {
 class FrameSocket {
  public:
   // Connecting goes on in the background, and frames may be sent meanwhile.
-  static absl::StatusOr<std::unique_ptr<FrameSocket>> Dial(Loop& loop, const os::Address& address);
-  FrameSocket(Loop& loop, os::Fd fd);
+  static absl::StatusOr<std::unique_ptr<FrameSocket>> Dial(Loop& loop,
+                                                           const base::Address& address);
+  FrameSocket(Loop& loop, base::Fd fd);
   ~FrameSocket() { loop_.Unwatch(fd_.get()); }
 
   // `watcher` must call Pump when told.
@@ -34,7 +35,7 @@ class FrameSocket {
 
   int fd() const { return fd_.get(); }
   // Where it is bound, once it has been dialled.
-  os::Address local() const;
+  base::Address local() const;
   // Whether the kernels have shaken hands. It shows only after something has been sent.
   bool established() const { return established_; }
   bool open() const { return error_ == 0; }
@@ -46,7 +47,7 @@ class FrameSocket {
   void Rewatch();
 
   Loop& loop_;
-  const os::Fd fd_;
+  const base::Fd fd_;
   Loop::Watcher* watcher_ = nullptr;
   bool watching_output_ = false;
   bool established_ = false;

@@ -13,13 +13,13 @@ namespace weft::transport {
 struct Hello {
   Preamble preamble;
   Credentials credentials;  // The listener's.
-  uint32_t seat = 0;
+  uint32_t peer_index = 0;
   uint64_t caller = 0;  // The same on a redial, and on no other link.
   // Where the caller listens, on the address that it calls from; or port 0. A refusal there shows
   // at once that it has died.
-  os::Address back;
+  base::Address back;
 
-  void Fields(auto& visit) { visit(preamble, credentials, seat, caller, back); }
+  void Fields(auto& visit) { visit(preamble, credentials, peer_index, caller, back); }
 };
 
 struct Refusal {

@@ -5,10 +5,10 @@
 #include <string_view>
 #include <vector>
 
+#include "base/encoding.h"
 #include "transport/link/frames.h"
 #include "transport/link/listen_handle.h"
-#include "transport/os/codec.h"
-#include "transport/rail_plan.h"
+#include "transport/port/rail_plan.h"
 
 namespace weft {
 namespace {
@@ -16,9 +16,9 @@ namespace {
 void Fuzz(std::string_view input) {
   if (const auto handle = transport::ListenHandle::Parse(input); handle.ok())
     handle->addresses.back().ToString();
-  os::Decode<transport::Hello>(input);
-  os::Decode<transport::Frame>(input);
-  if (const auto offer = os::Decode<transport::LaneOffer>(input)) {
+  base::Decode<transport::Hello>(input);
+  base::Decode<transport::Frame>(input);
+  if (const auto offer = base::Decode<transport::LaneOffer>(input)) {
     transport::PlanRails({{{.name = "a", .paths = 2}, {.name = "b", .paths = 2, .routed = true}}},
                          *offer)
         .IgnoreError();

@@ -3,28 +3,28 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "transport/os/codec.h"
-#include "transport/os/process.h"
-#include "transport/os/status.h"
+#include "base/encoding.h"
+#include "base/process.h"
+#include "base/status.h"
 
 namespace weft::transport {
 
 // The plugin needs a byte to spare.
 static_assert(sizeof(Preamble) + sizeof(uint32_t) +
-                  ListenHandle::kMaxAddresses * sizeof(os::Address) + sizeof(Credentials) + 1 <
+                  ListenHandle::kMaxAddresses * sizeof(base::Address) + sizeof(Credentials) + 1 <
               kMaxHandleBytes);
 
-absl::Status Preamble::Check() const {
+absl::Status Preamble::Check(const base::Versions& own) const {
   if (magic != Preamble().magic)
     return absl::InvalidArgumentError("it does not speak Weft's protocol");
-  if (newest >= kOldestWireVersion && oldest <= kWireVersion) return absl::OkStatus();
+  if (Agree({oldest, newest}, own).has_value()) return absl::OkStatus();
   return absl::UnimplementedError(
-      absl::StrCat("wire protocol versions ", oldest, "-", newest, " and ", kOldestWireVersion, "-",
-                   kWireVersion, " do not overlap; run the same Weft release on both ends"));
+      absl::StrCat("wire protocol ", ToString(base::Versions{oldest, newest}), " and ",
+                   ToString(own), " do not overlap; run the same Weft release on both ends"));
 }
 
 Credentials Credentials::Random() {
-  return {os::RandomWord(), {os::RandomWord(), os::RandomWord()}};
+  return {base::RandomWord(), {base::RandomWord(), base::RandomWord()}};
 }
 
 bool Credentials::Matches(const Credentials& other) const {
@@ -32,12 +32,14 @@ bool Credentials::Matches(const Credentials& other) const {
           (secret[1] ^ other.secret[1])) == 0;
 }
 
-absl::StatusOr<ListenHandle> ListenHandle::Parse(std::string_view bytes) {
-  const auto preamble = os::Decode<Preamble>(bytes);
-  if (preamble.has_value() && absl::IsUnimplemented(preamble->Check())) return preamble->Check();
-  const auto handle = os::Decode<ListenHandle>(bytes);
-  if (!handle.has_value() || !handle->preamble.Check().ok() || handle->addresses.empty() ||
-      !std::ranges::all_of(handle->addresses, [](const os::Address& address) {
+absl::StatusOr<ListenHandle> ListenHandle::Parse(std::string_view bytes,
+                                                 const base::Versions& own) {
+  const auto preamble = base::Decode<Preamble>(bytes);
+  if (preamble.has_value() && absl::IsUnimplemented(preamble->Check(own)))
+    return preamble->Check(own);
+  const auto handle = base::Decode<ListenHandle>(bytes);
+  if (!handle.has_value() || !handle->preamble.Check(own).ok() || handle->addresses.empty() ||
+      !std::ranges::all_of(handle->addresses, [](const base::Address& address) {
         return address.version == 4 || address.version == 6;
       })) {
     return absl::DataLossError("its listen handle is not one of Weft's");

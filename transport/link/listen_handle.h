@@ -8,20 +8,20 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/address.h"
 #include "transport/contact.h"
-#include "transport/os/address.h"
 
 namespace weft::transport {
 
 // Starts every handle and hello, in every version.
 struct Preamble {
   std::array<char, 4> magic = {'W', 'E', 'F', 'T'};
-  uint16_t oldest = kOldestWireVersion;
-  uint16_t newest = kWireVersion;
+  uint16_t oldest = kWireVersions.oldest;
+  uint16_t newest = kWireVersions.newest;
 
-  // kInvalidArgument if this is not Weft at all; kUnimplemented, naming both ranges, if the two
-  // have no version in common.
-  absl::Status Check() const;
+  // kInvalidArgument if this is not Weft at all; kUnimplemented, naming both ranges, if it has no
+  // version in common with `own`.
+  absl::Status Check(const base::Versions& own) const;
 };
 
 // Only those who were given a port's handle know this.
@@ -39,14 +39,15 @@ struct ListenHandle {
   static constexpr size_t kMaxAddresses = 4;
 
   Preamble preamble;
-  std::vector<os::Address> addresses;  // On different devices. Not empty.
+  std::vector<base::Address> addresses;  // On different devices. Not empty.
   Credentials credentials;
   bool mapped_lanes = false;
 
   void Fields(auto& visit) { visit(preamble, addresses, credentials, mapped_lanes); }
 
   // Ignores padding after the handle.
-  static absl::StatusOr<ListenHandle> Parse(std::string_view bytes);
+  static absl::StatusOr<ListenHandle> Parse(std::string_view bytes,
+                                            const base::Versions& own = kWireVersions);
   // The abstract Unix socket at which the port takes mapped lanes.
   std::string UnixAddress() const;
 };

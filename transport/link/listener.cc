@@ -6,12 +6,12 @@
 #include <cerrno>
 #include <utility>
 
-#include "metrics/log.h"
-#include "transport/os/codec.h"
-#include "transport/os/memory.h"
-#include "transport/os/status.h"
-#include "transport/os/unix_socket.h"
-#include "transport/strangers.h"
+#include "base/encoding.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/status.h"
+#include "base/unix_socket.h"
+#include "transport/link/strangers.h"
 
 namespace weft::transport {
 namespace {
@@ -21,15 +21,17 @@ constexpr size_t kMaxCallers = 4096;
 constexpr int kHelloTicks = Ticks(10 * kSecond);
 
 void Refuse(FrameSocket& socket, const absl::Status& reason) {
-  metrics::LogDebug("refused a caller: " + std::string(reason.message()));
+  base::LogDebug("refused a caller: " + std::string(reason.message()));
   socket.Send(
-      os::Encode(Frame(Refusal{absl::IsUnimplemented(reason), std::string(reason.message())})));
+      base::Encode(Frame(Refusal{absl::IsUnimplemented(reason), std::string(reason.message())})));
 }
 
-absl::StatusOr<Hello> CheckHello(std::string_view frame, const Credentials& credentials) {
-  WEFT_RETURN_IF_ERROR(os::Decode<Preamble>(frame).value_or(Preamble{.magic = {}}).Check());
-  const std::optional<Hello> hello = os::Decode<Hello>(frame);
-  if (!hello.has_value() || !hello->credentials.Matches(credentials)) {
+absl::StatusOr<Hello> CheckHello(std::string_view frame, const ListenHandle& own) {
+  WEFT_RETURN_IF_ERROR(base::Decode<Preamble>(frame)
+                           .value_or(Preamble{.magic = {}})
+                           .Check({own.preamble.oldest, own.preamble.newest}));
+  const std::optional<Hello> hello = base::Decode<Hello>(frame);
+  if (!hello.has_value() || !hello->credentials.Matches(own.credentials)) {
     return absl::UnavailableError("another process or group now listens at its address");
   }
   return *hello;
@@ -37,28 +39,30 @@ absl::StatusOr<Hello> CheckHello(std::string_view frame, const Credentials& cred
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(Loop& loop,
-                                                         const std::vector<os::Address>& addresses,
-                                                         os::PortRange ports, bool mapped_lanes) {
+absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(
+    Loop& loop, const std::vector<base::Address>& addresses, base::PortRange ports,
+    bool mapped_lanes, const base::Versions& versions) {
   std::unique_ptr<Listener> listener(new Listener(loop));
-  listener->handle_ = {.credentials = Credentials::Random(), .mapped_lanes = mapped_lanes};
-  for (os::Address address : addresses) {
-    WEFT_RETURN_IF_ERROR(os::TryPorts(ports, [&](uint16_t port) {
+  listener->handle_ = {.preamble = {.oldest = versions.oldest, .newest = versions.newest},
+                       .credentials = Credentials::Random(),
+                       .mapped_lanes = mapped_lanes};
+  for (base::Address address : addresses) {
+    WEFT_RETURN_IF_ERROR(base::TryPorts(ports, [&](uint16_t port) {
       address.port = port;
       return listener->Listen(address);
     }));
   }
   if (mapped_lanes) {
-    WEFT_ASSIGN_OR_RETURN(listener->unix_, os::ListenUnix(listener->handle_.UnixAddress()));
+    WEFT_ASSIGN_OR_RETURN(listener->unix_, base::ListenUnix(listener->handle_.UnixAddress()));
   }
   return listener;
 }
 
-absl::Status Listener::Listen(os::Address address) {
+absl::Status Listener::Listen(base::Address address) {
   sockaddr_storage storage{};
   auto* name = reinterpret_cast<sockaddr*>(&storage);
   socklen_t length = address.To(storage);
-  os::Fd fd(socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  base::Fd fd(socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   // Or closed links would keep a narrow range taken for a minute.
   const int reuse = address.port != 0 ? 1 : 0;
   if (!fd.valid() || setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof(reuse)) != 0 ||
@@ -66,24 +70,24 @@ absl::Status Listener::Listen(os::Address address) {
       getsockname(fd.get(), name, &length) != 0) {
     if (errno == EADDRINUSE)
       return absl::AlreadyExistsError("no port is free at " + address.ToString());
-    return os::ErrnoError("listening on " + address.ToString());
+    return base::ErrnoError("listening on " + address.ToString());
   }
-  handle_.addresses.push_back(os::Address::From(name).value_or(address));
+  handle_.addresses.push_back(base::Address::From(name).value_or(address));
   return loop_.Watch(tcp_.emplace_back(std::move(fd)).get(), this);
 }
 
 Listener::~Listener() {
-  for (const os::Fd& socket : tcp_) loop_.Unwatch(socket.get());
+  for (const base::Fd& socket : tcp_) loop_.Unwatch(socket.get());
 }
 
-void Listener::Expect(uint32_t seat, Taker taker) {
+void Listener::Expect(uint32_t peer_index, Taker taker) {
   if (!taker) {
-    takers_.erase(seat);
+    takers_.erase(peer_index);
     return;
   }
-  takers_[seat] = std::move(taker);
+  takers_[peer_index] = std::move(taker);
   for (auto it = callers_.begin(); it != callers_.end();) {
-    const bool waits = it->second.hello.has_value() && it->second.hello->seat == seat;
+    const bool waits = it->second.hello.has_value() && it->second.hello->peer_index == peer_index;
     it = waits && !Hear(it->second) ? callers_.erase(it) : std::next(it);
   }
 }
@@ -95,24 +99,23 @@ void Listener::Tick() {
     it = mute ? callers_.erase(it) : std::next(it);
   }
   if (!std::exchange(paused_, false)) return;
-  for (const os::Fd& socket : tcp_) loop_.Watch(socket.get(), this).IgnoreError();
+  for (const base::Fd& socket : tcp_) loop_.Watch(socket.get(), this).IgnoreError();
 }
 
 void Listener::OnReady(int fd) {
-  if (const auto socket = std::ranges::find(tcp_, fd, &os::Fd::get); socket != tcp_.end())
+  if (const auto socket = std::ranges::find(tcp_, fd, &base::Fd::get); socket != tcp_.end())
     return AcceptCallers(*socket);
   if (const auto found = callers_.find(fd); found != callers_.end() && !Hear(found->second)) {
     callers_.erase(found);
   }
 }
 
-void Listener::AcceptCallers(const os::Fd& socket) {
+void Listener::AcceptCallers(const base::Fd& socket) {
   while (callers_.size() < kMaxCallers) {
-    os::Fd fd = os::Accept(socket);
+    base::Fd fd = base::Accept(socket);
     if (!fd.valid()) {
       if (errno == EAGAIN) return;
-      if (errno == EMFILE)
-        metrics::LogWarning(os::ErrnoError("accepting a control link").message());
+      if (errno == EMFILE) base::LogWarning(base::ErrnoError("accepting a control link").message());
       break;
     }
     const int number = fd.get();
@@ -130,7 +133,7 @@ bool Listener::Hear(Caller& caller) {
     if (caller.socket->error() == EMSGSIZE) CountStranger();
     if (!frame.has_value()) return caller.socket->open();
     if (frame->empty()) return false;  // A peer has only checked that this port still listens.
-    const absl::StatusOr<Hello> hello = CheckHello(*frame, handle_.credentials);
+    const absl::StatusOr<Hello> hello = CheckHello(*frame, handle_);
     if (!hello.ok()) {
       CountStranger();
       Refuse(*caller.socket, hello.status());
@@ -138,50 +141,51 @@ bool Listener::Hear(Caller& caller) {
     }
     caller.hello = *hello;
   }
-  const auto taker = takers_.find(caller.hello->seat);
+  const auto taker = takers_.find(caller.hello->peer_index);
   if (taker == takers_.end()) return caller.socket->open();
   taker->second(caller.socket, *caller.hello);
   if (caller.socket != nullptr) {
-    Refuse(*caller.socket,
-           absl::UnavailableError("it has given this seat to another, or given up on this one"));
+    Refuse(*caller.socket, absl::UnavailableError(
+                               "it has given this peer index to another, or given up on this one"));
   }
   return false;
 }
 
 absl::StatusOr<std::optional<Listener::MappedOffer>> Listener::OfferMapped(const ListenHandle& peer,
-                                                                           uint32_t seat,
-                                                                           size_t bytes) {
+                                                                           uint32_t peer_index,
+                                                                           size_t bytes) const {
   if (!peer.mapped_lanes) return std::nullopt;
-  absl::StatusOr<os::Fd> socket = os::ConnectUnix(peer.UnixAddress());
+  absl::StatusOr<base::Fd> socket = base::ConnectUnix(peer.UnixAddress());
   if (absl::IsResourceExhausted(socket.status())) return socket.status();
   if (!socket.ok()) return std::nullopt;
-  WEFT_ASSIGN_OR_RETURN(os::Fd memfd, os::CreateMemfd("weft-rings", bytes));
-  const std::string hello = os::Encode(Hello{.credentials = peer.credentials, .seat = seat});
-  if (!os::SendPacket(*socket, hello, &memfd).value_or(false)) return std::nullopt;
+  WEFT_ASSIGN_OR_RETURN(base::Fd memfd, base::CreateMemfd("weft-rings", bytes));
+  const std::string hello = base::Encode(Hello{
+      .preamble = handle_.preamble, .credentials = peer.credentials, .peer_index = peer_index});
+  if (!base::SendPacket(*socket, hello, &memfd).value_or(false)) return std::nullopt;
   return MappedOffer{*std::move(socket), std::move(memfd)};
 }
 
-absl::StatusOr<Listener::MappedOffer> Listener::TakeMapped(uint32_t seat) {
+absl::StatusOr<Listener::MappedOffer> Listener::TakeMapped(uint32_t peer_index) {
   absl::Status trouble;
   while (unix_.valid() && unix_callers_.size() < kMaxCallers) {
-    os::Fd socket = os::Accept(unix_);
+    base::Fd socket = base::Accept(unix_);
     if (!socket.valid()) {
-      if (errno != EAGAIN) trouble = os::ErrnoError("accepting a mapped lane");
+      if (errno != EAGAIN) trouble = base::ErrnoError("accepting a mapped lane");
       break;
     }
     unix_callers_.push_back(std::move(socket));
   }
-  for (os::Fd& socket : std::exchange(unix_callers_, {})) {
-    auto packet = os::ReceivePacket(socket);
+  for (base::Fd& socket : std::exchange(unix_callers_, {})) {
+    auto packet = base::ReceivePacket(socket);
     if (absl::IsResourceExhausted(packet.status())) trouble = packet.status();
     if (!packet.ok()) continue;
     if (!packet->has_value()) {
       unix_callers_.push_back(std::move(socket));
-    } else if (const auto hello = CheckHello((*packet)->bytes, handle_.credentials); hello.ok()) {
-      offers_[hello->seat] = {std::move(socket), std::move((*packet)->fd)};
+    } else if (const auto hello = CheckHello((*packet)->bytes, handle_); hello.ok()) {
+      offers_[hello->peer_index] = {std::move(socket), std::move((*packet)->fd)};
     }
   }
-  if (auto offer = offers_.extract(seat)) return std::move(offer.mapped());
+  if (auto offer = offers_.extract(peer_index)) return std::move(offer.mapped());
   return trouble.ok() ? absl::UnavailableError("it withdrew its shared memory") : trouble;
 }
 

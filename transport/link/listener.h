@@ -9,16 +9,16 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/fd.h"
 #include "transport/link/frame_socket.h"
 #include "transport/link/frames.h"
 #include "transport/link/listen_handle.h"
-#include "transport/loop.h"
-#include "transport/os/fd.h"
+#include "transport/loop/loop.h"
 
 namespace weft::transport {
 
 // A port's listening sockets. It lets through only callers that hold the handle, and keeps each
-// until its seat is expected. Belongs to one progress loop, which must outlive it.
+// until its peer index is expected. Belongs to one progress loop, which must outlive it.
 class Listener final : private Loop::Watcher {
  public:
   // Takes a caller's socket, or leaves it to refuse the caller.
@@ -26,26 +26,27 @@ class Listener final : private Loop::Watcher {
 
   // A mapped lane that a peer has offered.
   struct MappedOffer {
-    os::Fd socket;
-    os::Fd memfd;
+    base::Fd socket;
+    base::Fd memfd;
   };
 
   static absl::StatusOr<std::unique_ptr<Listener>> Open(Loop& loop,
-                                                        const std::vector<os::Address>& addresses,
-                                                        os::PortRange ports, bool mapped_lanes);
+                                                        const std::vector<base::Address>& addresses,
+                                                        base::PortRange ports, bool mapped_lanes,
+                                                        const base::Versions& versions);
   ~Listener() override;
 
   const ListenHandle& handle() const { return handle_; }
 
-  // Gives `taker` every call for this seat, a waiting one too. An empty one ends that.
-  void Expect(uint32_t seat, Taker taker);
+  // Gives `taker` every call for this peer index, a waiting one too. An empty one ends that.
+  void Expect(uint32_t peer_index, Taker taker);
   void Tick();
 
   // Nothing if the peer is not on this host, or takes no mapped lanes.
-  static absl::StatusOr<std::optional<MappedOffer>> OfferMapped(const ListenHandle& peer,
-                                                                uint32_t seat, size_t bytes);
+  absl::StatusOr<std::optional<MappedOffer>> OfferMapped(const ListenHandle& peer,
+                                                         uint32_t peer_index, size_t bytes) const;
   // Only after the peer has said, on its control link, that it made an offer.
-  absl::StatusOr<MappedOffer> TakeMapped(uint32_t seat);
+  absl::StatusOr<MappedOffer> TakeMapped(uint32_t peer_index);
 
  private:
   struct Caller {
@@ -57,19 +58,19 @@ class Listener final : private Loop::Watcher {
   explicit Listener(Loop& loop) : loop_(loop) {}
 
   void OnReady(int fd) override;
-  absl::Status Listen(os::Address address);
-  void AcceptCallers(const os::Fd& socket);
+  absl::Status Listen(base::Address address);
+  void AcceptCallers(const base::Fd& socket);
   // Returns whether to keep the caller.
   bool Hear(Caller& caller);
 
   Loop& loop_;
   ListenHandle handle_;
-  std::vector<os::Fd> tcp_;
+  std::vector<base::Fd> tcp_;
   bool paused_ = false;  // AcceptCallers had to stop.
-  os::Fd unix_;
+  base::Fd unix_;
   std::map<int, Caller> callers_;
   std::map<uint32_t, Taker> takers_;
-  std::vector<os::Fd> unix_callers_;  // Accepted before their offer was sent.
+  std::vector<base::Fd> unix_callers_;  // Accepted before their offer was sent.
   std::map<uint32_t, MappedOffer> offers_;
 };
 

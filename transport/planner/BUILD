@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_library", "cc_test")
+
 package(default_visibility = ["//:transport_and_above"])
 
 cc_library(
@@ -11,7 +13,7 @@ cc_library(
     hdrs = ["planner.h"],
     deps = [
         ":offer",
-        "//metrics:log",
+        "//base:log",
         "//third_party:absl",
     ],
 )
@@ -22,8 +24,8 @@ cc_test(
     srcs = ["planner_test.cc"],
     deps = [
         ":planner",
+        "//base:encoding",
         "//third_party:absl",
         "//third_party:gtest_main",
-        "//transport/os:codec",
     ],
 )

@@ -11,7 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "metrics/log.h"
+#include "base/log.h"
 
 namespace weft::transport {
 namespace {
@@ -211,7 +211,7 @@ class Planner {
     if (network) return "it shares no memory type with a device that it reaches";
     if (device.medium != Medium::kFabric) return "the other end is on another host";
     return absl::StrCat("the other end has no device on ",
-                        device.network.empty() ? "its fabric" : metrics::Printable(device.network));
+                        device.network.empty() ? "its fabric" : base::Printable(device.network));
   }
 
   std::string WhyUnused(int side, int device) const {
@@ -238,8 +238,7 @@ class Planner {
       for (int i = 0; i < std::ssize(end.devices); ++i) {
         const LaneDevice& device = end.devices[i];
         if (end.used[i] != 0 && end.used[i] == device.paths) continue;
-        std::string line =
-            absl::StrCat(end.local ? "" : "peer's ", metrics::Printable(device.name));
+        std::string line = absl::StrCat(end.local ? "" : "peer's ", base::Printable(device.name));
         if (end.used[i] != 0) {
           absl::StrAppend(&line, ", ", device.paths - end.used[i], " of ", device.paths, " paths");
         }
@@ -269,7 +268,7 @@ absl::StatusOr<LanePlan> PlanLanes(const LaneOffer& local, const LaneOffer& remo
 
 std::string Describe(const PlannedLane& lane, const LaneOffer& local, const LaneOffer& remote) {
   const auto name = [](const LaneOffer& offer, const LaneEnd& end) {
-    return absl::StrCat(metrics::Printable(offer.devices[end.device].name), "/", end.path);
+    return absl::StrCat(base::Printable(offer.devices[end.device].name), "/", end.path);
   };
   return absl::StrCat(name(local, lane.local), " -> ", name(remote, lane.remote), ", ", lane.mbps,
                       " Mbit/s, ", TypeNames(lane.memory), lane.routed ? ", routed" : "");

@@ -7,9 +7,9 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
+#include "base/encoding.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "transport/os/codec.h"
 
 namespace weft::transport {
 namespace {
@@ -317,7 +317,7 @@ TEST(PlannerPropertyTest, LanesAreAllowedAndDisjointAndTheRestIsExplained) {
 TEST(PlannerPropertyTest, BothEndsReachOnePlanFromWhatCrossesTheWire) {
   ForEachCase([](Case& c) {
     const auto sent = [](const LaneOffer& offer) {
-      return os::Decode<LaneOffer>(os::Encode(offer)).value_or(LaneOffer{});
+      return base::Decode<LaneOffer>(base::Encode(offer)).value_or(LaneOffer{});
     };
     const absl::StatusOr<LanePlan> here = PlanLanes(c.a, sent(c.b));
     absl::StatusOr<LanePlan> there = PlanLanes(c.b, sent(c.a));

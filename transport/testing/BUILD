@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_library")
+
 package(default_visibility = ["//:transport_and_above"])
 
 cc_library(
@@ -12,11 +14,11 @@ cc_library(
         "simulation.h",
     ],
     deps = [
+        "//base:clock",
         "//third_party:absl",
-        "//transport:fabric_channel",
         "//transport:network",
-        "//transport:task",
-        "//transport/os:clock",
+        "//transport/channel:fabric_channel",
+        "//transport/loop:task",
     ],
 )
 

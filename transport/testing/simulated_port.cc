@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "transport/fabric_channel.h"
+#include "transport/channel/fabric_channel.h"
 #include "transport/testing/simulation.h"
 
 namespace weft::transport {
@@ -149,8 +149,8 @@ class SimulatedConnection final : public Connection {
 
     bool Write(const WriteArgs& write) override {
       if (self_.Refused()) return false;
-      self_.Later(
-          [write, lane = index_](SimulatedConnection& self) { self.Transmit(lane, write); });
+      self_.Later([write, lane = index_](SimulatedConnection& self) { self.Transmit(lane, write); },
+                  self_.node_.Occupy(write.source.size() + write.tail.size()));
       return true;
     }
 
@@ -160,8 +160,8 @@ class SimulatedConnection final : public Connection {
   };
 
   // These two drop `event` if its endpoint has been closed by then.
-  void Later(std::function<void(SimulatedConnection&)> event) {
-    On(node_, address_, simulation().Delay(), IfCurrent(std::move(event)));
+  void Later(std::function<void(SimulatedConnection&)> event, Nanos after = 0) {
+    On(node_, address_, after + simulation().Delay(), IfCurrent(std::move(event)));
   }
   void Across(int lane, std::function<void(SimulatedConnection&)> event) {
     const Nanos stall =
@@ -186,17 +186,19 @@ class SimulatedConnection final : public Connection {
     const auto done = [token = write.token](SimulatedConnection& self) {
       self.listener_->OnWriteDone(token);
     };
-    const bool lost = Lost();
-    if (lost || !write.confirm) Later(done);
-    if (lost) return;
     std::vector copy(write.source.begin(), write.source.end());
     copy.insert(copy.end(), write.tail.begin(), write.tail.end());
+    const Simulation::Tap& tap = simulation().tap();
+    const bool lost = (tap && tap(node_, *peer_node_, copy, write.tail.size())) || Lost();
+    if (lost || !write.confirm) Later(done);
+    if (lost) return;
+
     Across(lane, [lane, write, done, copy = std::move(copy)](SimulatedConnection& peer) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): simulated regions use virtual addresses.
       std::memcpy(reinterpret_cast<void*>(write.target.address), copy.data(), copy.size());
       if (write.confirm) peer.Across(lane, done);
-      peer.Later([notice = write.notice](SimulatedConnection& self) {
-        if (!self.IsCut()) self.listener_->OnNotice(notice);
+      peer.Later([immediate = write.immediate](SimulatedConnection& self) {
+        if (!self.IsCut()) self.listener_->OnImmediate(immediate);
       });
     });
   }
@@ -244,8 +246,8 @@ class SimulatedConnection final : public Connection {
 
 class SimulatedPort final : public Port, private Task {
  public:
-  explicit SimulatedPort(SimulatedNode& node)
-      : node_(node), index_(node.simulation().ports().size()) {
+  SimulatedPort(SimulatedNode& node, const PortOptions& options)
+      : node_(node), index_(node.simulation().ports().size()), options_(options) {
     contact_.handle = std::to_string(index_) + ";";
     node.simulation().ports().push_back(this);
     node.Add(this);
@@ -257,22 +259,22 @@ class SimulatedPort final : public Port, private Task {
 
   const Contact& contact() const override { return contact_; }
   const PortOptions& options() const override { return options_; }
-  uint32_t mbps() const override { return 1000; }
+  uint32_t mbps() const override { return node_.simulation().faults().mbps; }
 
-  absl::Status Provision(int /*seats*/, const Geometry& geometry) override {
+  absl::Status Provision(int /*peers*/, const Geometry& geometry) override {
     geometry_ = geometry;
     contact_.keys = "keys";
     return absl::OkStatus();
   }
 
-  std::unique_ptr<Connection> Dial(int seat, const Contact& peer, int seat_there) override {
-    auto connection = Seat(seat);
-    Ring(node_, connection->address(), std::stoul(peer.handle), seat_there);
+  std::unique_ptr<Connection> Dial(int peer_index, const Contact& peer, int index_there) override {
+    auto connection = AddPeer(peer_index);
+    Ring(node_, connection->address(), std::stoul(peer.handle), index_there);
     return connection;
   }
 
-  std::unique_ptr<Connection> Accept(int seat, std::string_view /*keys*/) override {
-    return Seat(seat);
+  std::unique_ptr<Connection> Accept(int peer_index, std::string_view /*keys*/) override {
+    return AddPeer(peer_index);
   }
 
   absl::StatusOr<Regions> Register(const Memory& /*memory*/) override {
@@ -287,22 +289,22 @@ class SimulatedPort final : public Port, private Task {
   }
 
  private:
-  std::unique_ptr<SimulatedConnection> Seat(int seat) {
+  std::unique_ptr<SimulatedConnection> AddPeer(int peer_index) {
     auto connection = std::make_unique<SimulatedConnection>(node_, events_, geometry_);
-    seats_[seat] = connection->address();
+    peers_[peer_index] = connection->address();
     return connection;
   }
 
   // Keeps trying until the other end expects the call.
-  static void Ring(SimulatedNode& node, const Address& caller, size_t port, int seat) {
-    node.Deliver(kMillisecond + node.simulation().Delay(), [&node, caller, port, seat] {
+  static void Ring(SimulatedNode& node, const Address& caller, size_t port, int peer_index) {
+    node.Deliver(kMillisecond + node.simulation().Delay(), [&node, caller, port, peer_index] {
       if (*caller == nullptr) return;
       auto* peer = static_cast<SimulatedPort*>(node.simulation().ports()[port]);
       if (peer == nullptr || peer->node_.dead()) return (*caller)->Lose();
-      const auto found = peer->seats_.find(seat);
-      if (found == peer->seats_.end() || *found->second == nullptr || peer->node_.frozen() ||
+      const auto found = peer->peers_.find(peer_index);
+      if (found == peer->peers_.end() || *found->second == nullptr || peer->node_.frozen() ||
           node.simulation().IsCut(node, peer->node_)) {
-        return Ring(node, caller, port, seat);
+        return Ring(node, caller, port, peer_index);
       }
       (*caller)->Join(**found->second);
       (*found->second)->Join(**caller);
@@ -311,12 +313,13 @@ class SimulatedPort final : public Port, private Task {
 
   bool Poll() override {
     bool active = false;
-    for (const auto& [seat, address] : seats_) active |= *address != nullptr && (*address)->Poll();
+    for (const auto& [peer_index, address] : peers_)
+      active |= *address != nullptr && (*address)->Poll();
     return active;
   }
 
   void Tick() override {
-    for (const auto& [seat, address] : seats_) {
+    for (const auto& [peer_index, address] : peers_) {
       if (*address != nullptr) (*address)->Tick();
     }
   }
@@ -326,13 +329,13 @@ class SimulatedPort final : public Port, private Task {
   const PortOptions options_;
   Contact contact_;
   Geometry geometry_;
-  std::map<int, Address> seats_;
+  std::map<int, Address> peers_;
 };
 
 }  // namespace
 
-std::unique_ptr<Port> OpenSimulatedPort(SimulatedNode& node) {
-  return std::make_unique<SimulatedPort>(node);
+std::unique_ptr<Port> OpenSimulatedPort(SimulatedNode& node, const PortOptions& options) {
+  return std::make_unique<SimulatedPort>(node, options);
 }
 
 }  // namespace weft::transport

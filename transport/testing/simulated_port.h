@@ -10,7 +10,7 @@ namespace weft::transport {
 class SimulatedNode;
 
 // A port whose control links and lanes are events of the node's simulation.
-std::unique_ptr<Port> OpenSimulatedPort(SimulatedNode& node);
+std::unique_ptr<Port> OpenSimulatedPort(SimulatedNode& node, const PortOptions& options);
 
 }  // namespace weft::transport
 

@@ -1,13 +1,21 @@
 #include "transport/testing/simulation.h"
 
+#include <algorithm>
+
 #include "transport/testing/simulated_port.h"
 
 namespace weft::transport {
 
 Nanos SimulatedNode::Now() const { return simulation_.now(); }
 
-absl::StatusOr<std::unique_ptr<Port>> SimulatedNode::OpenPort(const PortOptions& /*options*/) {
-  return OpenSimulatedPort(*this);
+absl::StatusOr<std::unique_ptr<Port>> SimulatedNode::OpenPort(const PortOptions& options) {
+  return OpenSimulatedPort(*this, options);
+}
+
+Nanos SimulatedNode::Occupy(size_t bytes) {
+  link_free_at_ = std::max(link_free_at_, Now()) +
+                  static_cast<Nanos>(bytes * 8 * kMicrosecond / simulation_.faults().mbps);
+  return link_free_at_ - Now();
 }
 
 void SimulatedNode::Add(Task* task) {

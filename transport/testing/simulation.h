@@ -1,19 +1,21 @@
 #ifndef WEFT_TRANSPORT_TESTING_SIMULATION_H_
 #define WEFT_TRANSPORT_TESTING_SIMULATION_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
 #include <random>
 #include <set>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "base/clock.h"
+#include "transport/loop/task.h"
 #include "transport/network.h"
-#include "transport/os/clock.h"
-#include "transport/task.h"
 
 namespace weft::transport {
 
@@ -39,6 +41,8 @@ class SimulatedNode final : public Network {
 
   // For ports. Runs `event` on this node, then polls it.
   void Deliver(Nanos delay, std::function<void()> event);
+  // Queues that much on its link, and returns how long it will be until the last of it has left.
+  Nanos Occupy(size_t bytes);
   Simulation& simulation() const { return simulation_; }
   int id() const { return id_; }
   bool frozen() const { return frozen_; }
@@ -50,21 +54,23 @@ class SimulatedNode final : public Network {
   const int id_;
   std::vector<Task*> tasks_;
   std::vector<std::function<void()>> deferred_;
+  Nanos link_free_at_ = 0;
   bool poll_due_ = false;
   bool frozen_ = false;
   bool dead_ = false;
 };
 
 // A cluster on one thread, in virtual time. All that happens follows from the seed. Real channels
-// and engines run on its lanes, which delay, reorder, refuse and lose what is posted, read a
-// write's source late, and report completions late.
+// and engines run on its lanes, which have a bandwidth, and delay, reorder, refuse and lose what is
+// posted, read a write's source late, and report completions late.
 class Simulation {
  public:
   struct Faults {
     Nanos max_delay = 200 * kMicrosecond;  // Well under a tick.
     double refusal = 0.1;
     double loss = 0;
-    int lanes = 1;  // Between any two nodes.
+    int lanes = 1;         // Between any two nodes.
+    uint32_t mbps = 1000;  // What each node can send, on all its lanes together.
   };
 
   Simulation(uint64_t seed, Faults faults);
@@ -84,6 +90,13 @@ class Simulation {
     const auto found = stalls_.find({node.id(), lane});
     return found == stalls_.end() ? 0 : std::max<Nanos>(0, found->second - now_);
   }
+
+  // `tap` sees each write as it leaves, and may change it. `attached` bytes at its end were read
+  // from outside the ring. It returns whether the write is lost.
+  using Tap = std::function<bool(const SimulatedNode& from, const SimulatedNode& to,
+                                 std::span<std::byte> bytes, size_t attached)>;
+  void SetTap(Tap tap) { tap_ = std::move(tap); }
+  const Tap& tap() const { return tap_; }
 
   // Returns `done()`, which is false if that much virtual time passed first.
   bool RunUntil(absl::FunctionRef<bool()> done, Nanos limit = 60 * kSecond);
@@ -117,6 +130,7 @@ class Simulation {
   std::set<std::pair<int, int>> cuts_;
   std::map<std::pair<int, int>, Nanos> stalls_;
   std::vector<Port*> ports_;
+  Tap tap_;
 };
 
 }  // namespace weft::transport

@@ -1,3 +1,5 @@
+load("//third_party:cc.bzl", "cc_binary", "cc_library", "cc_test")
+
 package(
     default_testonly = True,
     default_visibility = ["//:transport_and_above"],

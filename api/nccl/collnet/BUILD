@@ -1,0 +1,55 @@
+load("//third_party:cc.bzl", "cc_library", "cc_test")
+
+package(default_visibility = ["//:api_and_above"])
+
+cc_library(
+    name = "coll_group",
+    srcs = ["coll_group.cc"],
+    hdrs = ["coll_group.h"],
+    deps = [
+        ":extent",
+        ":group_id",
+        "//api/nccl:abi",
+        "//api/nccl/runtime",
+        "//api/nccl/runtime:monitor",
+        "//base:log",
+        "//base:signature",
+        "//base:status",
+        "//collnet:communicator",
+        "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "extent",
+    hdrs = ["extent.h"],
+    deps = ["//base:signature"],
+)
+
+cc_library(
+    name = "group_id",
+    hdrs = ["group_id.h"],
+    deps = ["//transport:contact"],
+)
+
+cc_library(
+    name = "plugin_tests",
+    testonly = True,
+    srcs = ["collnet_test.cc"],
+    deps = [
+        "//api/nccl/testing:host",
+        "//base:signature",
+        "//third_party:gtest",
+    ],
+    alwayslink = True,
+)
+
+cc_test(
+    name = "extent_test",
+    size = "small",
+    srcs = ["extent_test.cc"],
+    deps = [
+        ":extent",
+        "//third_party:gtest_main",
+    ],
+)

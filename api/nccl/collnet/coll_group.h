@@ -1,0 +1,86 @@
+// ncclCollNet: one head rank's end of a group that has one member on each node.
+#ifndef WEFT_API_NCCL_COLLNET_COLL_GROUP_H_
+#define WEFT_API_NCCL_COLLNET_COLL_GROUP_H_
+
+#include <cstddef>
+#include <deque>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "api/nccl/collnet/extent.h"
+#include "api/nccl/runtime/monitor.h"
+#include "api/nccl/runtime/runtime.h"
+#include "collnet/communicator.h"
+
+namespace weft::nccl {
+
+// NCCL answers a failed listen or connect by leaving CollNet on that node alone, and the job then
+// hangs. So neither fails here: the group keeps the error, and returns it from every collective.
+//
+// Setup is for one thread at a time. Collectives, Test and Deregister are thread-safe.
+class CollGroup {
+ public:
+  // What NCCL holds as a request: one collective, or one for each part of an extent.
+  struct Call {
+    CollGroup& group;
+    std::deque<collnet::Request> requests;  // Only grows, since the engine points into it.
+    size_t parts = 0;                       // How many are in use. They finish in order.
+    std::span<const std::byte> whole;
+    const std::byte* other = nullptr;  // The call's second buffer.
+
+    bool done() const { return parts == 0 || requests[parts - 1].done(); }
+  };
+  using Memory = std::span<const std::byte>;
+
+  // Listens, and fills `handle`.
+  CollGroup(Runtime& runtime, std::shared_ptr<Monitor> monitor, int device, void* handle);
+  ~CollGroup();
+
+  // Blocks until the nodes have agreed on a plan, as Communicator::Join does.
+  void Connect(std::span<void* const> handles, int rank);
+
+  // The engine stages all data, so the provider never sees this memory.
+  Memory* Register(Memory memory);
+  // On return nothing touches the memory. Aborts the group if that is what it takes.
+  void Deregister(const Memory* memory);
+
+  // Never "try again": NCCL stops testing a group while it retries. A progress thread runs them.
+  absl::StatusOr<Call*> Allreduce(const void* in, void* out, size_t count, DataType type,
+                                  ReduceOp op);
+  // `whole` holds the extent, and `mine` starts at this rank's first byte of it, if it has any.
+  // `signature` gives the kind, type and op.
+  absl::StatusOr<Call*> RunExtent(Signature signature, const Extent& extent, void* whole,
+                                  void* mine);
+  // Whether the call is done; if so, its life has ended. Takes no lock until then.
+  static absl::StatusOr<bool> Test(Call& call, int* bytes);
+
+ private:
+  absl::Status Join(std::span<void* const> handles, int rank);
+  // Records an error of the engine, and words it for a user of NCCL.
+  absl::Status Explain(const absl::Status& status);
+  absl::StatusOr<Call*> Post(Memory whole, const void* other, auto start);
+  absl::Status Start(Call& call, const Signature& signature, const void* in, void* out);
+
+  Runtime& runtime_;
+  const std::shared_ptr<Monitor> monitor_;
+  const int device_;
+  std::unique_ptr<metrics::GroupRecorder> recorder_;
+  std::unique_ptr<collnet::Communicator> communicator_;
+
+  agent::Agent::Registration on_abort_;
+  absl::Status status_;
+  int size_ = 0;
+
+  std::mutex mutex_;
+  std::list<Memory> registered_;
+  std::deque<Call> calls_;
+  std::vector<Call*> free_;
+};
+
+}  // namespace weft::nccl
+
+#endif  // WEFT_API_NCCL_COLLNET_COLL_GROUP_H_

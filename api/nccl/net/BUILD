@@ -1,0 +1,120 @@
+load("//third_party:cc.bzl", "cc_binary", "cc_library", "cc_test")
+
+package(default_visibility = ["//:api_and_above"])
+
+cc_library(
+    name = "net",
+    srcs = ["net.cc"],
+    hdrs = ["net.h"],
+    deps = [
+        ":net_comm",
+        ":net_port",
+        "//api/nccl:abi",
+        "//api/nccl/runtime",
+        "//api/nccl/runtime:monitor",
+        "//base:status",
+        "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "net_port",
+    srcs = ["net_port.cc"],
+    hdrs = ["net_port.h"],
+    deps = [
+        ":net_comm",
+        "//api/nccl/runtime:monitor",
+        "//base:status",
+        "//third_party:absl",
+        "//transport:network",
+        "//transport/loop:task",
+        "//transport/port:worker",
+    ],
+)
+
+cc_library(
+    name = "ordered_copy",
+    srcs = ["ordered_copy.cc"],
+    hdrs = ["ordered_copy.h"],
+)
+
+cc_library(
+    name = "net_comm",
+    srcs = ["net_comm.cc"],
+    hdrs = ["net_comm.h"],
+    deps = [
+        ":bounce_buffers",
+        ":net_messages",
+        ":ordered_copy",
+        ":transfer",
+        "//api/nccl/runtime:place",
+        "//base:bytes",
+        "//base:encoding",
+        "//base:status",
+        "//third_party:absl",
+        "//transport:network",
+        "//transport/loop:task",
+    ],
+)
+
+cc_library(
+    name = "bounce_buffers",
+    srcs = ["bounce_buffers.cc"],
+    hdrs = ["bounce_buffers.h"],
+    deps = [
+        ":ordered_copy",
+        ":transfer",
+        "//base:memory",
+        "//base:status",
+        "//third_party:absl",
+        "//transport:network",
+    ],
+)
+
+cc_library(
+    name = "transfer",
+    hdrs = ["transfer.h"],
+    deps = ["//transport/channel:lane"],
+)
+
+cc_binary(
+    name = "net_benchmark",
+    testonly = True,
+    srcs = ["net_benchmark.cc"],
+    deps = [
+        "//api/nccl/testing:host",
+        "//base:clock",
+        "//third_party:gtest",
+    ],
+)
+
+cc_library(
+    name = "net_messages",
+    hdrs = ["net_messages.h"],
+    deps = ["//api/nccl/runtime:place"],
+)
+
+cc_library(
+    name = "plugin_tests",
+    testonly = True,
+    srcs = [
+        "device_test.cc",
+        "net_test.cc",
+    ],
+    deps = [
+        "//api/nccl/testing:host",
+        "//third_party:gtest",
+        "//transport/testing/strict:fake_gpu",
+    ],
+    alwayslink = True,
+)
+
+cc_test(
+    name = "ordered_copy_test",
+    size = "small",
+    srcs = ["ordered_copy_test.cc"],
+    deps = [
+        ":ordered_copy",
+        "//third_party:gtest_main",
+    ],
+)

@@ -1,0 +1,281 @@
+#include "api/nccl/net/net_comm.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+#include "api/nccl/net/ordered_copy.h"
+#include "base/bytes.h"
+#include "base/encoding.h"
+#include "base/status.h"
+#include "transport/loop/task.h"
+
+namespace weft::nccl {
+namespace {
+
+using transport::FabricChannel;
+
+// Data may trail the goodbye that promises it, since they take different ways.
+constexpr int kGraceTicks = transport::Ticks(2 * kSecond);
+
+template <typename T>
+bool Read(std::span<const std::byte> record, T& value) {
+  if (record.size() < sizeof(value)) return false;
+  std::memcpy(&value, record.data(), sizeof(value));
+  return true;
+}
+
+template <typename T>
+bool Write(FabricChannel& channel, const T& head, std::span<const std::byte> tail = {}) {
+  std::byte* record = channel.Reserve(0, sizeof(head) + tail.size());
+  if (record == nullptr) return false;
+  std::memcpy(record, &head, sizeof(head));
+  base::CopyBytes(record + sizeof(head), tail);
+  channel.Commit(0, sizeof(head) + tail.size());
+  return true;
+}
+
+absl::Status Malformed() { return absl::DataLossError("it sent a malformed message"); }
+
+}  // namespace
+
+void NetComm::Open(std::unique_ptr<transport::Connection> connection, Place self,
+                   bool device_memory, BounceBuffers& bounce_buffers) {
+  direct_only_ = device_memory;
+  bounce_buffers_ = &bounce_buffers;
+  connection_ = std::move(connection);
+  connection_->Send(base::Encode(Message{Hello{self, device_memory}}));
+}
+
+std::string NetComm::Pending() const { return connection_->Pending(); }
+
+absl::StatusOr<Transfer*> NetComm::Post(std::span<std::byte> buffer,
+                                        const Registration* registration, bool polled) {
+  Transfer& transfer = Numbered(posted_);
+  if (transfer.state.load(std::memory_order_acquire) != Transfer::State::kFree) return nullptr;
+  transfer.buffer = buffer;
+  transfer.registration = registration;
+  transfer.bounce = nullptr;
+  if (polled && direct_only_ && !buffer.empty()) {
+    WEFT_ASSIGN_OR_RETURN(transfer.bounce, bounce_buffers_->Take(buffer.size()));
+  }
+  transfer.polled = polled;
+  transfer.state.store(Transfer::State::kActive, std::memory_order_relaxed);
+  ++posted_;
+  return &transfer;
+}
+
+bool NetComm::Poll() {
+  if (idle() || !connected()) return false;
+  FabricChannel& channel = *connection_->fabric_channel();
+  TendOffers(channel);
+  while (started_ < posted_ && fault_.ok() && Start(channel, Numbered(started_))) {
+    Numbered(started_++).writes = writes_;
+    staged_bytes_ = 0;
+    TendOffers(channel);
+  }
+  channel.Flush();
+  // A goodbye stands in for an acknowledgement that the peer's closing may have cut off.
+  while (finished_ < started_ && (Numbered(finished_).writes <= WritesFinished(channel) ||
+                                  finished_ < peer_finished_.value_or(0))) {
+    if (Numbered(finished_).bounce != nullptr && !bounce_buffers_->Advance(Numbered(finished_)))
+      break;
+    Numbered(finished_++).state.store(Transfer::State::kDone, std::memory_order_release);
+    moved_ = true;
+  }
+  return std::exchange(moved_, false) || !fault_.ok();
+}
+
+void NetComm::ReadControl() {
+  while (connection_ != nullptr) {
+    const std::optional<std::string> bytes = connection_->Receive();
+    if (!bytes) return;
+    const std::optional<Message> message = base::Decode<Message>(*bytes);
+    if (!message) {
+      if (!base::IsUnknown<Message>(*bytes)) fault_.Update(Malformed());
+    } else if (const auto* hello = std::get_if<Hello>(&*message)) {
+      peer_ = hello->sender;
+      direct_only_ |= hello->device_memory;
+      greeted_ = true;
+    } else if (const auto* goodbye = std::get_if<Goodbye>(&*message)) {
+      peer_finished_ = goodbye->finished;
+    } else {
+      peer_failure_ = absl::AbortedError(std::get<Failure>(*message).cause);
+    }
+  }
+}
+
+int NetComm::silent_ticks() const {
+  return connected() && !peer_finished_ && connection_->status().ok() ? connection_->silent_ticks()
+                                                                      : 0;
+}
+
+void NetComm::Tick(int timeout_ticks) {
+  if (!Waiting()) return;
+  if (peer_finished_) {
+    ++ticks_after_goodbye_;
+  } else if (connection_->silent_ticks() >= timeout_ticks) {
+    fault_.Update(absl::DeadlineExceededError("it has been silent for WEFT_PEER_TIMEOUT"));
+  }
+}
+
+absl::Status NetComm::status() const {
+  if (!Waiting()) return absl::OkStatus();
+  // It is the first cause, in the words of the rank that saw it.
+  if (!peer_failure_.ok()) return peer_failure_;
+  absl::Status status = fault_;
+  if (!peer_finished_) {
+    status.Update(connection_->status());
+  } else if (posted_ > *peer_finished_ || ticks_after_goodbye_ >= kGraceTicks) {
+    status.Update(absl::UnavailableError("it closed its communicator before this transfer"));
+  }
+  if (status.ok()) return status;
+  return {status.code(), absl::StrCat(PeerName(), ": ", status.message())};
+}
+
+std::string NetComm::PeerName() const {
+  return peer_.in_job < 0 ? "a peer" : absl::StrCat("rank ", peer_.in_job);
+}
+
+bool NetComm::Uses(const Registration& registration) const {
+  for (uint64_t number = finished_; number < posted_; ++number) {
+    if (transfers_[number % kDepth].registration == &registration) return true;
+  }
+  return false;
+}
+
+bool NetComm::Drained() {
+  return !connected() || peer_finished_ || !peer_failure_.ok() || !connection_->status().ok() ||
+         connection_->channel()->Drain();
+}
+
+metrics::Traffic NetComm::TakeTraffic() {
+  if (!connected()) return {};
+  const metrics::Traffic& now = connection_->channel()->traffic();
+  const metrics::Traffic before = std::exchange(taken_, now);
+  return {now.sent_bytes - before.sent_bytes, now.received_bytes - before.received_bytes,
+          now.retries - before.retries, now.credit_stalls - before.credit_stalls};
+}
+
+void NetComm::SayGoodbye() {
+  if (connection_ != nullptr) connection_->Send(base::Encode(Message{Goodbye{finished_}}));
+  connection_.reset();
+}
+
+void NetComm::Disconnect(const absl::Status& cause) {
+  const Failure failure{std::string(cause.message())};
+  if (connection_ != nullptr) connection_->Send(base::Encode(Message{failure}));
+  connection_.reset();
+}
+
+void NetComm::FailTransfers() {
+  while (!idle()) {
+    Numbered(finished_++).state.store(Transfer::State::kFailed, std::memory_order_release);
+  }
+  started_ = finished_;
+}
+
+bool SendComm::Start(FabricChannel& channel, Transfer& transfer) {
+  static_assert(sizeof(Header) + kPieceBytes <= FabricChannel::MaxRecord(kGeometry.send[0]));
+  static_assert(kPieceBytes % kLineBytes == 0);
+  const size_t bytes = transfer.bytes = transfer.buffer.size();
+  const bool eager = direct_only_ ? bytes == 0 : bytes <= kPieceBytes;
+  if (!eager && !offer_) return false;
+
+  if (eager || (offer_->staged != 0 && !direct_only_)) {
+    do {
+      const size_t piece = std::min(kPieceBytes, bytes - staged_bytes_);
+      const Header header{.bytes = static_cast<uint32_t>(bytes), .direct = 0};
+      if (!Write(channel, header, transfer.buffer.subspan(staged_bytes_, piece))) return false;
+      staged_bytes_ += piece;
+      moved_ = true;
+    } while (staged_bytes_ < bytes);
+    return true;
+  }
+
+  if (!Write(channel, Header{.bytes = static_cast<uint32_t>(bytes), .direct = 1})) return false;
+  // The receiver refuses a message that does not fit, on seeing its size.
+  if (bytes > offer_->capacity) writes_ += 1;
+  transfer.targets = targets_;
+  const size_t stripe = channel.direct().stripe_bytes();
+  for (size_t offset = 0; offset < bytes && bytes <= offer_->capacity;
+       offset += stripe, ++writes_) {
+    channel.direct().Write(transfer.registration->regions,
+                           transfer.buffer.subspan(offset, std::min(stripe, bytes - offset)),
+                           transfer.targets.data(), offset);
+  }
+  return moved_ = true;
+}
+
+void SendComm::TendOffers(FabricChannel& channel) {
+  while (!offer_ || offer_->number < started_) {
+    offer_.reset();
+    const std::span<const std::byte> record = channel.Peek(0);
+    if (record.empty()) return;
+    if (!Read(record, offer_.emplace())) return fault_.Update(Malformed());
+    std::memcpy(targets_.data(), record.data() + sizeof(Offer),
+                std::min(record.size() - sizeof(Offer), sizeof(targets_)));
+    channel.Release(0, channel.Skip(0));
+  }
+}
+
+bool RecvComm::Start(FabricChannel& channel, Transfer& transfer) {
+  do {
+    const std::span<const std::byte> record = channel.Peek(0);
+    if (record.empty()) return false;
+    Header header{};
+    const bool whole = Read(record, header);
+    const size_t bytes = transfer.bytes = header.bytes;
+    if (bytes > transfer.buffer.size()) {
+      fault_ = absl::FailedPreconditionError(
+          absl::StrCat("it sent ", bytes, " bytes to a receive of ", transfer.buffer.size(),
+                       "; check that all ranks pass the same sizes and NCCL settings"));
+      return false;
+    }
+    if (!whole || (direct_only_ && record.size() > sizeof(header)) ||
+        staged_bytes_ + record.size() - sizeof(header) > bytes) {
+      fault_ = Malformed();
+      return false;
+    }
+    const std::span<const std::byte> piece = record.subspan(sizeof(header));
+    std::byte* to = transfer.buffer.data() + staged_bytes_;
+    if (transfer.polled) {
+      OrderedCopy(to, piece.data(), piece.size());
+    } else {
+      base::CopyBytes(to, piece);
+    }
+    staged_bytes_ += piece.size();
+    channel.Release(0, channel.Skip(0));
+    moved_ = true;
+    if (header.direct != 0) {
+      writes_ += (bytes + channel.direct().stripe_bytes() - 1) / channel.direct().stripe_bytes();
+      channel.CountInPlace(0, bytes);
+      return true;
+    }
+  } while (staged_bytes_ < transfer.bytes);
+  return true;
+}
+
+void RecvComm::TendOffers(FabricChannel& channel) {
+  for (offered_ = std::max(offered_, started_); offered_ < posted_; ++offered_) {
+    const Transfer& transfer = Numbered(offered_);
+    const Bounce* bounce = transfer.bounce;
+    const bool staged = (transfer.polled && bounce == nullptr) || transfer.buffer.empty();
+    const Offer offer{offered_, static_cast<uint32_t>(transfer.buffer.size()),
+                      static_cast<uint32_t>(staged)};
+    decltype(Transfer::targets) targets;
+    size_t rails = 0;
+    if (!staged) {
+      for (const auto& region :
+           bounce != nullptr ? bounce->regions : transfer.registration->regions) {
+        targets[rails++] =
+            region->Remote(bounce != nullptr ? bounce->memory.data() : transfer.buffer.data());
+      }
+    }
+    if (!Write(channel, offer, std::as_bytes(std::span(targets).first(rails)))) return;
+  }
+}
+
+}  // namespace weft::nccl

@@ -1,0 +1,146 @@
+// One of NCCL's one-way connections. Messages match receives in the order posted.
+//
+// For each receive the receiver sends an *offer*: where the buffer is, and how large. A message
+// then travels in one of two ways, and a header record tells the receiver which, with its true
+// size.
+//
+//   staged   Copied through the channel's ring, piece by piece. A message of one piece is eager:
+//            it does not wait for its offer. A receive that a GPU polls (LL, LL128) asks for
+//            staging at any size, because only OrderedCopy may fill it.
+//   direct   Written from the sender's buffer into the offered one, with no copy.
+//
+// If either end may have GPU buffers, which its CPU cannot copy, every message is direct, and a
+// polled receive offers a bounce buffer instead.
+#ifndef WEFT_API_NCCL_NET_NET_COMM_H_
+#define WEFT_API_NCCL_NET_NET_COMM_H_
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "absl/status/status.h"
+#include "api/nccl/net/bounce_buffers.h"
+#include "api/nccl/net/net_messages.h"
+#include "api/nccl/net/transfer.h"
+#include "api/nccl/runtime/place.h"
+#include "transport/network.h"
+
+namespace weft::nccl {
+
+// Belongs to the progress loop of its connection.
+class NetComm {
+ public:
+  static constexpr size_t kDepth = 64;
+  // The sender's rings. Stream 0 carries messages one way and offers the other.
+  static constexpr transport::Geometry kGeometry = {.send = {512 << 10, 4096},
+                                                    .receive = {16 << 10, 4096}};
+
+  NetComm(const NetComm&) = delete;
+  virtual ~NetComm() = default;
+
+  // The peer uses `self` to name this end. `bounce_buffers` must outlive the connection.
+  void Open(std::unique_ptr<transport::Connection> connection, Place self, bool device_memory,
+            BounceBuffers& bounce_buffers);
+  bool connected() const {
+    return connection_ != nullptr && connection_->channel() != nullptr && greeted_;
+  }
+  std::string Pending() const;
+  // These two are ranks in the communicator, or -1. The culprit is whom status() blames.
+  int peer() const { return peer_.in_communicator; }
+  int culprit() const { return peer_failure_.ok() ? peer() : -1; }
+  std::vector<std::string> Lanes() const { return connection_->Lanes(); }
+  // For how long a peer that has not left has not been heard from.
+  int silent_ticks() const;
+
+  // Null if kDepth transfers are out. Only once connected.
+  absl::StatusOr<Transfer*> Post(std::span<std::byte> buffer, const Registration* registration,
+                                 bool polled);
+  // Returns whether anything happened.
+  bool Poll();
+  void ReadControl();
+  void Tick(int timeout_ticks);
+
+  // Not OK once the comm cannot do what it was asked. A peer's leaving is no error by itself.
+  absl::Status status() const;
+  bool Uses(const Registration& registration) const;
+  bool idle() const { return finished_ == posted_; }
+  // Whether closing now would lose nothing.
+  bool Drained();
+  // What has moved since the last call.
+  metrics::Traffic TakeTraffic();
+
+  // Both tell the peer and destroy the connection.
+  void SayGoodbye();
+  void Disconnect(const absl::Status& cause);
+  // Fails what is unfinished. Call it once the provider has let go of the buffers.
+  void FailTransfers();
+
+ protected:
+  static constexpr size_t kPieceBytes = 64 << 10;
+
+  NetComm() = default;
+
+  // Carries on with transfer `started_`. Returns true once only its direct writes are left.
+  virtual bool Start(transport::FabricChannel& channel, Transfer& transfer) = 0;
+  // Sends offers, or drops those that are no longer needed.
+  virtual void TendOffers(transport::FabricChannel& channel) = 0;
+  virtual uint64_t WritesFinished(const transport::FabricChannel& channel) const = 0;
+
+  Transfer& Numbered(uint64_t number) { return transfers_[number % kDepth]; }
+
+  // Transfers are numbered from 0: finished_ <= started_ <= posted_.
+  uint64_t posted_ = 0;
+  uint64_t started_ = 0;
+  uint64_t finished_ = 0;
+  size_t staged_bytes_ = 0;  // Of transfer `started_`.
+  uint64_t writes_ = 0;
+  bool direct_only_ = false;
+  bool moved_ = false;
+  absl::Status fault_;
+
+ private:
+  bool Waiting() const { return connection_ != nullptr && !(connected() && idle()); }
+  std::string PeerName() const;
+
+  std::array<Transfer, kDepth> transfers_;
+  std::unique_ptr<transport::Connection> connection_;
+  BounceBuffers* bounce_buffers_ = nullptr;
+  bool greeted_ = false;
+  Place peer_;
+  std::optional<uint64_t> peer_finished_;  // From its goodbye.
+  int ticks_after_goodbye_ = 0;
+  absl::Status peer_failure_;
+  metrics::Traffic taken_;
+};
+
+class SendComm : public NetComm {
+ private:
+  bool Start(transport::FabricChannel& channel, Transfer& transfer) override;
+  void TendOffers(transport::FabricChannel& channel) override;
+  uint64_t WritesFinished(const transport::FabricChannel& channel) const override {
+    return channel.direct().done();
+  }
+
+  std::optional<Offer> offer_;  // The oldest one that may still be needed.
+  decltype(Transfer::targets) targets_;
+};
+
+class RecvComm : public NetComm {
+ private:
+  bool Start(transport::FabricChannel& channel, Transfer& transfer) override;
+  void TendOffers(transport::FabricChannel& channel) override;
+  uint64_t WritesFinished(const transport::FabricChannel& channel) const override {
+    return channel.direct().arrived();
+  }
+
+  uint64_t offered_ = 0;
+};
+
+}  // namespace weft::nccl
+
+#endif  // WEFT_API_NCCL_NET_NET_COMM_H_

@@ -1,0 +1,46 @@
+// What the two ends of one of NCCL's connections say to each other.
+#ifndef WEFT_API_NCCL_NET_NET_MESSAGES_H_
+#define WEFT_API_NCCL_NET_NET_MESSAGES_H_
+
+#include <cstdint>
+#include <string>
+#include <variant>
+
+#include "api/nccl/runtime/place.h"
+
+namespace weft::nccl {
+
+// On the control link.
+struct Hello {
+  Place sender;
+  bool device_memory = false;
+
+  void Fields(auto& visit) { visit(sender, device_memory); }
+};
+struct Goodbye {
+  uint64_t finished;  // Messages sent, or received, in full.
+};
+struct Failure {
+  std::string cause;
+
+  void Fields(auto& visit) { visit(cause); }
+};
+using Message = std::variant<Hello, Goodbye, Failure>;
+
+// Records of the channel.
+
+// Followed by the buffer's place on each rail, unless it is staged.
+struct Offer {
+  uint64_t number;
+  uint32_t capacity;
+  uint32_t staged;
+};
+// Starts each record of a message. A piece follows, unless the message is direct.
+struct Header {
+  uint32_t bytes;
+  uint32_t direct;
+};
+
+}  // namespace weft::nccl
+
+#endif  // WEFT_API_NCCL_NET_NET_MESSAGES_H_

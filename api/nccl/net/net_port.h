@@ -1,0 +1,97 @@
+#ifndef WEFT_API_NCCL_NET_NET_PORT_H_
+#define WEFT_API_NCCL_NET_NET_PORT_H_
+
+#include <climits>
+#include <cstddef>
+#include <list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "api/nccl/net/net_comm.h"
+#include "api/nccl/runtime/monitor.h"
+#include "transport/loop/task.h"
+#include "transport/network.h"
+#include "transport/port/worker.h"
+
+namespace weft::nccl {
+
+// A port that carries comms of one direction, for one NCCL communicator, and the memory that
+// is registered with it. Thread-safe: every method takes the loop's lock.
+//
+// The comms share a fate. Only closing the endpoint makes a provider let go of a buffer, so the
+// first comm that fails takes the others along; NCCL cannot go on after an error anyway.
+class NetPort final : private transport::Task {
+ public:
+  // NCCL's test reports a size as an int.
+  static constexpr size_t kMaxMessageBytes = INT_MAX;
+
+  struct Options {
+    size_t device = 0;  // As in PortOptions.
+    bool device_memory = false;
+    int peers = 1;
+    bool sends = false;
+    Nanos peer_timeout = 0;
+  };
+
+  static absl::StatusOr<std::shared_ptr<NetPort>> Open(std::shared_ptr<transport::Worker> worker,
+                                                       std::shared_ptr<Monitor> monitor,
+                                                       const Options& options);
+  // Every comm must have been closed.
+  ~NetPort() override;
+
+  const std::string& handle() const { return handle_; }
+  absl::Status status();
+
+  // Both put `comm`, which stays in place until Close, at a peer index that was never used.
+  absl::Status Dial(NetComm& comm, int peer_index, const transport::Contact& peer, int index_there);
+  absl::Status Accept(NetComm& comm, int peer_index);
+  // Whether it has connected. It is an error if it has not by `deadline`.
+  absl::StatusOr<bool> Connected(const NetComm& comm, Nanos deadline);
+  // Waits until `deadline` at most for the peer to have what was sent. Returns whether it has.
+  bool Close(NetComm& comm, Nanos deadline);
+
+  // Memory that is registered already is shared: NCCL gives one buffer to many comms.
+  absl::StatusOr<Registration*> Register(const transport::Memory& memory);
+  // On return nothing touches the memory for `comm`. Fails the port if that is what it takes.
+  void Deregister(const NetComm& comm, Registration& registration);
+
+  // Null means try again. `registration` may be null for an empty buffer.
+  absl::StatusOr<Transfer*> Post(NetComm& comm, std::span<std::byte> buffer,
+                                 const Registration* registration, bool polled);
+
+  // Done once what has been received into `buffer` is visible to the GPU. Null if it is already.
+  absl::StatusOr<Transfer*> Flush(std::span<std::byte> buffer, const Registration* registration);
+  // As on Connection, for one of its comms.
+  std::vector<std::string> Lanes(const NetComm& comm);
+
+  // Tells the peers why, closes the endpoint and fails every transfer. Only the first call counts.
+  void Fail(const absl::Status& cause);
+
+ private:
+  NetPort(std::shared_ptr<transport::Worker> worker, std::shared_ptr<Monitor> monitor,
+          const Options& options);
+
+  bool Poll() override;
+  void Tick() override;
+  void AddPeer(NetComm& comm, std::unique_ptr<transport::Connection> connection);
+  void Check(const NetComm& comm);
+  void FailLocked(const absl::Status& cause);
+
+  const std::shared_ptr<transport::Worker> worker_;
+  const std::shared_ptr<Monitor> monitor_;
+  const Options options_;
+  std::string handle_;
+  std::list<Registration> registrations_;
+  std::optional<BounceBuffers> bounce_buffers_;
+  std::unique_ptr<transport::Port> port_;  // Null once `status_` is not OK.
+  absl::Status status_;
+  std::vector<NetComm*> comms_;
+  uint64_t events_ = 0;
+};
+
+}  // namespace weft::nccl
+
+#endif  // WEFT_API_NCCL_NET_NET_PORT_H_

@@ -1,0 +1,29 @@
+#include "api/nccl/runtime/devices.h"
+
+#include "absl/strings/str_cat.h"
+#include "api/nccl/abi.h"
+#include "transport/port/rail_plan.h"
+
+namespace weft::nccl {
+
+std::vector<NetDevice> ListDevices(const transport::Discovery& discovery) {
+  std::vector<NetDevice> devices;
+  const auto add = [&](const transport::Device& device, size_t index) {
+    devices.push_back({device.name, device.pci_path,
+                       transport::TotalMbps(transport::OfferLanes(discovery, {.device = index}, 1)),
+                       device.device_memory
+                           ? kHostPointer | kCudaPointer | (discovery.dmabuf ? kDmaBufPointer : 0)
+                           : kHostPointer,
+                       index});
+  };
+  if (discovery.provider.starts_with("tcp")) {
+    add(discovery.devices[0], transport::PortOptions::kEveryDevice);
+    for (size_t i = 1; i < discovery.devices.size(); ++i)
+      absl::StrAppend(&devices[0].name, "+", discovery.devices[i].name);
+  } else {
+    for (size_t i = 0; i < discovery.devices.size(); ++i) add(discovery.devices[i], i);
+  }
+  return devices;
+}
+
+}  // namespace weft::nccl

@@ -1,0 +1,96 @@
+#include "api/nccl/runtime/runtime.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "api/nccl/runtime/provider_rule.h"
+#include "base/log.h"
+#include "base/status.h"
+
+namespace weft::nccl {
+namespace {
+
+// NCCL never says that it has passed a table over, so these stand until it calls the table's init.
+constexpr char kNoTuner[] =
+    "NCCL has not loaded Weft's tuner, so WEFT_COLLNET has no effect (see NCCL_TUNER_PLUGIN)";
+constexpr char kNoProfiler[] =
+    "NCCL has not loaded Weft's profiler, so its collectives are unseen (see NCCL_PROFILER_PLUGIN)";
+
+absl::StatusOr<std::unique_ptr<transport::Host>> CreateHost(const collnet::Settings& settings) {
+  transport::HostOptions options = collnet::ToHostOptions(settings);
+  options.discovery.device_memory = true;
+  if (settings.nccl_collnet) {
+    // NCCL has one GPUDirect flag for a device's net and CollNet sides, and CPUs sum host memory.
+    const absl::StatusOr<transport::Discovery> able = transport::Discover(options.discovery);
+    if (able.ok() && std::ranges::any_of(able->devices, &transport::Device::device_memory)) {
+      base::LogWarning(
+          "NCCL_COLLNET_ENABLE=1 gives up GPUDirect RDMA, which this host has; unset it unless "
+          "reducers gain more");
+    }
+    options.discovery.device_memory = false;
+  }
+  WEFT_ASSIGN_OR_RETURN(auto host, transport::Host::Create(options));
+  WEFT_RETURN_IF_ERROR(CheckProvider(host->discovery(), settings.discovery.provider));
+  return host;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(const collnet::Settings& settings) {
+  std::unique_ptr<Runtime> runtime(new Runtime(settings));
+  WEFT_ASSIGN_OR_RETURN(runtime->agent_,
+                        runtime->resources_.GetAgent([&](agent::Identity& identity) {
+                          identity.notes = {kNoTuner, kNoProfiler};
+                          runtime->rank_ = identity.rank;
+                        }));
+  return runtime;
+}
+
+absl::StatusOr<Runtime*> Runtime::WithNetwork() {
+  WEFT_ASSIGN_OR_RETURN(Runtime * runtime, Get());
+  const std::scoped_lock lock(runtime->mutex_);
+  if (runtime->host_ == nullptr) {
+    WEFT_ASSIGN_OR_RETURN(runtime->host_, runtime->resources_.GetHost(
+                                              [&] { return CreateHost(runtime->settings()); }));
+    runtime->devices_ = ListDevices(runtime->host_->discovery());
+  }
+  return runtime;
+}
+
+void Runtime::MarkStep() {
+  if (const Runtime* runtime = collnet::ProcessWide<Runtime>::IfMade())
+    runtime->agent_->page().Step(base::Now());
+}
+
+absl::Status Runtime::CheckDevice(int device) const {
+  if (device >= 0 && device < std::ssize(devices_)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("there is no device ", device, ": this host has ", devices_.size()));
+}
+
+void Runtime::NoteNetVersion(int version) {
+  agent_->Update(
+      [&](agent::Identity& identity) { identity.nccl_abi = absl::StrCat("v", version); });
+}
+
+void Runtime::NoteTuner() {
+  agent_->Update([](agent::Identity& identity) { std::erase(identity.notes, kNoTuner); });
+}
+
+void Runtime::NoteLanes(const std::vector<std::string>& lanes) {
+  agent_->Update([&](agent::Identity& identity) { identity.AddLanes(lanes); });
+}
+
+void Runtime::NoteProfiler(int rank, int size) {
+  const std::scoped_lock lock(mutex_);
+  agent_->Update([&](agent::Identity& identity) {
+    std::erase(identity.notes, kNoProfiler);
+    if (size <= largest_communicator_ || size < identity.world_size) return;
+    largest_communicator_ = identity.world_size = size;
+    rank_ = identity.rank = rank;
+  });
+}
+
+}  // namespace weft::nccl

@@ -1,0 +1,43 @@
+// Decides which collectives NCCL gives to CollNet.
+//
+// Every rank decides alone, and ranks that differ hang. Only a node's head ranks ever connect
+// CollNet, so the choice is a pure function of what all ranks know, and never of a lease or a
+// measurement. That is safe because a group without reducers moves as many bytes as a ring.
+//
+// The channel count is left to NCCL, which gives a CollNet collective every channel that it can
+// fill. A tuner is not told how many exist, and NCCL does not check a request for more.
+#ifndef WEFT_API_NCCL_TUNER_TUNER_H_
+#define WEFT_API_NCCL_TUNER_TUNER_H_
+
+#include <cstddef>
+#include <span>
+
+#include "api/nccl/abi.h"
+#include "collnet/settings.h"
+
+namespace weft::nccl {
+
+class Tuner {
+ public:
+  // Below this, for each rank of a node, NCCL's padding to whole chunks outweighs the gain.
+  static constexpr size_t kLeastBytesPerLocalRank = 512 << 10;
+
+  Tuner(collnet::CollNetUse mode, size_t ranks, size_t nodes)
+      : mode_(mode), ranks_(ranks), nodes_(nodes) {}
+
+  // `costs` has a row of `protocols` entries for each algorithm. Strikes out either the algorithms
+  // that use CollNet or the others, and lets NCCL pick among the rest. It never strikes out the
+  // last choice, so NCCL_ALGO has the final word.
+  void Adjust(Function function, size_t bytes, std::span<float> costs, size_t protocols) const;
+
+ private:
+  bool WantsCollNet(Function function, size_t bytes) const;
+
+  const collnet::CollNetUse mode_;
+  const size_t ranks_;
+  const size_t nodes_;
+};
+
+}  // namespace weft::nccl
+
+#endif  // WEFT_API_NCCL_TUNER_TUNER_H_

@@ -1,0 +1,82 @@
+#include "base/process.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <fstream>
+#include <random>
+#include <string>
+#include <system_error>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+
+namespace weft::base {
+namespace {
+
+// Lowers `cpus` to the quota of this process's cgroup and of each one above it.
+double ApplyQuota(double cpus) {
+  double quota = 0;
+  double period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota &&
+      std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period && quota > 0) {
+    cpus = std::min(cpus, quota / period);
+  }
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with("0::")) continue;
+    for (std::string path = line.substr(3);; path.resize(path.rfind('/'))) {
+      if (std::ifstream("/sys/fs/cgroup" + path + "/cpu.max") >> quota >> period) {
+        cpus = std::min(cpus, quota / period);
+      }
+      if (path.find('/') == std::string::npos) break;
+    }
+  }
+  return cpus;
+}
+
+}  // namespace
+
+double UsableCpus() {
+  cpu_set_t set;
+  const bool known = sched_getaffinity(getpid(), sizeof(set), &set) == 0;
+  return ApplyQuota(known ? CPU_COUNT(&set)
+                          : std::max(1.0, 1.0 * std::thread::hardware_concurrency()));
+}
+
+uint64_t RandomWord() {
+  uint64_t word = 0;
+  if (getrandom(&word, sizeof(word), 0) == sizeof(word)) return word;
+  std::random_device device;  // For sandboxes that refuse the system call.
+  return uint64_t{device()} << 32 | device();
+}
+
+absl::StatusOr<std::thread> StartThread(const char* name, std::function<void()> body,
+                                        std::span<const int> preferred) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); };
+  try {
+    std::thread thread(std::move(body));
+    pthread_setname_np(thread.native_handle(), name);
+    if (cpu_set_t set; sched_getaffinity(getpid(), sizeof(set), &set) == 0) {
+      cpu_set_t near{};
+      for (const int cpu : preferred) {
+        if (CPU_ISSET(cpu, &set)) CPU_SET(cpu, &near);
+      }
+      pthread_setaffinity_np(thread.native_handle(), sizeof(set),
+                             CPU_COUNT(&near) > 0 ? &near : &set);
+    }
+    return thread;
+  } catch (const std::system_error& error) {
+    return absl::ResourceExhaustedError(absl::StrCat("starting a thread: ", error.what()));
+  }
+}
+
+}  // namespace weft::base

@@ -1,0 +1,28 @@
+// What Weft needs from the process that it lives in.
+#ifndef WEFT_BASE_PROCESS_H_
+#define WEFT_BASE_PROCESS_H_
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <thread>
+
+#include "absl/status/statusor.h"
+
+namespace weft::base {
+
+// The cores that this process can keep busy: its cpuset, or its cgroup's quota if that is less.
+double UsableCpus();
+
+// From the kernel's generator: fit for secrets.
+uint64_t RandomWord();
+
+// Starts a thread that takes none of the host's signals, and runs on all of the process's CPUs
+// even if the caller is pinned: or on those that are `preferred`, if any are. `name` has at most 15
+// characters.
+absl::StatusOr<std::thread> StartThread(const char* name, std::function<void()> body,
+                                        std::span<const int> preferred = {});
+
+}  // namespace weft::base
+
+#endif  // WEFT_BASE_PROCESS_H_

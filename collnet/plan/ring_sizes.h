@@ -1,0 +1,51 @@
+// The sizes of a group's rings. They depend on the number of ranks, never on a message.
+#ifndef WEFT_COLLNET_PLAN_RING_SIZES_H_
+#define WEFT_COLLNET_PLAN_RING_SIZES_H_
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "transport/channel/channel.h"
+
+namespace weft::collnet {
+
+// The two streams of every channel. A result never waits for a contribution's credit.
+inline constexpr int kContributions = 0;
+inline constexpr int kResults = 1;
+
+struct RingSizes {
+  static constexpr RingSizes For(int ranks) {
+    // Chunks stay at 8 KiB for as long as all the rings between ranks fit in 64 MiB.
+    const uint32_t least = std::min(32 << 10, (16 << 20) / ranks);
+    return {std::bit_floor(std::clamp<uint32_t>((4 << 20) / ranks, least, 1 << 20))};
+  }
+
+  uint32_t max_chunk() const { return ring_bytes / 4; }
+  transport::Geometry BetweenRanks() const {
+    return {{ring_bytes, ring_bytes}, {ring_bytes, ring_bytes}};
+  }
+
+  size_t bytes_per_peer() const { return 2 * BetweenRanks().send_bytes(); }
+
+  // A rank keeps a reducer's results until all ranks have them, which is at most one reducer_window
+  // later. The result ring holds that, a quarter whose release is untold, a wrap and a new result.
+  transport::Geometry ToReducer() const {
+    return {{ring_bytes, kUnused}, {kUnused, 2 * ring_bytes}};
+  }
+  size_t reducer_window() const { return size_t{ring_bytes} / 8 * 7; }
+  // What a lease takes on the reducer for each rank, and on each rank.
+  size_t bytes_per_reducer_link() const {
+    return ToReducer().send_bytes() + ToReducer().receive_bytes();
+  }
+  // Bounds a rank's memory.
+  size_t max_reducers() const { return (size_t{52} << 20) / bytes_per_reducer_link(); }
+
+  static constexpr uint32_t kUnused = 4096;
+  uint32_t ring_bytes = 0;
+};
+
+}  // namespace weft::collnet
+
+#endif  // WEFT_COLLNET_PLAN_RING_SIZES_H_

@@ -1,0 +1,133 @@
+load("//third_party:cc.bzl", "cc_library", "cc_test")
+
+package(default_visibility = ["//:collnet_and_above"])
+
+cc_library(
+    name = "session",
+    srcs = ["session.cc"],
+    hdrs = ["session.h"],
+    deps = [
+        ":departures",
+        ":epochs",
+        ":mesh",
+        ":reducer_links",
+        ":stall_probe",
+        "//base:log",
+        "//base:status",
+        "//base:versions",
+        "//collnet:group_options",
+        "//collnet:inlet",
+        "//collnet/strand",
+        "//collnet/strand:backlog",
+        "//collnet/strand:salvage",
+        "//third_party:absl",
+        "//transport:network",
+        "//transport/channel:shared_heap",
+        "//transport/loop:task",
+    ],
+)
+
+cc_library(
+    name = "leader",
+    srcs = ["leader.cc"],
+    hdrs = ["leader.h"],
+    deps = [
+        "//collnet:group_options",
+        "//collnet/plan:epoch",
+        "//collnet/plan:shares",
+        "//collnet/wire:messages",
+    ],
+)
+
+cc_library(
+    name = "mesh",
+    srcs = ["mesh.cc"],
+    hdrs = ["mesh.h"],
+    deps = [
+        "//base:encoding",
+        "//base:versions",
+        "//collnet/wire:messages",
+        "//metrics:group_observer",
+        "//third_party:absl",
+        "//transport:contact",
+        "//transport:network",
+        "//transport/loop:task",
+    ],
+)
+
+cc_library(
+    name = "reducer_links",
+    srcs = ["reducer_links.cc"],
+    hdrs = ["reducer_links.h"],
+    deps = [
+        "//base:encoding",
+        "//base:status",
+        "//collnet/plan:ring_sizes",
+        "//collnet/strand",
+        "//collnet/strand:salvage",
+        "//collnet/wire:messages",
+        "//metrics:group_observer",
+        "//third_party:absl",
+        "//transport:network",
+        "//transport/loop:task",
+    ],
+)
+
+cc_test(
+    name = "session_test",
+    size = "medium",
+    srcs = [
+        "leader_test.cc",
+        "reducers_test.cc",
+        "session_test.cc",
+    ],
+    deps = [
+        ":leader",
+        ":session",
+        "//base:encoding",
+        "//collnet/testing:scenarios",
+        "//collnet/testing:simulated_job",
+        "//collnet/wire:piece",
+        "//third_party:absl",
+        "//third_party:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "departures",
+    hdrs = ["departures.h"],
+    deps = [
+        "//collnet/wire:messages",
+        "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "epochs",
+    srcs = ["epochs.cc"],
+    hdrs = ["epochs.h"],
+    deps = [
+        ":leader",
+        ":mesh",
+        ":reducer_links",
+        "//base:log",
+        "//collnet/strand",
+        "//collnet/wire:messages",
+        "//metrics:group_observer",
+        "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "stall_probe",
+    srcs = ["stall_probe.cc"],
+    hdrs = ["stall_probe.h"],
+    deps = [
+        ":mesh",
+        "//collnet/strand",
+        "//collnet/strand:backlog",
+        "//collnet/wire:messages",
+        "//third_party:absl",
+        "//transport/loop:task",
+    ],
+)

@@ -1,0 +1,102 @@
+#include "collnet/session/epochs.h"
+
+#include <algorithm>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "base/log.h"
+
+namespace weft::collnet {
+
+Epochs::Epochs(const Parts& parts) : parts_(parts) {
+  if (parts.mesh.rank() == 0) leader_.emplace(parts.mesh.size(), parts.max_reducers);
+}
+
+void Epochs::Start(Strand& strand, bool one_host) {
+  strand_ = &strand;
+  one_host_ = one_host;
+}
+
+void Epochs::Offer(ReducerNews news) {
+  if (leader_.has_value()) leader_->Offer(std::move(news));
+}
+
+void Epochs::OnGrant(uint32_t reducer, uint32_t mbps) {
+  if (leader_.has_value()) leader_->OnGrant(reducer, mbps);
+}
+
+void Epochs::OnLost(const Unreached& reducer) {
+  if (leader_.has_value()) leader_->OnLost(reducer);
+}
+
+std::optional<Failure> Epochs::Handle(int member, Message& message) {
+  if (auto* commit = std::get_if<Commit>(&message)) return Follow(*commit);
+  if (const auto* propose = std::get_if<Propose>(&message)) {
+    parts_.reducers.Dial(propose->candidates);
+    owes_reached_ = true;
+  } else if (std::holds_alternative<Pause>(message) && committed_) {
+    const Paused paused{strand_->Pause()};
+    leader_.has_value() ? leader_->OnPaused(parts_.mesh.self(), paused)
+                        : parts_.mesh.Send(0, paused);
+  } else if (const auto* reached = std::get_if<Reached>(&message); reached != nullptr && leader_) {
+    leader_->OnReached(member, *reached);
+  } else if (const auto* paused = std::get_if<Paused>(&message); paused != nullptr && leader_) {
+    leader_->OnPaused(member, *paused);
+  }
+  return std::nullopt;
+}
+
+void Epochs::OnGoodbye(int member, const Goodbye& goodbye) {
+  if (leader_.has_value()) leader_->OnGoodbye(member, goodbye);
+  // A change of epoch that rank 0 began will never be committed.
+  if (parts_.mesh.RankOf(member) == 0 && committed_) strand_->Resume();
+}
+
+std::optional<Failure> Epochs::Advance() {
+  while (true) {
+    AnswerProposal();
+    std::optional<Message> message = leader_.has_value() ? leader_->Next() : std::nullopt;
+    if (!message.has_value()) return std::nullopt;
+    if (auto* failure = std::get_if<Failure>(&*message)) return std::move(*failure);
+    parts_.mesh.Broadcast(*message);
+    if (auto failure = Handle(parts_.mesh.self(), *message)) return failure;
+  }
+}
+
+void Epochs::AnswerProposal() {
+  if (!owes_reached_ || strand_ == nullptr) return;
+  std::optional<std::vector<Unreached>> failures = parts_.reducers.Unreachable();
+  if (!failures.has_value()) return;
+  owes_reached_ = false;
+  Mesh& mesh = parts_.mesh;
+  const Reached reached{*std::move(failures), mesh.port().mbps(), one_host_,
+                        parts_.requires_reducers};
+  leader_.has_value() ? leader_->OnReached(mesh.self(), reached) : mesh.Send(0, reached);
+}
+
+std::optional<Failure> Epochs::Follow(Commit& commit) {
+  const Epoch& epoch = commit.epoch;
+  const bool has_owner =
+      epoch.rank_weight > 0 || std::ranges::any_of(epoch.reducers, &ReducerShare::weight);
+  if (strand_ == nullptr || !has_owner || !parts_.reducers.Adopt(epoch, *strand_)) {
+    return Failure{.culprit = 0,
+                   .message = absl::StrCat("rank 0 sent rank ", parts_.mesh.rank(),
+                                           " a plan that it cannot follow")};
+  }
+  for (const ReducerRefusal& fallback : commit.fallbacks) {
+    parts_.observer.FellBack(fallback.reason);
+    if (leader_.has_value())
+      base::LogWarning(fallback.message + "; the ranks do that part of the sum");
+  }
+  if (leader_.has_value() && (epoch.number > 0 || !epoch.reducers.empty())) {
+    base::LogInfo(absl::StrCat("epoch ", epoch.number, ": ", parts_.mesh.size(), " ranks, ",
+                               epoch.reducers.size(), " reducers"));
+  }
+  strand_->AddEpoch(std::move(commit.epoch));
+  committed_ = true;
+  return std::nullopt;
+}
+
+}  // namespace weft::collnet

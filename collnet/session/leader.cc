@@ -1,0 +1,135 @@
+#include "collnet/session/leader.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "collnet/plan/shares.h"
+
+namespace weft::collnet {
+namespace {
+
+constexpr double kTotalWeight = 1 << 20;
+// A smaller change in a reducer's share is not worth a pause.
+constexpr double kTolerance = 0.05;
+
+}  // namespace
+
+void Leader::Offer(ReducerNews news) {
+  std::ranges::move(news.offers, std::back_inserter(offers_));
+  std::ranges::move(news.refusals, std::back_inserter(fallbacks_));
+}
+
+void Leader::OnGrant(uint32_t id, uint32_t mbps) {
+  const auto found = grants_.find(id);
+  if (found == grants_.end()) return;
+  found->second = mbps;
+  if (mbps == 0) grants_.erase(found);
+}
+
+void Leader::OnLost(const Unreached& reducer) {
+  if (grants_.erase(reducer.id) != 0) fallbacks_.push_back(reducer.refusal);
+}
+
+void Leader::OnReached(int member, const Reached& reached) {
+  if (phase_ != Phase::kProposed) return;
+  answered_[member] = true;
+  if (!epoch_.has_value()) {
+    link_mbps_ = std::clamp(reached.link_mbps, 1U, link_mbps_);
+    one_host_ &= reached.one_host;
+    requires_reducers_ |= reached.requires_reducers;
+  }
+  for (const Unreached& failure : reached.failures) OnLost(failure);
+}
+
+void Leader::OnPaused(int member, const Paused& paused) {
+  if (phase_ != Phase::kPausing) return;
+  answered_[member] = true;
+  furthest_chunk_ = std::max(furthest_chunk_, paused.chunk);
+}
+
+void Leader::OnGoodbye(int member, const Goodbye& goodbye) {
+  departed_[member] = goodbye.chunks;
+  furthest_chunk_ = std::max(furthest_chunk_, goodbye.chunks);
+}
+
+bool Leader::AllAnswered() const {
+  for (int member = 0; member < std::ssize(answered_); ++member) {
+    if (!answered_[member] && !departed_.contains(member)) return false;
+  }
+  return true;
+}
+
+std::optional<Message> Leader::Next() {
+  if (phase_ == Phase::kIdle) {
+    if (!WantsChange()) return std::nullopt;
+    return MakeProposal();
+  }
+  if (!AllAnswered()) return std::nullopt;
+  // Before the first epoch, ranks are paused already.
+  if (phase_ == Phase::kPausing || !epoch_.has_value()) return MakeCommit();
+  phase_ = Phase::kPausing;
+  answered_.assign(answered_.size(), false);
+  return Pause{};
+}
+
+bool Leader::WantsChange() const {
+  if (!epoch_.has_value() || !offers_.empty() || !fallbacks_.empty()) return true;
+  return !std::ranges::equal(
+      MakeEpoch().reducers, epoch_->reducers, [](const auto& a, const auto& b) {
+        return a.id == b.id && std::abs(1.0 * a.weight - b.weight) <= kTolerance * b.weight;
+      });
+}
+
+Message Leader::MakeProposal() {
+  Propose propose;
+  for (ReducerOffer& offer : std::exchange(offers_, {})) {
+    if (grants_.size() >= max_reducers_) break;
+    grants_[next_id_] = std::max(offer.mbps, 1U);
+    propose.candidates.push_back({next_id_++, std::move(offer)});
+  }
+  phase_ = Phase::kProposed;
+  answered_.assign(answered_.size(), false);
+  return propose;
+}
+
+Message Leader::MakeCommit() {
+  phase_ = Phase::kIdle;
+  const bool connecting = !epoch_.has_value();
+  if (!wants_reducers()) {
+    grants_.clear();
+    fallbacks_.clear();
+  }
+  if (connecting && requires_reducers_ && wants_reducers() &&
+      (grants_.empty() || !fallbacks_.empty())) {
+    const std::string why = fallbacks_.empty() ? "rank 0 leased no reducer" : fallbacks_[0].message;
+    epoch_ = MakeEpoch();
+    return Failure{.code = absl::StatusCode::kUnavailable,
+                   .kind = metrics::ErrorKind::kReducerLost,
+                   .message = why + "; WEFT_REDUCERS=require forbids going on without it"};
+  }
+  Epoch epoch = MakeEpoch();
+  epoch.number = connecting ? 0 : epoch_->number + 1;
+  epoch_ = epoch;
+  return Commit{std::move(epoch), std::exchange(fallbacks_, {})};
+}
+
+Epoch Leader::MakeEpoch() const {
+  std::vector<double> offered;
+  offered.reserve(grants_.size());
+  for (const auto& [id, mbps] : grants_) offered.push_back(mbps);
+  const Shares shares = Divide(static_cast<int>(answered_.size()), link_mbps_, offered);
+  const auto weight = [](double share) {
+    return static_cast<uint32_t>(std::lround(share * kTotalWeight));
+  };
+  Epoch epoch{.first_chunk = furthest_chunk_,
+              .rank_weight = weight(shares.rank),
+              .one_host = one_host_,
+              .link_mbps = link_mbps_};
+  for (const auto& [id, mbps] : grants_) {
+    epoch.reducers.push_back({id, weight(shares.reducers[epoch.reducers.size()])});
+  }
+  return epoch;
+}
+
+}  // namespace weft::collnet

@@ -1,0 +1,242 @@
+#include "collnet/session/session.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "collnet/session/stall_probe.h"
+
+namespace weft::collnet {
+namespace {
+
+using absl::StatusCode;
+using metrics::ErrorKind;
+
+// How long a rank that is closing waits to hear that the others have their results.
+constexpr int kHandOverTicks = transport::Ticks(400 * kMillisecond);
+
+}  // namespace
+
+Session::Session(transport::Network& network, std::unique_ptr<transport::Port> port,
+                 const transport::SharedHeap& heap, Nanos peer_timeout)
+    : network_(network),
+      heap_(heap),
+      timeout_ticks_(std::max(1, transport::Ticks(peer_timeout))),
+      port_(std::move(port)) {}
+
+void Session::Connect(GroupOptions options, RingSizes ring_sizes) {
+  if (!status_.ok()) return;
+  if (options.observer != nullptr) observer_ = options.observer;
+  ring_sizes_ = ring_sizes;
+  if (const absl::Status status = Open(options); !status.ok()) {
+    Raise(Failure{.code = status.code(), .message = std::string(status.message())});
+    Settle();
+  }
+}
+
+absl::Status Session::Open(GroupOptions& options) {
+  const int size = static_cast<int>(options.members.size());
+  if (port_ == nullptr) return absl::InternalError("a group was connected twice");
+  if (size > kMaxRanks || options.rank < 0 || options.rank >= size) {
+    return absl::InvalidArgumentError(absl::StrCat("rank ", options.rank, " of ", size,
+                                                   " is out of range; a group has at most ",
+                                                   kMaxRanks, " ranks"));
+  }
+  if (port_->contact().keys.empty())
+    WEFT_RETURN_IF_ERROR(port_->Provision(size, ring_sizes_.BetweenRanks()));
+  rank_ = options.rank;
+  backlog_.emplace(size, *observer_);
+  reducers_.emplace(network_, port_->options(), rank_, ring_sizes_);
+  WEFT_ASSIGN_OR_RETURN(mesh_, Mesh::Connect(std::move(port_), rank_, options.members));
+  salvage_.emplace(rank_, size,
+                   [this](int rank, const Message& message) { mesh_->Send(rank, message); });
+  epochs_.emplace(Epochs::Parts{*mesh_, *reducers_, *observer_, ring_sizes_.max_reducers(),
+                                options.require_reducers});
+  OfferReducers(std::move(options.reducers));
+  return absl::OkStatus();
+}
+
+absl::Status Session::NotConnected() const {
+  return status_.ok() ? absl::InvalidArgumentError("the group is not connected yet") : status_;
+}
+
+absl::Status Session::Begin(const Signature& signature) {
+  WEFT_RETURN_IF_ERROR(Enter(signature));
+  backlog_->Report(network_.Now());
+  return absl::OkStatus();
+}
+
+absl::Status Session::Run(const Signature& signature, const Range& whole, Request& request) {
+  WEFT_RETURN_IF_ERROR(Enter(signature));
+  WEFT_RETURN_IF_ERROR(backlog_->Feed(whole, request));
+  strand_->Poll();
+  return absl::OkStatus();
+}
+
+absl::Status Session::Enter(const Signature& signature) {
+  if (!connected_) return NotConnected();
+  WEFT_RETURN_IF_ERROR(backlog_->Begin(signature));
+  if (!status_.ok()) backlog_->Fail(status_, network_.Now());
+  if (!departures_.Allow(backlog_->next())) {
+    Raise(departures_.Check(rank_, backlog_->next()));
+    Settle();
+  }
+  return status_;
+}
+
+absl::Status Session::Feed(const Range& range, Request& request) {
+  return connected_ ? backlog_->Feed(range, request) : NotConnected();
+}
+
+bool Session::Forget(const transport::Allocation& allocation) {
+  if (backlog_.has_value() && backlog_->Uses(allocation)) return false;
+  if (mesh_ != nullptr) mesh_->Forget(allocation.id);
+  return true;
+}
+
+void Session::OfferReducers(ReducerNews news) {
+  if (epochs_.has_value()) epochs_->Offer(std::move(news));
+  attention_ = true;
+}
+
+void Session::Abort(std::string_view reason) {
+  Raise(Failure{StatusCode::kAborted, ErrorKind::kAborted, rank_,
+                absl::StrCat("rank ", rank_, " aborted: ", reason)});
+  Settle();
+}
+
+void Session::Fail(const absl::Status& cause) {
+  if (absl::IsAborted(cause)) return Abort(cause.message());
+  Raise(Failure{cause.code(), absl::IsUnavailable(cause) ? ErrorKind::kPeerLost : ErrorKind::kLocal,
+                rank_, absl::StrCat("rank ", rank_, " failed: ", cause.message())});
+  Settle();
+}
+
+bool Session::Drain() {
+  if (!connected_ || mesh_ == nullptr || !backlog_->empty()) return true;
+  if (!closing_ticks_.has_value()) {
+    closing_ticks_ = 0;
+    PruneReducers();
+  }
+  if (*closing_ticks_ >= kHandOverTicks) salvage_->HandOver();
+  return mesh_->Drain() && salvage_->Settled();
+}
+
+void Session::Close() {
+  if (!status_.ok()) return;
+  if (mesh_ != nullptr) {
+    if (!connected_) return Abort("it left while the group was connecting");
+    if (!backlog_->empty()) return Abort("it left with collectives unfinished");
+    mesh_->Broadcast(Goodbye{backlog_->next(), strand_->chunks_issued()});
+  }
+  Disconnect(absl::AbortedError("the communicator is closed"));
+}
+
+bool Session::Poll() {
+  if (mesh_ == nullptr) return false;
+  const uint64_t events = mesh_->events() + reducers_->events();
+  const bool control = std::exchange(events_seen_, events) != events || attention_;
+  if (control) Control();
+  return (strand_.has_value() && strand_->Poll()) || control;
+}
+
+void Session::Control() {
+  attention_ = false;
+  // All messages come before any loss: a rank that fails says why, and then closes its links.
+  Raise(mesh_->Receive([&](int member, Message& message) { Handle(member, message); }));
+  Raise(mesh_->Check(timeout_ticks_));
+  if (!strand_.has_value() && !failure_.has_value()) {
+    if (auto channels = mesh_->Channels()) StartStrand(*std::move(channels));
+  }
+  Raise(reducers_->Receive([&](uint32_t id, uint32_t mbps) { epochs_->OnGrant(id, mbps); }));
+  if (connected_) PruneReducers();
+  if (!failure_.has_value()) Raise(epochs_->Advance());
+  connected_ = epochs_->committed();
+  Settle();
+}
+
+void Session::Handle(int member, Message& message) {
+  if (failure_.has_value()) return;
+  const int rank = mesh_->RankOf(member);
+  if (auto* failure = std::get_if<Failure>(&message)) {
+    if (failure->code == StatusCode::kOk) failure->code = StatusCode::kInternal;
+    Raise(std::move(*failure));
+  } else if (const auto* waiting = std::get_if<Waiting>(&message)) {
+    Raise(CompareCalls(rank_, *backlog_, rank, *waiting));
+  } else if (const auto* goodbye = std::get_if<Goodbye>(&message)) {
+    epochs_->OnGoodbye(member, *goodbye);
+    salvage_->OnGoodbye(rank);
+    departures_.Add(rank, *goodbye);
+    Raise(departures_.Check(rank_, backlog_->next()));
+  } else if (const auto* left = std::get_if<Left>(&message)) {
+    salvage_->OnLeft(rank, *left);
+  } else if (auto* piece = std::get_if<Salvaged>(&message)) {
+    salvage_->OnPiece(rank, std::move(*piece));
+  } else {
+    Raise(epochs_->Handle(member, message));
+    connected_ = epochs_->committed();
+  }
+}
+
+void Session::StartStrand(std::vector<transport::Channel*> channels) {
+  protocol_ = mesh_->protocol();
+  one_host_ = std::ranges::all_of(channels, [](const transport::Channel* channel) {
+    return channel == nullptr || channel->kind() == metrics::LaneKind::kMapped;
+  });
+  strand_.emplace(Strand::Parts{rank_, ring_sizes_, std::move(channels), mesh_->port(), *backlog_,
+                                *salvage_, heap_, network_, *observer_});
+  epochs_->Start(*strand_, one_host_);
+}
+
+void Session::PruneReducers() {
+  for (const Unreached& lost :
+       reducers_->Prune(*strand_, *salvage_, timeout_ticks_, closing_ticks_.has_value())) {
+    epochs_->OnLost(lost);
+  }
+}
+
+void Session::Tick() {
+  if (backlog_.has_value()) observer_->Beat(network_.Now());
+  if (mesh_ == nullptr) return;
+  reducers_->Tick();
+  if (closing_ticks_.has_value()) ++*closing_ticks_;
+  Report();
+  Raise(connected_ ? ProbeStall(strand_->Tick(), *mesh_, *backlog_, *strand_)
+                   : mesh_->TickConnecting(timeout_ticks_));
+  Control();
+}
+
+void Session::Report() {
+  mesh_->Report(*observer_);
+  observer_->SetTraffic(metrics::LaneKind::kFabric, /*with_reducers=*/true, reducers_->traffic());
+}
+
+void Session::Raise(std::optional<Failure> failure) {
+  if (!failure_.has_value() && status_.ok()) failure_ = std::move(failure);
+}
+
+void Session::Settle() {
+  if (!failure_.has_value() || !status_.ok()) return;
+  if (mesh_ != nullptr) mesh_->Broadcast(*failure_);
+  const std::string message = base::Printable(failure_->message);
+  observer_->Failed(failure_->kind, failure_->culprit, message);
+  Disconnect({failure_->code, message});
+}
+
+// Endpoints close and loans are revoked before any request completes.
+void Session::Disconnect(absl::Status status) {
+  if (mesh_ != nullptr) Report();
+  status_ = std::move(status);
+  epochs_.reset();
+  strand_.reset();
+  salvage_.reset();
+  reducers_.reset();
+  mesh_.reset();
+  port_.reset();
+  if (backlog_.has_value()) backlog_->Fail(status_, network_.Now());
+}
+
+}  // namespace weft::collnet

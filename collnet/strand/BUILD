@@ -1,0 +1,216 @@
+load("//third_party:cc.bzl", "cc_library", "cc_test")
+
+package(default_visibility = ["//:collnet_and_above"])
+
+cc_library(
+    name = "backlog",
+    srcs = ["backlog.cc"],
+    hdrs = ["backlog.h"],
+    deps = [
+        "//base:clock",
+        "//base:queue",
+        "//base:signature",
+        "//base:signature_check",
+        "//base:status",
+        "//collnet:request",
+        "//collnet/plan",
+        "//collnet/wire:piece",
+        "//metrics:group_observer",
+        "//third_party:absl",
+        "//transport/channel:shared_heap",
+    ],
+)
+
+cc_library(
+    name = "owner",
+    srcs = ["owner.cc"],
+    hdrs = ["owner.h"],
+    deps = [
+        ":contributions",
+        "//collnet/kernels:reduce",
+        "//collnet/plan",
+        "//collnet/plan:ring_sizes",
+        "//collnet/wire:piece",
+        "//transport/channel",
+    ],
+)
+
+cc_library(
+    name = "strand",
+    srcs = ["strand.cc"],
+    hdrs = ["strand.h"],
+    deps = [
+        ":backlog",
+        ":blame",
+        ":collector",
+        ":flights",
+        ":issuer",
+        ":lender",
+        ":owner",
+        ":remotes",
+        ":rescuer",
+        ":salvage",
+        ":schedule",
+        ":shortcut",
+        ":window",
+        "//base:signature",
+        "//metrics:group_observer",
+        "//transport:network",
+        "//transport/channel:shared_heap",
+    ],
+)
+
+cc_library(
+    name = "shortcut",
+    srcs = ["shortcut.cc"],
+    hdrs = ["shortcut.h"],
+    deps = [
+        ":contributions",
+        "//base:bytes",
+        "//collnet/plan",
+        "//collnet/wire:piece",
+        "//transport/channel",
+    ],
+)
+
+cc_library(
+    name = "window",
+    srcs = ["window.cc"],
+    hdrs = ["window.h"],
+    deps = ["//base:clock"],
+)
+
+cc_library(
+    name = "salvage",
+    srcs = ["salvage.cc"],
+    hdrs = ["salvage.h"],
+    deps = [
+        ":contributions",
+        "//collnet/wire:messages",
+        "//collnet/wire:piece",
+    ],
+)
+
+cc_library(
+    name = "blame",
+    srcs = ["blame.cc"],
+    hdrs = ["blame.h"],
+    deps = [
+        ":flights",
+        ":owner",
+        ":remotes",
+        "//base:clock",
+        "//metrics:group_observer",
+    ],
+)
+
+cc_library(
+    name = "collector",
+    srcs = ["collector.cc"],
+    hdrs = ["collector.h"],
+    deps = [
+        ":backlog",
+        ":blame",
+        ":flights",
+        ":remotes",
+        "//collnet/wire:piece",
+        "//transport/channel",
+    ],
+)
+
+cc_library(
+    name = "contributions",
+    hdrs = ["contributions.h"],
+    deps = [
+        "//collnet/kernels:reduce",
+        "//collnet/wire:piece",
+        "//transport/channel",
+    ],
+)
+
+cc_library(
+    name = "flights",
+    hdrs = ["flights.h"],
+    deps = [
+        "//base:queue",
+        "//collnet/kernels:reduce",
+        "//collnet/plan",
+        "//collnet/wire:piece",
+    ],
+)
+
+cc_library(
+    name = "issuer",
+    srcs = ["issuer.cc"],
+    hdrs = ["issuer.h"],
+    deps = [
+        ":backlog",
+        ":flights",
+        ":lender",
+        ":remotes",
+        ":schedule",
+        ":window",
+        "//transport:network",
+    ],
+)
+
+cc_library(
+    name = "lender",
+    srcs = ["lender.cc"],
+    hdrs = ["lender.h"],
+    deps = [
+        ":backlog",
+        ":flights",
+        ":remotes",
+        "//base:queue",
+        "//collnet/wire:piece",
+        "//transport/channel",
+        "//transport/channel:shared_heap",
+    ],
+)
+
+cc_library(
+    name = "remotes",
+    srcs = ["remotes.cc"],
+    hdrs = ["remotes.h"],
+    deps = [
+        "//base:queue",
+        "//transport/channel",
+    ],
+)
+
+cc_library(
+    name = "rescuer",
+    srcs = ["rescuer.cc"],
+    hdrs = ["rescuer.h"],
+    deps = [
+        ":backlog",
+        ":collector",
+        ":flights",
+        ":remotes",
+        ":salvage",
+        ":schedule",
+    ],
+)
+
+cc_library(
+    name = "schedule",
+    srcs = ["schedule.cc"],
+    hdrs = ["schedule.h"],
+    deps = [
+        "//collnet/plan",
+        "//collnet/plan:epoch",
+        "//collnet/plan:ring_sizes",
+        "//metrics:group_observer",
+    ],
+)
+
+cc_test(
+    name = "window_test",
+    size = "small",
+    srcs = ["window_test.cc"],
+    deps = [
+        ":window",
+        "//third_party:gtest_main",
+    ],
+)

@@ -1,0 +1,116 @@
+#ifndef WEFT_COLLNET_STRAND_BACKLOG_H_
+#define WEFT_COLLNET_STRAND_BACKLOG_H_
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "base/clock.h"
+#include "base/queue.h"
+#include "base/signature.h"
+#include "collnet/plan/plan.h"
+#include "collnet/request.h"
+#include "metrics/group_observer.h"
+#include "transport/channel/shared_heap.h"
+
+namespace weft::collnet {
+
+// The collectives that a rank has been asked for and has not finished, and the memory fed to them.
+// It completes each request once, in order.
+class Backlog {
+ public:
+  struct Collective {
+    Signature signature;
+    uint64_t digest = 0;
+    uint64_t turned = 0;  // For Plan::Next.
+    uint64_t fed = 0;
+    bool fed_all = false;
+    size_t next_range = 0;  // The first that is not wholly cut yet.
+    metrics::Path path = metrics::Path::kDirect;
+  };
+
+  // The part of a chunk that lies in one range. A pointer is null if the caller's was.
+  struct Segment {
+    size_t offset = 0;  // In the chunk.
+    size_t bytes = 0;
+    const std::byte* in = nullptr;
+    std::byte* out = nullptr;
+  };
+
+  Backlog(int ranks, metrics::GroupObserver& observer) : ranks_(ranks), observer_(observer) {}
+
+  // Both refuse a bad call with kInvalidArgument, and then change nothing.
+  absl::Status Begin(const Signature& signature);
+  // Tells the observer of what has been begun. It is apart so that the first data can leave before
+  // the clock is read.
+  void Report(Nanos now);
+  bool has_unreported() const { return reported_ < next(); }
+  absl::Status Feed(const Range& range, Request& request);
+
+  // For a collective that may finish without being queued. Announce tells the observer of the next
+  // one. Then either Bypass ends it, or Begin queues it after all.
+  bool MayBypass(const Signature& signature) const { return empty() && Check(signature).ok(); }
+  void Announce(const Signature& signature, Nanos now) {
+    observer_.Entered(reported_++, signature, now);
+  }
+  void Bypass(const Signature& signature, Nanos now);
+
+  // Sequence numbers from oldest() up to next() are unfinished.
+  uint64_t oldest() const { return collectives_.first_number(); }
+  uint64_t next() const { return collectives_.next_number(); }
+  bool empty() const { return collectives_.empty(); }
+  Collective& operator[](uint64_t sequence) { return collectives_.Numbered(sequence); }
+  const Collective& operator[](uint64_t sequence) const { return collectives_.Numbered(sequence); }
+  // Also knows those that finished lately.
+  std::optional<Signature> Find(uint64_t sequence) const;
+  bool Uses(const transport::Allocation& allocation) const;
+
+  // The range in which `chunk`, the collective's next, starts. All of it has been fed.
+  size_t FirstRange(Collective& collective, const Chunk& chunk) const;
+  void ForEachSegment(size_t range, const Chunk& chunk, auto visit) const {
+    for (size_t done = 0; done < chunk.bytes; ++range) {
+      const Fed& fed = ranges_.Numbered(range);
+      const uint64_t skip = chunk.offset + done - fed.begin;
+      const size_t bytes = std::min<uint64_t>(chunk.bytes - done, fed.end - fed.begin - skip);
+      visit(Segment{done, bytes,
+                    fed.in == nullptr ? nullptr : fed.in + chunk.slice * fed.in_stride + skip,
+                    fed.out == nullptr ? nullptr : fed.out + chunk.slice * fed.out_stride + skip});
+      done += bytes;
+    }
+  }
+
+  // The oldest collective is finished up to `cursor`.
+  void Advance(const Cursor& cursor, Nanos now);
+  // Ends all that is unfinished. From then on Begin and Feed only record the call.
+  void Fail(const absl::Status& status, Nanos now);
+
+ private:
+  struct Fed {
+    uint64_t sequence = 0;
+    uint64_t begin = 0;
+    uint64_t end = 0;
+    const std::byte* in = nullptr;
+    std::byte* out = nullptr;
+    uint64_t in_stride = 0;
+    uint64_t out_stride = 0;
+    Request* request = nullptr;
+  };
+
+  absl::Status Check(const Signature& signature) const;
+
+  const int ranks_;
+  metrics::GroupObserver& observer_;
+  base::Queue<Collective> collectives_;
+  base::Queue<Fed> ranges_;
+  std::array<Signature, 256> finished_;  // By sequence number, round and round.
+  uint64_t turned_ = 0;
+  uint64_t reported_ = 0;
+  absl::Status failure_;
+};
+
+}  // namespace weft::collnet
+
+#endif  // WEFT_COLLNET_STRAND_BACKLOG_H_

@@ -1,0 +1,45 @@
+#ifndef WEFT_COLLNET_STRAND_COLLECTOR_H_
+#define WEFT_COLLNET_STRAND_COLLECTOR_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "collnet/strand/backlog.h"
+#include "collnet/strand/blame.h"
+#include "collnet/strand/flights.h"
+#include "collnet/strand/remotes.h"
+#include "collnet/wire/piece.h"
+#include "transport/channel/channel.h"
+
+namespace weft::collnet {
+
+// A strand's third stage. It takes results from their owners, into the caller's buffers.
+class Collector {
+ public:
+  // All must outlive it.
+  Collector(const Backlog& backlog, Remotes& remotes, Flights& flights, Blame& blame)
+      : backlog_(backlog), remotes_(remotes), flights_(flights), blame_(blame) {}
+
+  // Takes about that much from each owner that has a channel. Returns whether it took any.
+  bool Collect(size_t bytes_per_turn);
+  // Takes `record` as the oldest result that `remote` owes, if that is what it is.
+  bool Take(Remote& remote, std::span<const std::byte> record, Piece& piece);
+  // Whether a record that this rank does not expect is in the way.
+  bool found_stray() const { return found_stray_; }
+
+ private:
+  bool CollectFrom(int owner, size_t bytes_per_turn);
+  // Keeps a reducer's result, and releases those that every rank has.
+  void Hold(Remote& reducer, const Remote::Held& result, uint32_t taken_by_all);
+
+  const Backlog& backlog_;
+  Remotes& remotes_;
+  Flights& flights_;
+  Blame& blame_;
+  bool found_stray_ = false;
+};
+
+}  // namespace weft::collnet
+
+#endif  // WEFT_COLLNET_STRAND_COLLECTOR_H_

@@ -1,0 +1,118 @@
+#ifndef WEFT_COLLNET_STRAND_CONTRIBUTIONS_H_
+#define WEFT_COLLNET_STRAND_CONTRIBUTIONS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "collnet/kernels/reduce.h"
+#include "collnet/wire/piece.h"
+#include "transport/channel/channel.h"
+
+namespace weft::collnet {
+
+// Gathers the contributions to one chunk, in rank order, and reduces them. Every sum on a CPU is
+// made here: an owner's, the shortcut's and a stand-in's. Not thread-safe.
+class Contributions {
+ public:
+  // What an owner must know of a contribution, besides its data.
+  struct Taken {
+    uint32_t results_taken = 0;  // As in PieceHeader.
+    bool in_lent = false;
+    std::byte* lent_out = nullptr;
+  };
+
+  explicit Contributions(int ranks) : data_(ranks) { inputs_.reserve(ranks); }
+
+  void Begin(const PieceHeader& header, size_t chunk_bytes) {
+    header_ = header;
+    chunk_bytes_ = chunk_bytes;
+    next_ = 0;
+    own_ = -1;
+  }
+  // The rank that is to be dealt with, by one of the three calls below.
+  int next() const { return next_; }
+  bool complete() const { return next_ == std::ssize(data_); }
+
+  // `record` came by `channel`, which may be null, and must stay until the sum is made. Gives
+  // nothing, and does not move on, if the record is empty or of no use.
+  std::optional<Taken> Take(std::span<const std::byte> record, transport::Channel* channel);
+  // The rank is this one, whose data is given to Reduce.
+  void TakeOwn() { data_[own_ = next_++] = nullptr; }
+  // The rank does not contribute.
+  void Skip() { data_[next_++] = nullptr; }
+  // Whether the last record that was offered is not the piece that belongs there.
+  bool found_stray() const { return found_stray_; }
+
+  // Once complete. Both cover `bytes` from `offset` in the chunk, where `own` and `outputs` point
+  // already. Copy is for a chunk with one contributor.
+  void Reduce(size_t offset, size_t bytes, const std::byte* own,
+              std::span<std::byte* const> outputs, Stores stores = Stores::kCached) {
+    collnet::Reduce(header_.type, header_.op, Inputs(offset, own), outputs,
+                    bytes / SizeOf(header_.type), stores);
+  }
+  void Copy(size_t offset, size_t bytes, const std::byte* own,
+            std::span<std::byte* const> outputs) {
+    const std::byte* input = Inputs(offset, own)[0];
+    for (std::byte* output : outputs) std::memcpy(output, input, bytes);
+  }
+
+ private:
+  std::optional<Taken> Borrow(const Piece& piece, transport::Channel& channel);
+  std::span<const std::byte* const> Inputs(size_t offset, const std::byte* own);
+
+  PieceHeader header_;
+  size_t chunk_bytes_ = 0;
+  std::vector<const std::byte*> data_;  // By rank.
+  std::vector<const std::byte*> inputs_;
+  int next_ = 0;
+  int own_ = -1;
+  bool found_stray_ = false;
+};
+
+// These are inline because a small collective is little else.
+
+inline std::optional<Contributions::Taken> Contributions::Take(std::span<const std::byte> record,
+                                                               transport::Channel* channel) {
+  if (record.empty()) return std::nullopt;
+  Piece piece;
+  found_stray_ = !piece.Read(record) || !piece.Is(kContributions, header_, chunk_bytes_);
+  if (found_stray_) return std::nullopt;
+  if (!piece.lends()) {
+    data_[next_++] = piece.data.data();
+    return Taken{.results_taken = piece.header.taken};
+  }
+  found_stray_ = channel == nullptr || !channel->lends();
+  return found_stray_ ? std::nullopt : Borrow(piece, *channel);
+}
+
+inline std::optional<Contributions::Taken> Contributions::Borrow(const Piece& piece,
+                                                                 transport::Channel& channel) {
+  Taken taken{.results_taken = piece.header.taken, .in_lent = piece.header.in_lent != 0};
+  const std::byte* data =
+      taken.in_lent ? channel.Borrow(piece.loans.in, chunk_bytes_) : piece.data.data();
+  if (data == nullptr) return std::nullopt;
+  if (piece.header.out_lent != 0) {
+    taken.lent_out = channel.Borrow(piece.loans.out, chunk_bytes_);
+    if (taken.lent_out == nullptr) return std::nullopt;
+  }
+  data_[next_++] = data;
+  return taken;
+}
+
+inline std::span<const std::byte* const> Contributions::Inputs(size_t offset,
+                                                               const std::byte* own) {
+  inputs_.clear();
+  for (int rank = 0; rank < next_; ++rank) {
+    if (rank == own_) inputs_.push_back(own);
+    if (data_[rank] != nullptr) inputs_.push_back(data_[rank] + offset);
+  }
+  return inputs_;
+}
+
+}  // namespace weft::collnet
+
+#endif  // WEFT_COLLNET_STRAND_CONTRIBUTIONS_H_

@@ -1,0 +1,45 @@
+#ifndef WEFT_COLLNET_STRAND_FLIGHTS_H_
+#define WEFT_COLLNET_STRAND_FLIGHTS_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/queue.h"
+#include "collnet/kernels/reduce.h"
+#include "collnet/plan/plan.h"
+#include "collnet/wire/piece.h"
+
+namespace weft::collnet {
+
+// A chunk that has been issued and not retired.
+struct Flight {
+  Chunk chunk;
+  PieceHeader header;
+  Cursor after;
+  size_t range = 0;  // In the backlog.
+  Stores stores = Stores::kCached;
+  int waits = 0;  // Stages and loans that it still needs.
+};
+
+// What a strand's stages pass to each other.
+struct Flights {
+  // One of the things that it waits for has happened.
+  void Serve(Flight& flight) {
+    --flight.waits;
+    ++moves;
+  }
+  uint64_t issued() const { return chunks.next_number(); }
+
+  base::Queue<Flight> chunks;   // Numbered as in PieceHeader::chunk.
+  base::Queue<uint64_t> owned;  // Those that this rank has still to reduce.
+  uint64_t moves = 0;           // Grows with any progress.
+};
+
+// What a chunk counts for in the window and in a stage's turn. Even an empty one is work.
+inline constexpr size_t kLeastChunkCost = 1 << 10;
+inline size_t Cost(const Chunk& chunk) { return std::max<size_t>(chunk.bytes, kLeastChunkCost); }
+
+}  // namespace weft::collnet
+
+#endif  // WEFT_COLLNET_STRAND_FLIGHTS_H_

@@ -1,0 +1,144 @@
+#include "collnet/strand/issuer.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace weft::collnet {
+namespace {
+
+using transport::Channel;
+
+// A result this large leaves the cache before anyone reads it.
+constexpr uint64_t kNonTemporalBytes = 8 << 20;
+
+bool HasRoom(Channel& channel, const Chunk& chunk) {
+  return channel.Reserve(kContributions, MaxWireBytes(chunk.bytes)) != nullptr;
+}
+
+}  // namespace
+
+// A chunk that this rank owns or lends costs it nothing here, and a peer may be idle without it.
+bool Issuer::Issue() {
+  const uint64_t before = parts_.flights.issued();
+  for (sent_in_turn_ = 0; sent_in_turn_ < parts_.schedule.bytes_per_turn() && IssueOne();)
+    sent_in_turn_ += kLeastChunkCost;
+  return parts_.flights.issued() != before;
+}
+
+bool Issuer::IssueOne() {
+  Backlog& backlog = parts_.backlog;
+  Window& window = parts_.window;
+  if (issuing_ == backlog.next() || !parts_.schedule.Allows(parts_.flights.issued())) {
+    window.Starved();
+    return false;
+  }
+  Backlog::Collective& collective = backlog[issuing_];
+  const Signature& signature = collective.signature;
+  Cursor after = cursor_;
+  const Chunk chunk = parts_.schedule.plan().Next(signature, collective.turned, after);
+  if (!collective.fed_all && (chunk.offset + chunk.bytes > collective.fed || collective.fed == 0)) {
+    window.Starved();
+    return false;
+  }
+  if (!window.HasRoom(chunk.round)) {
+    window.Full(parts_.network.Now());
+    return false;
+  }
+  const bool sent = std::exchange(sent_ahead_, false);
+  if (!sent && !HasCredit(chunk)) return false;
+
+  window.Open(Cost(chunk));
+  Route(parts_.flights.chunks.Push({.chunk = chunk,
+                                    .header = NextHeader(signature, collective.digest),
+                                    .after = after,
+                                    .range = backlog.FirstRange(collective, chunk),
+                                    .stores = signature.bytes() >= kNonTemporalBytes
+                                                  ? Stores::kNonTemporal
+                                                  : Stores::kCached}),
+        sent);
+  if (chunk.owner != kEveryone) {
+    const metrics::Path path =
+        parts_.remotes.IsReducer(chunk.owner) ? metrics::Path::kReducers : metrics::Path::kRanks;
+    collective.path = std::max(collective.path, path);
+  }
+  cursor_ = after.done ? Cursor() : after;
+  if (after.done) ++issuing_;
+  parts_.schedule.Reach(parts_.flights.issued());
+  return true;
+}
+
+bool Issuer::HasCredit(const Chunk& chunk) {
+  Remotes& remotes = parts_.remotes;
+  if (chunk.owner == kEveryone) {
+    return std::ranges::all_of(remotes.other_ranks(),
+                               [&](int rank) { return HasRoom(*remotes[rank].channel, chunk); });
+  }
+  if (chunk.owner == remotes.rank() || !chunk.HasContributor(remotes.rank())) return true;
+  const Remote& owner = remotes[chunk.owner];
+  if (remotes.IsReducer(chunk.owner) &&
+      owner.awaited_bytes + ResultFootprint(chunk.bytes) > parts_.ring_sizes.reducer_window()) {
+    return false;
+  }
+  return owner.channel == nullptr || HasRoom(*owner.channel, chunk);
+}
+
+void Issuer::Route(Flight& flight, bool sent) {
+  Remotes& remotes = parts_.remotes;
+  const int rank = remotes.rank();
+  const Chunk& chunk = flight.chunk;
+  if (chunk.contributor == rank) {
+    sent_in_turn_ += chunk.bytes;
+    parts_.backlog.ForEachSegment(flight.range, chunk, [](const Backlog::Segment& segment) {
+      if (segment.out != segment.in) std::memcpy(segment.out, segment.in, segment.bytes);
+    });
+  }
+  if (chunk.owner == kEveryone && !sent) {
+    for (const int other : remotes.other_ranks()) Contribute(flight, remotes[other]);
+  }
+  if (chunk.owner == kEveryone || chunk.owner == rank) {
+    parts_.flights.owned.Push(flight.header.chunk);
+    ++flight.waits;
+    return;
+  }
+  Remote& owner = remotes[chunk.owner];
+  if (chunk.HasContributor(rank) && owner.channel != nullptr) Contribute(flight, owner);
+  if (chunk.scattered || chunk.contributor == rank) return;
+  if (owner.channel != nullptr) owner.channel->Expect(kResults);
+  owner.awaited.Push(flight.header.chunk);
+  owner.awaited_bytes += ResultFootprint(chunk.bytes);
+  ++flight.waits;
+}
+
+void Issuer::Contribute(Flight& flight, Remote& to) {
+  const Chunk& chunk = flight.chunk;
+  Channel& channel = *to.channel;
+  const bool gets_result = !chunk.scattered && chunk.contributor == kEveryone;
+  // Where everyone reduces, a lent buffer could be overwritten in place while another rank reads
+  // it.
+  const Loans loans =
+      chunk.owner == kEveryone ? Loans() : parts_.lender.Lend(flight, channel, gets_result);
+  PieceHeader header = flight.header;
+  header.taken = static_cast<uint32_t>(to.awaited.first_number());
+  header.in_lent = static_cast<uint8_t>(loans.in.id != 0);
+  header.out_lent = static_cast<uint8_t>(loans.out.id != 0);
+  const size_t bytes = WireBytes(kContributions, header, chunk.bytes);
+  std::byte* data = WriteHeader(channel.Reserve(kContributions, bytes), header, loans);
+  const uint64_t end = channel.Commit(kContributions, bytes);
+  if (header.in_lent != 0) {
+    channel.CountInPlace(chunk.bytes, 0);
+    if (!gets_result) parts_.lender.AwaitRelease(flight, channel, kContributions, end);
+    return;
+  }
+  sent_in_turn_ += chunk.bytes;
+  parts_.backlog.ForEachSegment(flight.range, chunk, [&](const Backlog::Segment& segment) {
+    // A result is the answer after which the input may change.
+    if (gets_result && segment.bytes == chunk.bytes) {
+      channel.Attach(kContributions, data, {segment.in, segment.bytes});
+    } else {
+      std::memcpy(data + segment.offset, segment.in, segment.bytes);
+    }
+  });
+}
+
+}  // namespace weft::collnet

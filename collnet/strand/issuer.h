@@ -1,0 +1,66 @@
+#ifndef WEFT_COLLNET_STRAND_ISSUER_H_
+#define WEFT_COLLNET_STRAND_ISSUER_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "collnet/strand/backlog.h"
+#include "collnet/strand/flights.h"
+#include "collnet/strand/lender.h"
+#include "collnet/strand/remotes.h"
+#include "collnet/strand/schedule.h"
+#include "collnet/strand/window.h"
+#include "transport/network.h"
+
+namespace weft::collnet {
+
+// A strand's first stage. It cuts the backlog into chunks and sends this rank's contributions, as
+// the window and credit allow.
+class Issuer {
+ public:
+  // All that these refer to must outlive the issuer.
+  struct Parts {
+    RingSizes ring_sizes;
+    const transport::Network& network;
+    Backlog& backlog;
+    Schedule& schedule;
+    Remotes& remotes;
+    Flights& flights;
+    Lender& lender;
+    Window& window;
+  };
+
+  explicit Issuer(const Parts& parts) : parts_(parts) {}
+
+  // Takes one turn, and returns whether any chunk was issued.
+  bool Issue();
+
+  // For the shortcut, which sends the next collective's only chunk under this header. Then it
+  // either finishes the collective, or leaves the rest to the stages.
+  PieceHeader NextHeader(const Signature& signature, uint64_t digest) const {
+    return {.chunk = parts_.flights.issued(),
+            .digest = digest,
+            .epoch = parts_.schedule.plan().epoch().number,
+            .type = signature.type,
+            .op = signature.op};
+  }
+  void SkipCollective() { ++issuing_; }
+  void NoteSentAhead() { sent_ahead_ = true; }
+
+ private:
+  bool IssueOne();
+  bool HasCredit(const Chunk& chunk);
+  // Sends what this rank contributes, and queues the chunk for the stages that it needs.
+  void Route(Flight& flight, bool sent);
+  void Contribute(Flight& flight, Remote& to);
+
+  const Parts parts_;
+  uint64_t issuing_ = 0;  // The collective that `cursor_` is in.
+  Cursor cursor_;
+  size_t sent_in_turn_ = 0;
+  bool sent_ahead_ = false;
+};
+
+}  // namespace weft::collnet
+
+#endif  // WEFT_COLLNET_STRAND_ISSUER_H_

@@ -1,0 +1,28 @@
+#include "collnet/strand/schedule.h"
+
+#include <algorithm>
+
+namespace weft::collnet {
+namespace {
+
+// A network does better with more under way.
+constexpr size_t kBytesPerTurnOnHost = 128 << 10;
+constexpr size_t kBytesPerTurn = 512 << 10;
+
+}  // namespace
+
+void Schedule::EnterNext() {
+  const Epoch& epoch = plan_.emplace(ranks_, ring_sizes_, std::move(coming_.front())).epoch();
+  coming_.pop_front();
+  bytes_per_turn_ = epoch.one_host ? kBytesPerTurnOnHost : kBytesPerTurn;
+  observer_.EnteredEpoch(epoch.number, static_cast<int>(epoch.reducers.size()));
+}
+
+bool Schedule::Names(uint32_t reducer) const {
+  const auto names_it = [&](const Epoch& epoch) {
+    return std::ranges::find(epoch.reducers, reducer, &ReducerShare::id) != epoch.reducers.end();
+  };
+  return (plan_.has_value() && names_it(plan_->epoch())) || std::ranges::any_of(coming_, names_it);
+}
+
+}  // namespace weft::collnet

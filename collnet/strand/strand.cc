@@ -1,0 +1,150 @@
+#include "collnet/strand/strand.h"
+
+#include <cstddef>
+#include <utility>
+
+#include "base/shape.h"
+
+namespace weft::collnet {
+namespace {
+
+constexpr int kPollsPerClockRead = 16;
+
+}  // namespace
+
+Strand::Strand(const Parts& parts)
+    : port_(parts.port),
+      backlog_(parts.backlog),
+      salvage_(parts.salvage),
+      network_(parts.network),
+      observer_(parts.observer),
+      schedule_(static_cast<int>(parts.channels.size()), parts.ring_sizes, observer_),
+      remotes_(parts.rank, parts.channels),
+      lender_(parts.heap, backlog_, remotes_, flights_),
+      issuer_(
+          {parts.ring_sizes, network_, backlog_, schedule_, remotes_, flights_, lender_, window_}),
+      owner_(parts.channels),
+      blame_(remotes_, flights_, owner_, observer_),
+      collector_(backlog_, remotes_, flights_, blame_),
+      rescuer_({backlog_, flights_, remotes_, collector_, parts.salvage}),
+      shortcut_(parts.rank, parts.channels) {}
+
+std::optional<Nanos> Strand::TryShortcut(const Signature& signature, const Range& whole,
+                                         Nanos patience) {
+  if (!schedule_.plan().IsSmall(whole.bytes) || !schedule_.Allows(flights_.issued()) ||
+      schedule_.changing() || !backlog_.MayBypass(signature) ||
+      ShapeOf(signature.kind).owners != Shape::Owners::kWheel ||
+      !shortcut_.Send(issuer_.NextHeader(signature, Digest(backlog_.next(), signature)),
+                      {whole.in, whole.bytes})) {
+    return std::nullopt;
+  }
+  const Nanos start = network_.Now();
+  backlog_.Announce(signature, start);
+  int awaited = kNobody;
+  for (int polls = 0; !shortcut_.Gather(); ++polls) {
+    awaited = shortcut_.missing();
+    if (polls % kPollsPerClockRead == kPollsPerClockRead - 1 &&
+        network_.Now() - start >= patience) {
+      issuer_.NoteSentAhead();
+      blame_.BeginWait(start, awaited);
+      return std::nullopt;
+    }
+    port_.Poll();
+  }
+  shortcut_.Finish(whole.out);
+  issuer_.SkipCollective();
+  flights_.chunks.Skip();
+  ++flights_.moves;
+  const Nanos now = network_.Now();
+  if (awaited != kNobody) observer_.WaitedFor(awaited, now - start);
+  backlog_.Bypass(signature, now);
+  return now;
+}
+
+bool Strand::Poll() {
+  if (backlog_.empty()) return false;
+  bool moved = issuer_.Issue();
+  if (moved) remotes_.Flush();
+  if (backlog_.has_unreported()) backlog_.Report(network_.Now());
+  const uint64_t moves = flights_.moves;
+  moved |= Own();
+  moved |= collector_.Collect(schedule_.bytes_per_turn());
+  moved |= rescuer_.Rescue();
+  moved |= lender_.Reclaim();
+  if (moved) {
+    remotes_.Flush();
+    Retire();
+  }
+  if (flights_.moves != moves && blame_.waiting()) blame_.EndWait(network_.Now());
+  if (!moved && !blame_.waiting()) blame_.BeginWait(network_.Now(), blame_.Blocker());
+  return moved;
+}
+
+bool Strand::Own() {
+  size_t spent = 0;
+  while (spent < schedule_.bytes_per_turn() && !flights_.owned.empty()) {
+    Flight& flight = flights_.chunks.Numbered(flights_.owned.front());
+    const Chunk& chunk = flight.chunk;
+    const bool source = chunk.contributor == remotes_.rank();
+    if (!source || !schedule_.plan().epoch().one_host || !lender_.LendToAll(flight)) {
+      if (!owner_.Gather(flight.header, chunk)) break;
+      backlog_.ForEachSegment(flight.range, chunk, [&](const Backlog::Segment& segment) {
+        owner_.Reduce(segment.offset, segment.bytes, segment.in, source ? nullptr : segment.out,
+                      flight.stores);
+      });
+      if (!owner_.Finish()) break;
+    }
+    flights_.Serve(flight);
+    spent += Cost(chunk);
+    flights_.owned.Pop();
+  }
+  return spent > 0;
+}
+
+void Strand::Retire() {
+  Nanos now = 0;
+  base::Queue<Flight>& chunks = flights_.chunks;
+  for (; !chunks.empty() && chunks.front().waits == 0; chunks.Pop()) {
+    const Flight& flight = chunks.front();
+    if (flight.after.done && now == 0) {
+      now = network_.Now();
+      blame_.EndWait(now);
+    }
+    ++flights_.moves;
+    window_.Close(Cost(flight.chunk));
+    backlog_.Advance(flight.after, now);
+  }
+}
+
+int Strand::Tick() {
+  observer_.Progress(flights_.moves);
+  rescuer_.Prune(schedule_);
+  // Starts the wait afresh, since the rank that is missing may have changed.
+  if (blame_.has_suspect()) blame_.EndWait(network_.Now());
+  const bool stalled =
+      !backlog_.empty() && std::exchange(moves_at_tick_, flights_.moves) == flights_.moves;
+  return stalled_ticks_ = stalled ? stalled_ticks_ + 1 : 0;
+}
+
+uint64_t Strand::Pause() {
+  schedule_.PauseAt(flights_.issued());
+  return flights_.issued();
+}
+
+void Strand::AddEpoch(Epoch epoch) {
+  schedule_.Add(std::move(epoch));
+  schedule_.Reach(flights_.issued());
+  schedule_.Resume();
+}
+
+bool Strand::NeedsReducer(uint32_t id) const {
+  return remotes_.Knows(id) &&
+         (!remotes_[remotes_.OwnerOf(id)].awaited.empty() || schedule_.Names(id));
+}
+
+std::vector<std::string> Strand::LeaveReducer(uint32_t id) {
+  rescuer_.Add(id);
+  return remotes_.Detach(id);
+}
+
+}  // namespace weft::collnet

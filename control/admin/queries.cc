@@ -1,0 +1,65 @@
+#include "control/admin/queries.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "control/coordinator/meetings.h"
+
+namespace weft::control {
+
+v1::Job Summarize(const JobFile::Attempt& attempt) {
+  v1::Job job;
+  *job.mutable_verdict() = attempt.verdict;
+  job.set_steps(attempt.processes[0]->steps());
+  job.set_started_ago(attempt.processes[0]->started_ago() + attempt.processes[0]->report_age());
+  for (const v1::Process* process : attempt.processes) {
+    job.set_world_size(std::max(job.world_size(), process->world_size()));
+    job.set_steps(std::min(job.steps(), process->steps()));
+    if (Running(process) && process->report_age() < diagnosis::kStale)
+      job.set_running(job.running() + 1);
+  }
+  return job;
+}
+
+v1::ListJobsResponse ListJobs(JobRegistry& registry, const std::string& only) {
+  v1::ListJobsResponse response;
+  JobRegistry::View view(registry);
+  for (const auto& [name, file] : view.jobs()) {
+    if (!file.attempts().empty() && (only.empty() || only == name))
+      *response.add_jobs() = Summarize(file.attempts().back());
+  }
+  return response;
+}
+
+absl::StatusOr<v1::Job> GetJob(JobRegistry& registry, const v1::JobRequest& request) {
+  JobRegistry::View view(registry);
+  WEFT_ASSIGN_OR_RETURN(const JobRegistry::Found found, view.Find(request));
+  v1::Job job = Summarize(*found.attempt);
+  for (const v1::Process* process : found.attempt->ByRank()) *job.add_processes() = *process;
+  return job;
+}
+
+absl::StatusOr<v1::Verdict> Why(JobRegistry& registry, const v1::JobRequest& request) {
+  JobRegistry::View view(registry);
+  const absl::StatusOr<JobRegistry::Found> found = view.Find(request);
+  if (found.ok()) return found->attempt->verdict;
+  if (!absl::IsNotFound(found.status())) return found.status();
+  v1::Verdict verdict;
+  verdict.set_job(request.job());
+  verdict.set_verdict(diagnosis::kUnknown);
+  verdict.set_summary(found.status().message());
+  if (registry.meetings() == nullptr || request.previous()) return verdict;
+  for (const Meetings::Incomplete& meeting : registry.meetings()->incomplete()) {
+    if (base::Printable(meeting.key.job) != request.job()) continue;
+    verdict.mutable_ranks()->Assign(meeting.missing.begin(), meeting.missing.end());
+    verdict.set_summary(absl::StrCat("a communicator is waiting for ",
+                                     base::RanksText(meeting.missing), " to join, and ",
+                                     found.status().message()));
+  }
+  return verdict;
+}
+
+}  // namespace weft::control

@@ -1,0 +1,35 @@
+#ifndef WEFT_TRANSPORT_LOOP_TASK_H_
+#define WEFT_TRANSPORT_LOOP_TASK_H_
+
+#include <vector>
+
+#include "base/clock.h"
+
+namespace weft::transport {
+
+// Timeouts count ticks, not clock time, so a process that was frozen blames nobody when it thaws.
+inline constexpr Nanos kTick = 100 * kMillisecond;
+constexpr int Ticks(Nanos span) { return static_cast<int>((span + kTick - 1) / kTick); }
+
+// What may end a progress loop's sleep, besides its sockets and the next tick.
+struct SleepPlan {
+  std::vector<int> fds;
+  bool briefly = false;  // Some work has no descriptor to announce it.
+  bool cancel = false;   // There is work already.
+};
+
+// A state machine that a progress loop, or the simulation, runs. No method may block.
+class Task {
+ public:
+  virtual ~Task() = default;
+
+  // Does what can be done now. Returns whether anything happened.
+  virtual bool Poll() = 0;
+  virtual void Tick() = 0;
+  // Asks for wake-ups. The loop polls once more before it sleeps.
+  virtual void PrepareSleep(SleepPlan& /*plan*/) {}
+};
+
+}  // namespace weft::transport
+
+#endif  // WEFT_TRANSPORT_LOOP_TASK_H_

@@ -9,8 +9,10 @@
 // messages. An end reads what an earlier or a later release wrote, if messages grow in two ways
 // only:
 //
-//   - A variant gains alternatives at its end, since the index is the tag. An earlier release skips
-//     them: see IsUnknown.
+//   - A variant gains alternatives at its end, since the index is the tag. Ends skip those that
+//   they
+//     do not know (IsUnknown), but release 1 does so only on the sidecar's socket. So send a new
+//     one only to a peer that has its feature bit.
 //   - An outermost message, or an alternative of an outermost variant, gains fields at its end with
 //     `visit.Appended(...)`. An earlier release ignores them, and when it is the sender they keep
 //     their defaults.

@@ -40,7 +40,8 @@ struct Shape {
   constexpr bool sliced_out() const { return contributors == Contributors::kSliceRank; }
 };
 
-// In Kind's order. A new collective is a row here.
+// In Kind's order. A new collective is a row here. The build fails until the plan and CUDA IPC
+// can run that row.
 inline constexpr auto kShapes = [] {
   using From = Shape::Contributors;
   using Via = Shape::Owners;

@@ -59,10 +59,10 @@ struct Signature {
   int32_t root = kNoRoot;
   // Elements; for allgather and reduce-scatter, in one rank's slice.
   uint64_t count = 0;
-  // The GPUs exchange the data themselves, over CUDA IPC. The engine only sees that all agree.
+  // The GPUs exchange the data themselves, over CUDA IPC. The group only sees that all agree.
   bool by_ipc = false;
 
-  // What the engine moves.
+  // What the group moves.
   uint64_t bytes() const { return by_ipc ? 0 : count * SizeOf(type); }
   bool operator==(const Signature&) const = default;
 };

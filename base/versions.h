@@ -31,9 +31,6 @@ struct Versions {
     return {static_cast<uint16_t>(std::min<uint64_t>(oldest, UINT16_MAX)),
             static_cast<uint16_t>(std::min<uint64_t>(newest, UINT16_MAX))};
   }
-  static constexpr Versions Only(Protocol protocol) {
-    return {protocol.version, protocol.version, protocol.features};
-  }
 
   void Fields(auto& visit) { visit(oldest, newest, features); }
   bool operator==(const Versions&) const = default;

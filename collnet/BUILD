@@ -12,6 +12,7 @@ cc_library(
     name = "group_options",
     hdrs = ["group_options.h"],
     deps = [
+        "//base:clock",
         "//metrics:group_observer",
         "//transport:contact",
     ],

@@ -14,7 +14,8 @@ namespace weft::collnet {
 namespace {
 
 constexpr Nanos kLinger = 800 * kMillisecond;
-constexpr Nanos kLeaseWait = 5 * kSecond;
+// Longer than a request to the coordinator may take, so that its own error comes first.
+constexpr Nanos kLeaseWait = 6 * kSecond;
 
 Range Whole(const Signature& signature, const void* in, void* out) {
   return {static_cast<const std::byte*>(in), static_cast<std::byte*>(out), signature.bytes(),
@@ -30,7 +31,7 @@ absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Listen(
         absl::StrCat("a group has 1 to ", kMaxRanks, " ranks, not ", options.size));
   }
   WEFT_ASSIGN_OR_RETURN(std::shared_ptr<transport::Worker> worker, host.AcquireWorker());
-  std::unique_ptr<Communicator> communicator(new Communicator(worker, options.peer_timeout));
+  std::unique_ptr<Communicator> communicator(new Communicator(worker));
   const std::scoped_lock lock(worker->loop());
   WEFT_ASSIGN_OR_RETURN(auto port, worker->OpenPort({.mapped_lanes = options.mapped_lanes,
                                                      .device = options.device,
@@ -46,8 +47,8 @@ absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Listen(
   return communicator;
 }
 
-Communicator::Communicator(std::shared_ptr<transport::Worker> worker, Nanos peer_timeout)
-    : worker_(std::move(worker)), peer_timeout_(peer_timeout) {}
+Communicator::Communicator(std::shared_ptr<transport::Worker> worker)
+    : worker_(std::move(worker)) {}
 
 Communicator::~Communicator() {
   if (session_ == nullptr) return;
@@ -64,8 +65,10 @@ absl::Status Communicator::Join(JoinOptions options) {
                      .members = std::move(options.members),
                      .require_reducers = options.reducers == ReducerUse::kRequire,
                      .observer = options.observer};
-  if (options.rank == 0 && options.reducers != ReducerUse::kOff && GainsFromReducers(size))
-    group.reducers = Lease(options.lease);
+  if (options.reducers != ReducerUse::kOff && GainsFromReducers(size)) {
+    group.grace = kLeaseWait;
+    if (options.rank == 0) group.reducers = Lease(options.lease);
+  }
 
   transport::Loop& loop = worker_->loop();
   std::unique_lock lock(loop);
@@ -93,8 +96,7 @@ ReducerNews Communicator::Lease(const JoinOptions::Leaser& lease) {
         .refusals = {{metrics::FallbackReason::kAbsent, std::string(leasing.status().message())}}};
   }
   leasing_ = *std::move(leasing);
-  // The other ranks' time is running. Reducers that come later are taken up then.
-  return news_.Await(std::min(kLeaseWait, peer_timeout_ / 2));
+  return news_.Await(kLeaseWait);
 }
 
 absl::Status Communicator::Run(const Signature& signature, const void* in, void* out) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -65,7 +66,8 @@ class Communicator {
   const transport::Contact& contact() const { return contact_; }
 
   // Once. Leases reducers, blocks until the ranks have agreed on a plan, and from then on takes up
-  // reducers as they come. It fails if the peer timeout passes with no further rank connecting.
+  // reducers as they come. It fails if the peer timeout passes with no further rank connecting,
+  // not counting the 6 s that rank 0 may spend leasing.
   // After a failure the communicator answers every collective with that error.
   absl::Status Join(JoinOptions options);
 
@@ -109,12 +111,12 @@ class Communicator {
   void Close();
 
  private:
-  Communicator(std::shared_ptr<transport::Worker> worker, Nanos peer_timeout);
+  explicit Communicator(std::shared_ptr<transport::Worker> worker);
 
   ReducerNews Lease(const JoinOptions::Leaser& lease);
 
   const std::shared_ptr<transport::Worker> worker_;
-  const Nanos peer_timeout_;
+
   transport::Contact contact_;
   transport::SharedHeap heap_;
   std::unique_ptr<Session> session_;

@@ -193,6 +193,29 @@ TEST_P(CommunicatorTest, ABufferInUseIsNotFreed) {
   });
 }
 
+TEST(JoinTest, RanksWaitForASlowLeaseWhateverTheirTimeout) {
+  const auto host = *transport::Host::Create({.discovery = {.interfaces = "lo"}, .threads = 3});
+  std::vector<std::unique_ptr<Communicator>> ranks;
+  std::vector<transport::Contact> members;
+  for (int rank = 0; rank < 3; ++rank) {
+    ranks.push_back(*Communicator::Listen(*host, {.size = 3, .peer_timeout = kSecond}));
+    members.push_back(ranks.back()->contact());
+  }
+  const auto lease = [](const NewsHandler& handler) {
+    return std::make_shared<std::jthread>([handler] {
+      std::this_thread::sleep_for(std::chrono::seconds(2));
+      handler({.refusals = {{.message = "the true reason"}}});
+    });
+  };
+  std::vector<std::jthread> threads;
+  for (int rank = 0; rank < 3; ++rank) {
+    threads.emplace_back([&, rank] {
+      EXPECT_THAT(ranks[rank]->Join({rank, members, ReducerUse::kRequire, lease}).message(),
+                  HasSubstr("the true reason"));
+    });
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Lanes, CommunicatorTest, testing::Bool(),
                          [](const auto& lanes) { return lanes.param ? "Mapped" : "Fabric"; });
 

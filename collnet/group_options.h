@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "metrics/group_observer.h"
 #include "transport/contact.h"
 
@@ -53,6 +54,8 @@ struct GroupOptions {
   // If any rank sets this, connecting fails on all of them when a reducer was refused or none is
   // left. Ignored in groups too small to gain.
   bool require_reducers = false;
+  // How long rank 0 may take before it starts to connect. The peer timeout counts from then.
+  Nanos grace = 0;
 
   // May be null. Must outlive the group.
   metrics::GroupObserver* observer = nullptr;

@@ -18,7 +18,7 @@ class Request {
   // Only once done.
   const absl::Status& status() const { return status_; }
 
-  // For the engine.
+  // For whoever runs the collective.
   void Reset() { done_.store(false, std::memory_order_relaxed); }
   void Complete(absl::Status status) {
     status_ = std::move(status);

@@ -1,1 +1,21 @@
-package(default_visibility = ["//:control_and_above"])
+load("//third_party:cc.bzl", "cc_test")
+
+cc_test(
+    name = "services_test",
+    size = "medium",
+    srcs = ["services_test.cc"],
+    deps = [
+        "//collnet:news_box",
+        "//collnet/agent",
+        "//control/client:local_plane",
+        "//control/coordinator",
+        "//control/proto:admin",
+        "//control/reducer",
+        "//control/rpc:caller",
+        "//control/sidecar",
+        "//third_party:absl",
+        "//third_party:gtest_main",
+        "//transport:host",
+        "//transport/testing:known_leaks",
+    ],
+)

@@ -1,5 +1,6 @@
-// What the engines see of the world: a clock, and ports that connect to peers. Production and the
-// simulation each implement it. Everything here belongs to one progress loop, and nothing blocks.
+// What sessions and shards see of the world: a clock, and ports that connect to peers.
+// Production and the simulation each implement it. Everything here belongs to one progress loop,
+// and nothing blocks.
 #ifndef WEFT_TRANSPORT_NETWORK_H_
 #define WEFT_TRANSPORT_NETWORK_H_
 

@@ -94,6 +94,7 @@ cc_library(
         "//base:memory",
         "//base:status",
         "//base:unix_socket",
+        "//collnet:settings",
         "//collnet/agent",
         "//collnet/fifo:producer",
         "//control/client:data_plane",

@@ -9,7 +9,7 @@ namespace {
 // Runs after the application's exit handlers, which may still use Weft, and before libfabric's.
 [[gnu::destructor]] void CloseAtExit() {
   ProcessState* const state = collnet::ProcessWide<ProcessState>::IfMade();
-  if (state == nullptr || collnet::InForkedChild()) return;
+  if (state == nullptr) return;
   Guard("exit", [&] {
     state->CloseAll();
     return absl::OkStatus();
@@ -68,6 +68,7 @@ void ProcessState::Forget(control::DataPlane* plane) {
 }
 
 void ProcessState::CloseAll() {
+  if (getpid() != pid_) return;  // Any kind of child, even one that ran no fork handler.
   const std::scoped_lock lock(mutex_);
   for (control::DataPlane* plane : live_) plane->Close();
 }

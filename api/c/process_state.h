@@ -1,6 +1,8 @@
 #ifndef WEFT_API_C_PROCESS_STATE_H_
 #define WEFT_API_C_PROCESS_STATE_H_
 
+#include <unistd.h>
+
 #include <atomic>
 #include <memory>
 #include <mutex>
@@ -30,8 +32,7 @@ class ProcessState {
 
   // Made on first use: the loop that feeds the sidecar, when that runs the data plane.
   absl::StatusOr<transport::Loop*> GetLoop();
-  // Made on first use. The first communicator gives the process
-  // its job, and its rank if no launcher has.
+  // The first communicator gives the process its job, and its rank if no launcher has.
   absl::StatusOr<agent::Agent*> GetAgent(const control::RendezvousOptions& first);
 
   // Those that are still tracked when the process exits are closed, so that peers get their data.
@@ -53,6 +54,7 @@ class ProcessState {
   std::unique_ptr<transport::Loop> loop_;
 
   std::vector<control::DataPlane*> live_;
+  const pid_t pid_ = getpid();
 };
 
 }  // namespace weft::api

@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "collnet/agent/agent.h"
 #include "collnet/fifo/producer.h"
+#include "collnet/settings.h"
 #include "control/client/data_plane.h"
 #include "transport/loop/loop.h"
 

@@ -27,7 +27,6 @@ cc_binary(
         "//base:signature_check",
         "//base:status",
         "//third_party:absl",
-        "//transport/port:worker",
     ],
 )
 
@@ -42,7 +41,6 @@ cc_library(
     hdrs = ["edge.h"],
     deps = [
         ":abi",
-        "//base:fd",
         "//base:log",
         "//collnet:process_wide",
         "//third_party:absl",
@@ -96,5 +94,6 @@ cc_test(
         "//api/nccl/profiler:plugin_tests",
         "//api/nccl/testing:host",
         "//third_party:gtest_main",
+        "//transport/testing:known_leaks",
     ],
 )

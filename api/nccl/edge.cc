@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <new>
 
-#include "base/fd.h"
 #include "base/log.h"
 
 namespace weft::nccl {

@@ -16,7 +16,6 @@
 #include "api/nccl/tuner/tuner.h"
 #include "base/signature_check.h"
 #include "base/status.h"
-#include "transport/port/worker.h"
 
 namespace weft::nccl {
 namespace {
@@ -187,7 +186,7 @@ Result RunExtent(void* group, Kind kind, int type, int op, const Extent& extent,
   return Produce(request, [&]() -> absl::StatusOr<CollGroup::Call*> {
     WEFT_RETURN_IF_ERROR(CheckTypeAndOp(type, op));
     if (part_count != 1 || whole->bytes != extent.bytes) {
-      return absl::InvalidArgumentError("an extent must come as one part of the same size");
+      return absl::InvalidArgumentError("NCCL's window must come as one buffer of the same size");
     }
     return AsGroup(group).RunExtent({kind, static_cast<DataType>(type), static_cast<ReduceOp>(op)},
                                     extent, whole->address, mine);

@@ -12,7 +12,7 @@
 
 namespace weft::cuda {
 
-// Collectives between GPUs of one host. Each rank has a *area* of device memory that the others
+// Collectives between GPUs of one host. Each rank has an *area* of device memory that the others
 // map, so any of the user's pointers will do. A round copies input into the area; then each rank
 // reduces its slice straight from the peers' areas and writes the result to them; then each
 // copies the result out. Barriers part the three. Not thread-safe.

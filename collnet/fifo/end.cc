@@ -36,7 +36,7 @@ struct Greeting {
 }  // namespace
 
 Layout LayoutFor(int ranks) {
-  // The engine holds a step until the rest of its chunk has come, and on an allgather a step is
+  // The group holds a step until the rest of its chunk has come, and on an allgather a step is
   // shared by all the slices. LL halves a slot, so seven slots of a third each are enough.
   const size_t third = size_t{collnet::RingSizes::For(ranks).max_chunk()} * ranks / 3;
   return {.slot_bytes = static_cast<uint32_t>(std::max(kLeastSlotBytes, (third + 4095) & ~4095))};

@@ -365,7 +365,7 @@ TEST_F(FifoTest, AStepThatMakesNoSenseFailsTheGroup) {
   }
 }
 
-TEST(PortTest, AFifoOfAnotherVersionIsRefusedByName) {
+TEST(EndTest, AFifoOfAnotherVersionIsRefusedByName) {
   for (const uint32_t version : {kOldestVersion - 1, kVersion + 1}) {
     std::array<int, 2> ends{};
     ASSERT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), 0);

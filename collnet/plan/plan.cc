@@ -23,6 +23,21 @@ constexpr uint64_t kMinLinkChunk = 16 << 10;
 constexpr uint64_t kChunkBytesPerMbps = 32;
 constexpr uint64_t kChunksPerRank = 64;
 
+// Next has a case for each way of choosing owners, which assumes this much of the rest.
+constexpr bool HasPlan(const Shape& shape) {
+  const bool to_all = shape.recipients == Shape::Recipients::kAll;
+  switch (shape.owners) {
+    case Shape::Owners::kWheel:
+      return shape.reduces() && to_all;
+    case Shape::Owners::kRelays:
+      return shape.rooted() && to_all;
+    case Shape::Owners::kSliceRank:
+      return shape.reduces() ? !to_all : shape.sliced_out() && to_all;
+  }
+  return false;
+}
+static_assert(std::ranges::all_of(kShapes, HasPlan), "teach Plan::Next the new shape");
+
 }  // namespace
 
 Plan::Plan(int ranks, RingSizes ring_sizes, Epoch epoch)

@@ -35,7 +35,7 @@ struct RingSizes {
     return {{ring_bytes, kUnused}, {kUnused, 2 * ring_bytes}};
   }
   size_t reducer_window() const { return size_t{ring_bytes} / 8 * 7; }
-  // What a lease takes on the reducer for each rank, and on each rank.
+  // What a shard takes on the reducer for each rank, and on each rank.
   size_t bytes_per_reducer_link() const {
     return ToReducer().send_bytes() + ToReducer().receive_bytes();
   }

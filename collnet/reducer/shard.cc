@@ -82,7 +82,7 @@ std::optional<size_t> Shard::ReduceOne() {
   if (record.empty()) return std::nullopt;
   Piece piece;
   if (const char* fault = FaultOf(record, piece, max_chunk_)) {
-    Refuse(0, fault);
+    Refuse(0, absl::StrCat("a record from rank 0: ", fault));
     return std::nullopt;
   }
   const size_t bytes = piece.chunk_bytes();
@@ -93,14 +93,32 @@ std::optional<size_t> Shard::ReduceOne() {
   return bytes;
 }
 
-void Shard::Refuse(int rank, std::string_view why) {
+void Shard::Refuse(int culprit, std::string_view what) {
   refused_ticks_ = 0;
   const Failure failure{
-      .message = absl::StrCat(
-          "cannot use a record from rank ", rank, ": ", why,
-          "; check that rank's memory and link, and that it runs the same release as the others")};
+      .culprit = culprit,
+      .message =
+          absl::StrCat("cannot use ", what,
+                       "; check the sender's memory and link, and that all ranks run one release")};
   base::LogWarning("this reducer " + failure.message);
-  for (const Rank& each : ranks_) each.connection->Send(base::Encode(Message(failure)));
+  for (const Rank& rank : ranks_) rank.connection->Send(base::Encode(Message(failure)));
+}
+
+// Rank 0's piece sets the chunk, but rank 0 is the odd one if the next two agree with each other.
+void Shard::RefuseStray() {
+  const int rank = owner_->missing();
+  const auto read = [&](size_t index, Piece& piece) {
+    return index < ranks_.size() &&
+           piece.Read(ranks_[index].connection->channel()->Peek(kContributions));
+  };
+  Piece first;
+  Piece second;
+  const bool outvoted = rank == 1 && read(1, first) && read(2, second) && !first.lends() &&
+                        second.Is(kContributions, first.header, first.chunk_bytes());
+  const int culprit = outvoted ? 0 : rank;
+  Refuse(culprit,
+         absl::StrCat("a record from rank ", culprit, ": it is not a piece of the chunk that rank ",
+                      outvoted ? 1 : 0, " sent"));
 }
 
 // A rank that is lost does not end the shard. The others must learn of it from their own links, or
@@ -132,7 +150,7 @@ void Shard::Tick() {
   if (refused_ticks_.has_value()) {
     ++*refused_ticks_;
   } else if (stray_ticks_ >= kStrayTicks) {
-    Refuse(owner_->missing(), "it is not a piece of the chunk that rank 0 sent");
+    RefuseStray();
   }
   Control();
 }

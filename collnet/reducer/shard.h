@@ -52,7 +52,8 @@ class Shard final : public transport::Task {
   void Control();
   // Returns the chunk's size, if there was one.
   std::optional<size_t> ReduceOne();
-  void Refuse(int rank, std::string_view why);
+  void Refuse(int culprit, std::string_view what);
+  void RefuseStray();
 
   std::unique_ptr<transport::Port> port_;
   std::vector<Rank> ranks_;

@@ -33,8 +33,8 @@ void Epochs::OnLost(const Unreached& reducer) {
 
 std::optional<Failure> Epochs::Handle(int member, Message& message) {
   if (auto* commit = std::get_if<Commit>(&message)) return Follow(*commit);
-  if (const auto* propose = std::get_if<Propose>(&message)) {
-    parts_.reducers.Dial(propose->candidates);
+  if (auto* propose = std::get_if<Propose>(&message)) {
+    candidates_ = std::move(propose->candidates);
     owes_reached_ = true;
   } else if (std::holds_alternative<Pause>(message) && committed_) {
     const Paused paused{strand_->Pause()};
@@ -67,6 +67,9 @@ std::optional<Failure> Epochs::Advance() {
 
 void Epochs::AnswerProposal() {
   if (!owes_reached_ || strand_ == nullptr) return;
+  // Not before the mesh is connected, since that is when the ranks know their version.
+  if (!candidates_.empty())
+    parts_.reducers.Dial(std::exchange(candidates_, {}), parts_.mesh.protocol());
   std::optional<std::vector<Unreached>> failures = parts_.reducers.Unreachable();
   if (!failures.has_value()) return;
   owes_reached_ = false;

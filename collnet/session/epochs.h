@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "collnet/session/leader.h"
 #include "collnet/session/mesh.h"
@@ -55,6 +56,7 @@ class Epochs {
   std::optional<Leader> leader_;
   Strand* strand_ = nullptr;
   bool one_host_ = false;
+  std::vector<Candidate> candidates_;  // Proposed, and not dialled yet.
   bool owes_reached_ = false;
   bool committed_ = false;
 };

@@ -29,7 +29,8 @@ void ReducerLinks::Leave(Link& link) {
   closed_events_ += link.port->events();
 }
 
-void ReducerLinks::Dial(const std::vector<Candidate>& candidates) {
+void ReducerLinks::Dial(const std::vector<Candidate>& candidates, base::Protocol group) {
+  options_.versions = Common(options_.versions, {0, group.version, group.features});
   for (const Candidate& candidate : candidates) {
     Link& link = links_[candidate.id];
     link.name = candidate.offer.name;
@@ -96,7 +97,8 @@ std::optional<Failure> ReducerLinks::Receive(
       if (!message.has_value()) continue;
       if (const auto* grant = std::get_if<Grant>(&*message)) take_grant(id, grant->mbps);
       if (const auto* failure = std::get_if<Failure>(&*message)) {
-        return Failure{.kind = metrics::ErrorKind::kReducerLost,
+        return Failure{.kind = metrics::ErrorKind::kMismatch,
+                       .culprit = failure->culprit,
                        .message = absl::StrCat("reducer ", link.name, " ", failure->message)};
       }
     }

@@ -33,7 +33,8 @@ class ReducerLinks {
   // Says goodbye to all of them.
   ~ReducerLinks();
 
-  void Dial(const std::vector<Candidate>& candidates);
+  // Links offer no more than `group`, which is what all the ranks go by.
+  void Dial(const std::vector<Candidate>& candidates, base::Protocol group);
   // Once every candidate has connected, failed or timed out: those that did not connect.
   std::optional<std::vector<Unreached>> Unreachable() const;
   // Hands the epoch's reducers to `strand`. False if it names one that was never connected.
@@ -65,7 +66,7 @@ class ReducerLinks {
   std::string Loss(const Link& link, int timeout_ticks) const;
 
   transport::Network& network_;
-  const transport::PortOptions options_;
+  transport::PortOptions options_;
   const int rank_;
   const RingSizes ring_sizes_;
   std::map<uint32_t, Link> links_;

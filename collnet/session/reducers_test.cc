@@ -79,6 +79,8 @@ TEST(ReducerTest, ARecordThatItCannotUseFailsAllAndNamesBothEnds) {
            Case{2, kHeader + offsetof(PieceHeader, chunk), 1, "it is not a piece of the chunk"},
            Case{2, kHeader + offsetof(PieceHeader, digest), 1, "it is not a piece of the chunk"},
            Case{2, kHeader + offsetof(PieceHeader, epoch), 1, "it is not a piece of the chunk"},
+           Case{0, kHeader + offsetof(PieceHeader, chunk), 1, "it is not a piece of the chunk"},
+           Case{1, kHeader + offsetof(PieceHeader, chunk), 1, "it is not a piece of the chunk"},
            Case{1, kHeader + offsetof(PieceHeader, out_lent), 1, "it is not a piece of the chunk"},
        }) {
     SCOPED_TRACE(absl::StrCat("byte ", fault.byte, " from rank ", fault.rank));
@@ -98,6 +100,7 @@ TEST(ReducerTest, ARecordThatItCannotUseFailsAllAndNamesBothEnds) {
       EXPECT_THAT(job.Outcome(rank).ToString(),
                   HasSubstr(absl::StrCat("reducer r0 cannot use a record from rank ", fault.rank,
                                          ": ", fault.why)));
+      EXPECT_EQ(job.rank(rank).observed.culprit, fault.rank);
     }
     EXPECT_TRUE(job.simulation().RunUntil([&] { return reducer.shard->ended(); }, 3 * kSecond));
   }

@@ -48,6 +48,7 @@ absl::Status Session::Open(GroupOptions& options) {
   if (port_->contact().keys.empty())
     WEFT_RETURN_IF_ERROR(port_->Provision(size, ring_sizes_.BetweenRanks()));
   rank_ = options.rank;
+  grace_ticks_ = transport::Ticks(options.grace);
   backlog_.emplace(size, *observer_);
   reducers_.emplace(network_, port_->options(), rank_, ring_sizes_);
   WEFT_ASSIGN_OR_RETURN(mesh_, Mesh::Connect(std::move(port_), rank_, options.members));
@@ -205,7 +206,7 @@ void Session::Tick() {
   if (closing_ticks_.has_value()) ++*closing_ticks_;
   Report();
   Raise(connected_ ? ProbeStall(strand_->Tick(), *mesh_, *backlog_, *strand_)
-                   : mesh_->TickConnecting(timeout_ticks_));
+                   : mesh_->TickConnecting(timeout_ticks_ + grace_ticks_));
   Control();
 }
 

@@ -95,6 +95,7 @@ class Session final : public transport::Task, public Inlet {
   const int timeout_ticks_;
   std::unique_ptr<transport::Port> port_;  // Until the mesh takes it.
   int rank_ = 0;
+  int grace_ticks_ = 0;
   RingSizes ring_sizes_;
   metrics::GroupObserver ignorer_;
   metrics::GroupObserver* observer_ = &ignorer_;

@@ -69,7 +69,7 @@ bool Owner::ReserveResult(Peer& peer) const {
   peer.result = peer.channel->Reserve(kResults, ResultBytes(peer));
   if (peer.result == nullptr) return false;
   if (!peer.out_lent && (!results_held_ || &peer == peers_.data()))
-    peer.out = peer.result + sizeof(PieceHeader);
+    peer.out = peer.result + DataOffset({});
   return true;
 }
 

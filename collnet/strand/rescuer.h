@@ -29,7 +29,7 @@ class Rescuer {
 
   explicit Rescuer(const Parts& parts) : parts_(parts) {}
 
-  // `reducer` has been detached.
+  // For a reducer that is being detached.
   void Add(uint32_t reducer) { orphans_.push_back({reducer}); }
   // Returns whether any result was taken.
   bool Rescue() {

@@ -17,7 +17,7 @@ bool Shortcut::Send(const PieceHeader& header, std::span<const std::byte> in) {
   for (int rank = 0; rank < std::ssize(channels_); ++rank) {
     if (rank == rank_) continue;
     // The peer is watching the header's line, and takes it back between two writes.
-    base::CopyBytes(records[rank] + sizeof(header), in);
+    base::CopyBytes(records[rank] + DataOffset(header), in);
     WriteHeader(records[rank], header);
     channels_[rank]->Commit(kContributions, bytes);
     channels_[rank]->Flush();

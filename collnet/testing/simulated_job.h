@@ -34,8 +34,12 @@ class SimulatedJob {
     void WaitedFor(int peer, int64_t nanoseconds) override { waited[peer] += nanoseconds; }
     void FellBack(metrics::FallbackReason reason) override { fallbacks.push_back(reason); }
     void EnteredEpoch(uint32_t /*epoch*/, int count) override { reducers = count; }
+    void Failed(metrics::ErrorKind /*kind*/, int rank, std::string_view /*message*/) override {
+      culprit = rank;
+    }
 
     std::map<metrics::Path, int> paths;
+    int culprit = -1;
     std::map<int, int64_t> waited;
     std::vector<metrics::FallbackReason> fallbacks;
     int reducers = 0;

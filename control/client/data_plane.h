@@ -10,8 +10,8 @@
 #include "absl/status/statusor.h"
 #include "base/fd.h"
 #include "base/signature.h"
+#include "collnet/group_options.h"
 #include "collnet/request.h"
-#include "collnet/settings.h"
 #include "control/client/rendezvous.h"
 #include "metrics/page/group_recorder.h"
 

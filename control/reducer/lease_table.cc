@@ -38,7 +38,7 @@ class LeaseTable::RunningShard {
     WEFT_ASSIGN_OR_RETURN(
         shard->shard_,
         collnet::Shard::Open(*worker, request.ranks, collnet::RingSizes::For(request.ranks),
-                             base::Versions::Only(request.protocol)));
+                             request.versions));
     shard->worker_ = worker;
     shard->contact = shard->shard_->contact();
     worker->loop().Add(shard->shard_.get());

@@ -30,7 +30,7 @@ class LeaseTable {
     std::string job;
     int ranks = 0;
     int max_shards = 1;
-    base::Protocol protocol;
+    base::Versions versions;
   };
   struct Granted {
     std::vector<transport::Contact> shards;

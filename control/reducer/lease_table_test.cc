@@ -19,7 +19,7 @@ const uint64_t kShardBytes = collnet::RingSizes::For(kRanks).bytes_per_reducer_l
 class LeaseTableTest : public testing::Test {
  protected:
   static LeaseTable::Request Group(uint64_t id, int max_shards = 8) {
-    return {id, "job", kRanks, max_shards, {transport::kWireVersions.newest}};
+    return {id, "job", kRanks, max_shards, transport::kWireVersions};
   }
   // Each of its four threads sums 1000 Mbit/s.
   LeaseTable Table(uint32_t link_mbps, uint64_t memory = 100 * kShardBytes) {

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <chrono>
 #include <cmath>
-#include <optional>
 #include <thread>
 #include <utility>
 
@@ -79,12 +78,12 @@ class Reducer::Registration {
       answer.set_reason(base::Printable(reason));
       return answer;
     };
-    // Features are agreed on each link.
+    // Each link agrees within what is common, since the ranks have not agreed among themselves yet.
+    // Features are left to that too.
     base::Versions group =
         base::Versions::Between(order.oldest_wire_version(), order.wire_version());
     group.features = UINT64_MAX;
-    const std::optional<base::Protocol> protocol = Agree(transport::kWireVersions, group);
-    if (!protocol.has_value()) {
+    if (!Agree(transport::kWireVersions, group).has_value()) {
       return refuse(v1::LeaseAnswer::REFUSAL_INCOMPATIBLE,
                     absl::StrCat("it speaks wire ", ToString(transport::kWireVersions),
                                  ", and the group ", ToString(group)));
@@ -93,9 +92,9 @@ class Reducer::Registration {
       return refuse(v1::LeaseAnswer::REFUSAL_INCOMPATIBLE,
                     absl::StrCat("it serves groups of 1 to ", collnet::kMaxRanks, " ranks"));
     }
-    const absl::StatusOr<LeaseTable::Granted> granted =
-        reducer_.table_.Open({order.group(), order.job(), static_cast<int>(order.ranks()),
-                              static_cast<int>(order.max_shards()), *protocol});
+    const absl::StatusOr<LeaseTable::Granted> granted = reducer_.table_.Open(
+        {order.group(), order.job(), static_cast<int>(order.ranks()),
+         static_cast<int>(order.max_shards()), Common(transport::kWireVersions, group)});
     if (!granted.ok()) return refuse(v1::LeaseAnswer::REFUSAL_FULL, granted.status().message());
     answer.set_mbps_per_shard(granted->mbps_per_shard);
     for (const transport::Contact& contact : granted->shards) {

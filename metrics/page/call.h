@@ -1,4 +1,4 @@
-// What the counter page records. It is wider than the engine's vocabulary, since it also covers
+// What the counter page records. It is wider than a signature, since it also covers
 // what NCCL does by itself. The numbers appear in the page: never change one.
 #ifndef WEFT_METRICS_PAGE_CALL_H_
 #define WEFT_METRICS_PAGE_CALL_H_

@@ -1,7 +1,8 @@
 """Runs clang-tidy on every core, with the flags that Bazel's compiler would get.
 
 Most of a file's time would go to parsing the same library headers again, so files that include
-the same libraries share a precompiled header.
+the same libraries share a precompiled header. For the same reason a folder's sources are first
+checked as one text. Only if that finds something, or their names clash, are they checked one by one.
 """
 
 import os
@@ -49,6 +50,15 @@ def _libraries(path: Path) -> tuple[str, ...]:
     return tuple(header for header, sign in _LIBRARIES.items() if any(map(sign.match, names)))
 
 
+def _batches(files: list[Path]) -> list[list[Path]]:
+    """Sources of one folder that use the same libraries. Whatever has a main stands alone."""
+    batches: dict[object, list[Path]] = {}
+    for path in files:
+        alone = path.suffix != ".cc" or re.search(r"\bmain\(|LLVMFuzzer", path.read_text())
+        batches.setdefault(path if alone else (path.parent, _libraries(path)), []).append(path)
+    return list(batches.values())
+
+
 def compiler_flags(toolchain: Path) -> list[str]:
     """What makes clang see the headers and libraries that Bazel's compiler does."""
     target = "x86_64-conda-linux-gnu"
@@ -82,19 +92,32 @@ def run(files: list[Path], clang: Path, toolchain: Path, include_folders: list[P
 
         precompiled = dict(zip(shared, pool.map(precompile, shared), strict=True))
 
-        def tidy(path: Path) -> tuple[int, str]:
+        def tidy(path: Path, group: tuple[str, ...] | None, *extra: str) -> tuple[int, str]:
             options = [*flags, "-std=c99"] if path.suffix == ".c" else [*cxx_flags]
             if path.suffix == ".h":
                 options.append("-xc++-header")
-            if libraries.get(path) in precompiled:
-                options += ["-include-pch", precompiled[libraries[path]]]
-            command = [f"{clang}/clang-tidy", "--quiet", str(path), "--", *options]
+            if group in precompiled:
+                options += ["-include-pch", precompiled[group]]
+            command = [f"{clang}/clang-tidy", "--quiet", *extra, str(path), "--", *options]
             done = subprocess.run(command, capture_output=True, text=True, check=False)
             return done.returncode, done.stdout or done.stderr
 
+        def clean_together(batch: list[Path]) -> bool:
+            if len(batch) == 1:
+                return False
+            with tempfile.NamedTemporaryFile("w", suffix=".cc") as joined:
+                joined.write("".join(path.read_text() for path in batch))
+                joined.flush()
+                extra = ["--config-file=.clang-tidy", "--checks=-readability-duplicate-include"]
+                return tidy(Path(joined.name), libraries[batch[0]], *extra)[0] == 0
+
+        batches = _batches(files)
+        passed = pool.map(clean_together, batches)
+        rest = [path for batch, ok in zip(batches, passed, strict=True) if not ok for path in batch]
+
         clean = True
         seen = set()
-        for status, output in pool.map(tidy, files):
+        for status, output in pool.map(lambda path: tidy(path, libraries.get(path)), rest):
             if status == 0:
                 continue
             clean = False

@@ -46,7 +46,6 @@ cc_library(
         "//base:address",
         "//base:encoding",
         "//base:process",
-        "//base:status",
         "//third_party:absl",
         "//transport:contact",
     ],

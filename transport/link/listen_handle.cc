@@ -5,7 +5,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/encoding.h"
 #include "base/process.h"
-#include "base/status.h"
 
 namespace weft::transport {
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "transport/channel/fabric_channel.h"
 #include "transport/channel/mapped_channel.h"

@@ -61,8 +61,8 @@ class SimulatedNode final : public Network {
 };
 
 // A cluster on one thread, in virtual time. All that happens follows from the seed. Real channels
-// and engines run on its lanes, which have a bandwidth, and delay, reorder, refuse and lose what is
-// posted, read a write's source late, and report completions late.
+// and sessions run on its lanes, which have a bandwidth, and delay, reorder, refuse and lose what
+// is posted, read a write's source late, and report completions late.
 class Simulation {
  public:
   struct Faults {

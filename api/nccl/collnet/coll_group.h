@@ -27,7 +27,7 @@ class CollGroup {
   // What NCCL holds as a request: one collective, or one for each part of an extent.
   struct Call {
     CollGroup& group;
-    std::deque<collnet::Request> requests;  // Only grows, since the engine points into it.
+    std::deque<collnet::Request> requests;  // Only grows, since the group points into it.
     size_t parts = 0;                       // How many are in use. They finish in order.
     std::span<const std::byte> whole;
     const std::byte* other = nullptr;  // The call's second buffer.
@@ -43,7 +43,7 @@ class CollGroup {
   // Blocks until the nodes have agreed on a plan, as Communicator::Join does.
   void Connect(std::span<void* const> handles, int rank);
 
-  // The engine stages all data, so the provider never sees this memory.
+  // The group stages all data, so the provider never sees this memory.
   Memory* Register(Memory memory);
   // On return nothing touches the memory. Aborts the group if that is what it takes.
   void Deregister(const Memory* memory);
@@ -60,7 +60,7 @@ class CollGroup {
 
  private:
   absl::Status Join(std::span<void* const> handles, int rank);
-  // Records an error of the engine, and words it for a user of NCCL.
+  // Records an error of the group, and words it for a user of NCCL.
   absl::Status Explain(const absl::Status& status);
   absl::StatusOr<Call*> Post(Memory whole, const void* other, auto start);
   absl::Status Start(Call& call, const Signature& signature, const void* in, void* out);

@@ -1,5 +1,6 @@
 // NCCL runs an allgather or reduce-scatter as extents over an array in which each rank owns one
 // slice. An extent may start or end inside a slice, span several, and miss a rank's own altogether.
+// NCCL's word for one is a window, which in Weft means the bytes in flight.
 #ifndef WEFT_API_NCCL_COLLNET_EXTENT_H_
 #define WEFT_API_NCCL_COLLNET_EXTENT_H_
 

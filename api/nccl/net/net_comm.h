@@ -15,13 +15,13 @@
 #define WEFT_API_NCCL_NET_NET_COMM_H_
 
 #include <array>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "api/nccl/net/bounce_buffers.h"

@@ -5,8 +5,11 @@ cc_test(
     size = "medium",
     srcs = ["services_test.cc"],
     deps = [
+        "//base:encoding",
+        "//base:unix_socket",
         "//collnet:news_box",
         "//collnet/agent",
+        "//collnet/fifo:producer",
         "//control/client:local_plane",
         "//control/coordinator",
         "//control/proto:admin",

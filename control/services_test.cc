@@ -1,5 +1,6 @@
 // The coordinator, a reducer, a sidecar and their ranks, over real gRPC but in one process, where a
 // sanitizer sees them all.
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,8 +15,12 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/encoding.h"
+#include "base/unix_socket.h"
 #include "collnet/agent/agent.h"
+#include "collnet/fifo/producer.h"
 #include "collnet/news_box.h"
 #include "control/client/local_plane.h"
 #include "control/coordinator/coordinator.h"
@@ -120,6 +125,46 @@ TEST_F(ServicesTest, AJobOutlivesItsReducerAndItsSidecar) {
   reducer_.reset();
   sidecar_.reset();
   Sum();
+}
+
+TEST_F(ServicesTest, TheSidecarTouchesNothingPastATenantsBuffer) {
+  namespace tenancy = agent::tenancy;
+  const auto process = *agent::Agent::Start(socket_, {.job = "tenant"});
+  const base::Fd socket = *base::ConnectUnix(socket_);
+  const auto ask = [&](const std::string& request, const base::Fd* fd = nullptr) {
+    EXPECT_TRUE(base::SendPacket(socket, request, fd).value_or(false));
+    pollfd entry{.fd = socket.get(), .events = POLLIN};
+    poll(&entry, 1, kPatience / kMillisecond);
+    return std::move(base::ReceivePacket(socket)->value());
+  };
+  const auto request = [&](tenancy::Request message) {
+    return ask(base::Encode(std::move(message)));
+  };
+  ask(agent::Encode(tenancy::Join{.size = 1, .peer_timeout = kPatience}), &process->page_memfd());
+  request(tenancy::Connect{});
+  fifo::End end = fifo::End::Open(request(tenancy::OpenFifo{}).fd).value();
+  constexpr uint64_t kBytes = 4096;
+  const uint64_t buffer =
+      base::Decode<tenancy::Reply>(request(tenancy::Allocate{kBytes}).bytes).value().value;
+
+  fifo::Producer producer(std::move(end), {.lend = [&](auto /*data*/, auto /*bytes*/) {
+                            return buffer << fifo::kLoanOffsetBits | 8;
+                          }});
+  std::vector<std::byte> unused(kBytes);
+  for (const uint64_t count : {kBytes - 8, kBytes - 7}) {
+    collnet::Request outcome;
+    ASSERT_TRUE(producer
+                    .Start({.kind = Kind::kAllreduce, .count = count}, unused.data(), unused.data(),
+                           outcome)
+                    .ok());
+    ASSERT_TRUE(Eventually([&] {
+      producer.Poll();
+      return outcome.done();
+    }));
+    EXPECT_EQ(absl::StrContains(outcome.status().message(), "not all in one weft_alloc buffer"),
+              count + 8 > kBytes)
+        << outcome.status();
+  }
 }
 
 TEST_F(ServicesTest, AnOperatorsAbortReachesEveryRank) {

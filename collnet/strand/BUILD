@@ -206,10 +206,14 @@ cc_library(
 )
 
 cc_test(
-    name = "window_test",
+    name = "strand_test",
     size = "small",
-    srcs = ["window_test.cc"],
+    srcs = [
+        "owner_test.cc",
+        "window_test.cc",
+    ],
     deps = [
+        ":owner",
         ":window",
         "//third_party:gtest_main",
     ],

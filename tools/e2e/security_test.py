@@ -122,6 +122,13 @@ class SecurityTest(DeploymentTest):
         eventually(lambda: "the reducer token" in impostor.log())
         self.assertEqual(self.site.reducers(), {})
 
+    def test_a_sidecar_cannot_report_on_a_job_that_is_not_its_own(self):
+        self.start()
+        sidecar = self.site.sidecar(env=self.token("other"))
+        self.site.job(2, self.token(JOB))
+        eventually(lambda: "but the token is for 'other'" in sidecar.log(), sidecar.log)
+        self.assertNotIn(JOB, self.site.ctl("jobs").stdout.split())
+
     def test_both_ends_need_a_certificate_from_the_authority(self):
         self.start()
         stranger = issue(self.files / "stranger", self.files / "other-ca")

@@ -80,6 +80,7 @@ cc_test(
     name = "port_test",
     srcs = ["port_test.cc"],
     deps = [
+        ":handshake",
         ":worker",
         "//base:encoding",
         "//base:memory",

@@ -19,6 +19,7 @@
 #include "transport/link/frames.h"
 #include "transport/link/listen_handle.h"
 #include "transport/link/strangers.h"
+#include "transport/port/handshake.h"
 #include "transport/port/worker.h"
 
 namespace weft::transport {
@@ -185,14 +186,28 @@ TEST_F(PortTest, EitherEndSeesADeathWithoutWaiting) {
 
 TEST_F(PortTest, AHandleFromAnotherRunIsTurnedAwayAndCounted) {
   Start();
-  ListenHandle stale = Handle();
-  ++stale.credentials.secret[1];
+  for (size_t word = 0; word < 3; ++word) {
+    ListenHandle stale = Handle();
+    ++(word < 2 ? stale.credentials.secret[word] : stale.credentials.incarnation);
+    const uint64_t before = strangers;
+    b_.reset();
+    Connect(base::Encode(stale));
+    ASSERT_TRUE(Await([&] { return !a_->status().ok() || a_->channel() != nullptr; }));
+    ASSERT_THAT(a_->status().message(), HasSubstr("another process or group")) << word;
+    EXPECT_EQ(strangers, before + 1);
+    EXPECT_EQ(b_->status(), absl::OkStatus());
+  }
+}
+
+TEST_F(PortTest, AMessageWithoutTheEndpointsSecretIsDroppedAndCounted) {
+  Start();
+  PortKeys keys = *base::Decode<PortKeys>(ports_[1]->contact().keys);
+  for (PortKeys::RailKeys& rail : keys.rails) ++rail.name.secret;
   const uint64_t before = strangers;
-  Connect(base::Encode(stale));
-  ASSERT_TRUE(Await([&] { return !a_->status().ok(); }));
-  EXPECT_THAT(a_->status().message(), HasSubstr("another process or group"));
-  EXPECT_EQ(strangers, before + 1);
-  EXPECT_EQ(b_->status(), absl::OkStatus());
+  a_ = ports_[0]->Dial(0, {ports_[1]->contact().handle, base::Encode(keys)}, 0);
+  b_ = ports_[1]->Accept(0, "");
+  ASSERT_TRUE(Await([&] { return strangers > before || a_->channel() != nullptr; }));
+  EXPECT_EQ(a_->channel(), nullptr);
 }
 
 TEST_F(PortTest, ANewerPeerIsTakenIfItsRangeReachesBack) {
@@ -213,26 +228,56 @@ TEST_F(PortTest, BothEndsKeepWhatTheyHaveInCommon) {
   EXPECT_EQ(b_->common_versions(), a_->common_versions());
 }
 
-TEST_F(PortTest, FramesAndHandshakeMessagesOfALaterReleaseAreSkipped) {
-  Start();
-  b_ = ports_[1]->Accept(0, "");
-  const auto socket = *FrameSocket::Dial(worker_->loop(), Handle().addresses[0]);
-  socket->Send(base::Encode(Hello{.credentials = Handle().credentials}));
-  std::optional<std::string> heartbeat;
-  ASSERT_TRUE(Await([&] {
-    socket->Pump();
-    return heartbeat || (heartbeat = socket->Take(1 << 10));
-  }));
-  socket->Send("\xf0later");
-  socket->Send(base::Encode(Frame(Letter{0, "Zlater"})));
-  socket->Send(base::Encode(Frame(Letter{1, "Uknown"})));
-  std::optional<std::string> message;
-  EXPECT_TRUE(Await([&] {
-    socket->Pump();
-    return message || (message = b_->Receive()) || !b_->status().ok();
-  }));
-  EXPECT_EQ(message, "known");
-  EXPECT_EQ(b_->status(), absl::OkStatus());
+// The test is the dialling end of a control link to `b_`.
+class RawPeerTest : public PortTest {
+ protected:
+  void SetUp() override {
+    Start();
+    b_ = ports_[1]->Accept(0, "");
+    socket_ = *FrameSocket::Dial(worker_->loop(), Handle().addresses[0]);
+    socket_->Send(base::Encode(Hello{.credentials = Handle().credentials}));
+    std::optional<std::string> heartbeat;
+    ASSERT_TRUE(Await([&] {
+      socket_->Pump();
+      return heartbeat || (heartbeat = socket_->Take(1 << 10));
+    }));
+  }
+  void Send(uint64_t number, const std::string& text) {
+    socket_->Send(base::Encode(Frame(Letter{number, text})));
+  }
+  // The next message, or the error.
+  std::string Next() {
+    std::optional<std::string> message;
+    Await([&] {
+      socket_->Pump();
+      return message || (message = b_->Receive()) || !b_->status().ok();
+    });
+    return message.value_or(b_->status().ToString());
+  }
+
+  std::unique_ptr<FrameSocket> socket_;
+};
+
+TEST_F(RawPeerTest, FramesAndHandshakeMessagesOfALaterReleaseAreSkipped) {
+  socket_->Send("\xf0later");
+  Send(0, "Zlater");
+  Send(1, "Uknown");
+  EXPECT_EQ(Next(), "known");
+}
+
+TEST_F(RawPeerTest, ALetterThatIsSentAgainArrivesOnce) {
+  Send(0, "Ufirst");
+  Send(0, "Ufirst");
+  Send(1, "Usecond");
+  EXPECT_EQ(Next(), "first");
+  EXPECT_EQ(Next(), "second");
+}
+
+TEST_F(RawPeerTest, APeerThatPlannedOtherLanesIsRefused) {
+  Send(0, Tagged(Tag::kOffer, base::Encode(Offer{.geometry = kGeometry})));
+  Send(1, Tagged(Tag::kKeys, ports_[0]->contact().keys));
+  Send(2, Tagged(Tag::kReady, base::Encode(Ready{.plan = 1})));
+  EXPECT_THAT(Next(), HasSubstr("it chose other lanes"));
 }
 
 TEST_F(PortTest, AListenerRefusesACallerOfAnotherVersionByName) {

@@ -14,6 +14,16 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
+namespace {
+bool lost_its_threads = false;
+}  // namespace
+
+// A forked child has none of its parent's threads, so what they hold would look leaked.
+// NOLINTNEXTLINE(readability-identifier-naming): LeakSanitizer's name.
+extern "C" [[gnu::visibility("default")]] int __lsan_is_turned_off() {
+  return lost_its_threads ? 1 : 0;
+}
+
 namespace weft::nccl::testing {
 namespace {
 
@@ -139,6 +149,7 @@ TEST(MannersTest, SurvivesForksUnderTraffic) {
       void* sum = group.Allreduce(0, kMiB);
       const pid_t child = fork();
       if (child == 0) {
+        lost_its_threads = true;
         // As a data loader's worker may, when its copies of the parent's objects are destroyed.
         int done = 0;
         EXPECT_EQ(library.net.test(send, &done, nullptr), Result::kInvalidUsage);

@@ -2,7 +2,7 @@
 
 Most of a file's time would go to parsing the same library headers again, so files that include
 the same libraries share a precompiled header. For the same reason a folder's sources are first
-checked as one text. Only if that finds something, or their names clash, are they checked one by one.
+checked as one text. Only if that finds something, or their names clash, are they checked singly.
 """
 
 import os

@@ -14,6 +14,7 @@ cc_library(
     deps = [
         "//base:clock",
         "//metrics:group_observer",
+        "//third_party:absl",
         "//transport:contact",
     ],
 )
@@ -28,6 +29,7 @@ cc_library(
         ":news_box",
         ":request",
         "//base:clock",
+        "//base:log",
         "//base:signature",
         "//base:status",
         "//base:versions",

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/log.h"
 #include "base/status.h"
 #include "collnet/plan/ring_sizes.h"
 #include "collnet/session/session.h"
@@ -16,6 +17,27 @@ namespace {
 constexpr Nanos kLinger = 800 * kMillisecond;
 // Longer than a request to the coordinator may take, so that its own error comes first.
 constexpr Nanos kLeaseWait = 6 * kSecond;
+
+class WorkerLoop final : public StrandLoop {
+ public:
+  // `own`: it is the session's loop, which is locked already.
+  WorkerLoop(std::shared_ptr<transport::Worker> worker, bool own)
+      : worker_(std::move(worker)), own_(own) {}
+
+  void Visit(absl::FunctionRef<void()> change) override {
+    std::unique_lock lock(worker_->loop(), std::defer_lock);
+    if (!own_) lock.lock();
+    change();
+    worker_->loop().Kick();
+  }
+  transport::Network& network() override { return *worker_; }
+  void Add(transport::Task* task) override { worker_->loop().Add(task); }
+  void Remove(transport::Task* task) override { worker_->loop().Remove(task); }
+
+ private:
+  const std::shared_ptr<transport::Worker> worker_;
+  const bool own_;
+};
 
 Range Whole(const Signature& signature, const void* in, void* out) {
   return {static_cast<const std::byte*>(in), static_cast<std::byte*>(out), signature.bytes(),
@@ -31,7 +53,7 @@ absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Listen(
         absl::StrCat("a group has 1 to ", kMaxRanks, " ranks, not ", options.size));
   }
   WEFT_ASSIGN_OR_RETURN(std::shared_ptr<transport::Worker> worker, host.AcquireWorker());
-  std::unique_ptr<Communicator> communicator(new Communicator(worker));
+  std::unique_ptr<Communicator> communicator(new Communicator(host, worker));
   const std::scoped_lock lock(worker->loop());
   WEFT_ASSIGN_OR_RETURN(auto port, worker->OpenPort({.mapped_lanes = options.mapped_lanes,
                                                      .device = options.device,
@@ -47,8 +69,8 @@ absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Listen(
   return communicator;
 }
 
-Communicator::Communicator(std::shared_ptr<transport::Worker> worker)
-    : worker_(std::move(worker)) {}
+Communicator::Communicator(transport::Host& host, std::shared_ptr<transport::Worker> worker)
+    : host_(host), worker_(std::move(worker)) {}
 
 Communicator::~Communicator() {
   if (session_ == nullptr) return;
@@ -64,10 +86,12 @@ absl::Status Communicator::Join(JoinOptions options) {
   GroupOptions group{.rank = options.rank,
                      .members = std::move(options.members),
                      .require_reducers = options.reducers == ReducerUse::kRequire,
-                     .observer = options.observer};
+                     .observer = options.observer,
+                     .strand_loops = StrandLoops()};
   if (options.reducers != ReducerUse::kOff && GainsFromReducers(size)) {
     group.grace = kLeaseWait;
-    if (options.rank == 0) group.reducers = Lease(options.lease);
+    if (options.rank == 0)
+      group.reducers = Lease(options.lease, static_cast<int>(group.strand_loops.size()));
   }
 
   transport::Loop& loop = worker_->loop();
@@ -88,9 +112,23 @@ absl::Status Communicator::Join(JoinOptions options) {
   return status;
 }
 
-ReducerNews Communicator::Lease(const JoinOptions::Leaser& lease) {
+std::vector<std::shared_ptr<StrandLoop>> Communicator::StrandLoops() {
+  std::vector<std::shared_ptr<StrandLoop>> loops = {
+      std::make_shared<WorkerLoop>(worker_, /*own=*/true)};
+  while (std::ssize(loops) < host_.strands()) {
+    absl::StatusOr<std::shared_ptr<transport::Worker>> worker = host_.AcquireStrandWorker();
+    if (!worker.ok()) {
+      base::LogWarning(absl::StrCat("going on with fewer strands: ", worker.status().message()));
+      break;
+    }
+    loops.push_back(std::make_shared<WorkerLoop>(*std::move(worker), /*own=*/false));
+  }
+  return loops;
+}
+
+ReducerNews Communicator::Lease(const JoinOptions::Leaser& lease, int strands) {
   absl::StatusOr<std::shared_ptr<void>> leasing =
-      lease([this](ReducerNews news) { news_.Put(std::move(news)); });
+      lease(strands, [this](ReducerNews news) { news_.Put(std::move(news)); });
   if (!leasing.ok()) {
     return {
         .refusals = {{metrics::FallbackReason::kAbsent, std::string(leasing.status().message())}}};
@@ -176,12 +214,21 @@ void Communicator::OnLoop(absl::FunctionRef<void(transport::Loop& loop, Inlet& i
 
 std::vector<std::string> Communicator::Lanes() const {
   const std::scoped_lock lock(worker_->loop());
-  return session_->Lanes();
+  std::vector<std::string> lines = session_->Lanes();
+  if (session_->strands() > 1)
+    lines.push_back(
+        absl::StrCat(session_->strands(), " strands, each with a lane on every device"));
+  return lines;
 }
 
 bool Communicator::OnOneHost() const {
   const std::scoped_lock lock(worker_->loop());
   return session_->one_host();
+}
+
+int Communicator::strands() const {
+  const std::scoped_lock lock(worker_->loop());
+  return session_->strands();
 }
 
 base::Protocol Communicator::protocol() const {

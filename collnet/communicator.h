@@ -36,9 +36,10 @@ struct CommunicatorOptions {
 };
 
 struct JoinOptions {
-  // Starts leasing reducers for the group. Until the result is let go, `handler` gets a first
-  // answer, from any thread, and then the reducers that come later.
-  using Leaser = std::function<absl::StatusOr<std::shared_ptr<void>>(NewsHandler handler)>;
+  // Starts leasing reducers for a group of that many strands. Until the result is let go, `handler`
+  // gets a first answer, from any thread, and then the reducers that come later.
+  using Leaser =
+      std::function<absl::StatusOr<std::shared_ptr<void>>(int strands, NewsHandler handler)>;
 
   int rank = 0;
   // Every member, this one included, in an order that all share. It need not be rank order.
@@ -58,7 +59,7 @@ struct JoinOptions {
 // silent), kAborted, kUnimplemented (versions differ), kResourceExhausted, kUnknown and kInternal.
 class Communicator {
  public:
-  // Does not block.
+  // Does not block. `host` must stay until Join has returned.
   static absl::StatusOr<std::unique_ptr<Communicator>> Listen(transport::Host& host,
                                                               const CommunicatorOptions& options);
   ~Communicator();
@@ -98,6 +99,8 @@ class Communicator {
 
   // After Join: whether every peer is on this host.
   bool OnOneHost() const;
+  // After Join: how many strands carry large collectives.
+  int strands() const;
   // After Join: the wire version and features that all ranks have.
   base::Protocol protocol() const;
   // The first error.
@@ -111,10 +114,12 @@ class Communicator {
   void Close();
 
  private:
-  explicit Communicator(std::shared_ptr<transport::Worker> worker);
+  Communicator(transport::Host& host, std::shared_ptr<transport::Worker> worker);
 
-  ReducerNews Lease(const JoinOptions::Leaser& lease);
+  std::vector<std::shared_ptr<StrandLoop>> StrandLoops();
+  ReducerNews Lease(const JoinOptions::Leaser& lease, int strands);
 
+  transport::Host& host_;
   const std::shared_ptr<transport::Worker> worker_;
 
   transport::Contact contact_;

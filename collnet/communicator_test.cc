@@ -31,7 +31,8 @@ class CommunicatorTest : public testing::TestWithParam<bool> {
   // `order` lists the ranks as their contacts are handed round. With it, no keys are.
   void Run(int size, const std::function<void(int rank, Communicator&)>& body,
            const std::vector<int>& order = {}) {
-    auto host = transport::Host::Create({.discovery = {.interfaces = "lo"}, .threads = size});
+    auto host = transport::Host::Create(
+        {.discovery = {.interfaces = "lo"}, .threads = size, .strands = strands_});
     ASSERT_TRUE(host.ok()) << host.status();
     std::vector<std::unique_ptr<Communicator>> ranks;
     for (int rank = 0; rank < size; ++rank) {
@@ -56,6 +57,7 @@ class CommunicatorTest : public testing::TestWithParam<bool> {
   }
 
   std::vector<base::Versions> versions_ = std::vector(8, transport::kWireVersions);  // By rank.
+  int strands_ = 1;
 
   static void CheckSum(Communicator& communicator, int rank, int size, std::span<int32_t> in,
                        std::span<int32_t> out) {
@@ -77,6 +79,32 @@ TEST_P(CommunicatorTest, SumsAnySizeOnAnyNumberOfRanks) {
       }
     });
   }
+}
+
+TEST_P(CommunicatorTest, StrandsCarryLargeCallsBetweenHosts) {
+  strands_ = 3;
+  Run(3, [&](int rank, Communicator& communicator) {
+    EXPECT_EQ(communicator.strands(), GetParam() ? 1 : 3);
+    for (const size_t count : {1, 5000, 20000, 3000001, 7}) {
+      std::vector<int32_t> data(count);
+      CheckSum(communicator, rank, 3, data, data);
+    }
+  });
+}
+
+TEST_P(CommunicatorTest, AnAbortStopsEveryStrandBeforeItsRequestsEnd) {
+  strands_ = 3;
+  Run(2, [&](int rank, Communicator& communicator) {
+    // Freed as soon as the request is done, so that a sanitizer sees any later use.
+    for (int call = 0; communicator.status().ok(); ++call) {
+      std::vector<int32_t> data(1 << 20);
+      Request request;
+      if (!communicator.Start(Sum(data.size()), data.data(), data.data(), request).ok()) break;
+      if (rank == 0 && call == 3) communicator.Abort("enough");
+      communicator.Wait(request).IgnoreError();
+    }
+    EXPECT_THAT(communicator.status().ToString(), HasSubstr("rank 0 aborted: enough"));
+  });
 }
 
 TEST_P(CommunicatorTest, LentAndPlainBuffersMixInEveryCollective) {
@@ -201,7 +229,7 @@ TEST(JoinTest, RanksWaitForASlowLeaseWhateverTheirTimeout) {
     ranks.push_back(*Communicator::Listen(*host, {.size = 3, .peer_timeout = kSecond}));
     members.push_back(ranks.back()->contact());
   }
-  const auto lease = [](const NewsHandler& handler) {
+  const auto lease = [](int /*strands*/, const NewsHandler& handler) {
     return std::make_shared<std::jthread>([handler] {
       std::this_thread::sleep_for(std::chrono::seconds(2));
       handler({.refusals = {{.message = "the true reason"}}});

@@ -3,12 +3,20 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "base/clock.h"
 #include "metrics/group_observer.h"
 #include "transport/contact.h"
+
+namespace weft::transport {
+class Network;
+class Task;
+}  // namespace weft::transport
 
 namespace weft::collnet {
 
@@ -44,6 +52,28 @@ struct ReducerNews {
 
 using NewsHandler = std::function<void(ReducerNews)>;
 
+inline constexpr int kMaxStrands = 16;
+
+// A progress loop that a bulk strand can run on: the session's own, or one that never takes another
+// loop's lock.
+class StrandLoop {
+ public:
+  virtual ~StrandLoop() = default;
+
+  // From the session's loop. Runs `change` with this loop locked, and then has it polled.
+  virtual void Visit(absl::FunctionRef<void()> change) = 0;
+  // These are for `change`.
+  virtual transport::Network& network() = 0;
+  virtual void Add(transport::Task* task) = 0;
+  virtual void Remove(transport::Task* task) = 0;
+};
+
+// Which of its group's bulk strands a session runs.
+struct BulkPlace {
+  int index = 0;
+  int strands = 0;
+};
+
 // One rank's view of the group that it joins.
 struct GroupOptions {
   int rank = 0;
@@ -59,6 +89,11 @@ struct GroupOptions {
 
   // May be null. Must outlive the group.
   metrics::GroupObserver* observer = nullptr;
+  // One for each bulk strand that this rank can run. The group has as many as all its ranks can, if
+  // that is two or more and they are not all on one host.
+  std::vector<std::shared_ptr<StrandLoop>> strand_loops;
+  // Set if this is itself a bulk strand's session.
+  std::optional<BulkPlace> bulk;
 };
 
 // Whether rank 0 should look for reducers: two ranks gain nothing from them.

@@ -167,6 +167,10 @@ constexpr auto kVariables = std::to_array<Variable>({
      [](Value value, Settings& settings) {
        return Assign(base::ParseMbps(value.text), settings.discovery.link_mbps);
      }},
+    {"WEFT_STRANDS", "", "",
+     "Threads that carry one group's data between hosts; if unset, on tcp one for each 5 Gbit/s, "
+     "up to 6 and to half of this rank's share of the CPUs",
+     Count<&Settings::strands, 1, kMaxStrands>},
     {"WEFT_STREAMS", "", "",
      "Lanes to a peer on each device; if unset, on tcp one for each 10 Gbit/s",
      Count<&Settings::rails_per_device, 1, 16>},
@@ -251,6 +255,15 @@ void ReadPlacement(const Environment& environment, Settings& settings) {
   const int ranks = settings.world_size.value_or(INT_MAX);
   settings.rank = Integer(Get(environment, rank), 0, ranks - 1,
                           settings.world_size.ok() ? absl::StrCat(", as ", size, "=", ranks) : "");
+  // Only a hint, so a value that makes no sense is passed over.
+  for (const Text variable : {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS",
+                              "SLURM_NTASKS_PER_NODE"}) {
+    if (const absl::StatusOr<int> local = Integer(Get(environment, variable), 1, INT_MAX);
+        local.ok()) {
+      settings.local_world_size = *local;
+      break;
+    }
+  }
 }
 
 std::string HostName() {
@@ -301,6 +314,8 @@ transport::HostOptions ToHostOptions(const Settings& settings) {
   transport::HostOptions options{.discovery = settings.discovery,
                                  .rails_per_device = settings.rails_per_device,
                                  .lane_threads = settings.lane_threads,
+                                 .strands = settings.strands,
+                                 .local_ranks = settings.local_world_size.value_or(1),
                                  .ports = settings.ports};
   if (options.discovery.gpu.empty())
     options.discovery.gpu = transport::PciAddressOf(transport::MappedGpu());

@@ -36,6 +36,8 @@ struct Settings {
   transport::DiscoveryOptions discovery;
   std::optional<int> rails_per_device;
   std::optional<int> lane_threads;
+  std::optional<int> strands;
+  std::optional<int> local_world_size;
   base::PortRange ports;
   bool mapped_lanes = true;
   bool sidecar_progress = false;

@@ -69,6 +69,17 @@ TEST(SettingsTest, RankAndSizeComeFromOneLauncher) {
             "RANK=4: expected a number from 0 to 3, as WORLD_SIZE=4");
 }
 
+TEST(SettingsTest, StrandsFollowTheRanksOfTheHostOrTheVariable) {
+  const auto options = [](const Environment& environment) {
+    return ToHostOptions(*ParseSettings(environment));
+  };
+  EXPECT_EQ(options({}).local_ranks, 1);
+  EXPECT_EQ(options({{"LOCAL_WORLD_SIZE", "8"}, {"SLURM_NTASKS_PER_NODE", "1"}}).local_ranks, 8);
+  EXPECT_EQ(options({{"LOCAL_WORLD_SIZE", "0"}, {"SLURM_NTASKS_PER_NODE", "4"}}).local_ranks, 4);
+  EXPECT_EQ(options({{"WEFT_STRANDS", " 3 "}}).strands, 3);
+  EXPECT_FALSE(ParseSettings({{"WEFT_STRANDS", "17"}}).ok());
+}
+
 TEST(SettingsTest, ABadValueIsNamedWithWhatIsAllowed) {
   const auto error = [](const std::string& name, const std::string& value) {
     return std::string(ParseSettings({{name, value}}).status().message());

@@ -18,6 +18,9 @@ struct HostOptions {
   // are as many as tcp needs to fill the links.
   std::optional<int> rails_per_device;
   std::optional<int> lane_threads;
+  // The most strands for one group. Unless given, as many as tcp needs and the CPUs allow.
+  std::optional<int> strands;
+  int local_ranks = 1;  // The processes that share this one's CPUs.
   base::PortRange ports;
 };
 
@@ -30,14 +33,21 @@ class Host {
   const Wiring& wiring() const { return workers_.wiring(); }
   const Discovery& discovery() const { return wiring().discovery; }
   int threads() const { return workers_.size(); }
+  int strands() const { return strand_workers_.size() + 1; }
 
   // It stops when its last user lets go, and may outlive the host.
   absl::StatusOr<std::shared_ptr<Worker>> AcquireWorker() { return workers_.Acquire(); }
 
+  // The same, for a group's strands after the first. These never take another loop's lock.
+  absl::StatusOr<std::shared_ptr<Worker>> AcquireStrandWorker() {
+    return strand_workers_.Acquire();
+  }
+
  private:
-  Host(Wiring wiring, int threads) : workers_(std::move(wiring), threads) {}
+  Host(Wiring wiring, int threads, int strands);
 
   WorkerPool workers_;
+  WorkerPool strand_workers_;
 };
 
 }  // namespace weft::transport

@@ -86,10 +86,11 @@ struct LeaseRequest {
   int32_t ranks = 0;
   uint32_t mbps = 0;             // What one rank's link carries, or 0 if that is unknown.
   base::Versions wire_versions;  // The group's, which need not be the sidecar's.
+  int32_t strands = 1;
 
   void Fields(auto& visit) {
     visit(group_id, ranks, mbps);
-    visit.Appended(wire_versions);
+    visit.Appended(wire_versions, strands);
   }
 };
 

@@ -47,3 +47,8 @@ cc_library(
     hdrs = ["forecast.h"],
     deps = [":shares"],
 )
+
+cc_library(
+    name = "stripes",
+    hdrs = ["stripes.h"],
+)

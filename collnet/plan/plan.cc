@@ -22,6 +22,7 @@ constexpr uint64_t kMinLinkChunk = 16 << 10;
 // about 0.25 ms of link time, and all its copies are a small part of the whole.
 constexpr uint64_t kChunkBytesPerMbps = 32;
 constexpr uint64_t kChunksPerRank = 64;
+constexpr uint64_t kChunksPerStripe = 4;
 
 // Next has a case for each way of choosing owners, which assumes this much of the rest.
 constexpr bool HasPlan(const Shape& shape) {
@@ -136,6 +137,9 @@ Chunk Plan::OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset) const {
       std::min<uint64_t>({link_chunk_, max_arc_, std::max(kMinChunk, bytes / owners_.size())});
   if (!epoch_.one_host && ranks_ > 2)
     arc = std::min(arc, std::max(2 * kMinLinkChunk, bytes / (kChunksPerRank * ranks_)));
+  // The stripes before and after keep the other owners busy, so few and large chunks cost nothing.
+  if (epoch_.stripes)
+    arc = std::min<uint64_t>(max_arc_, std::max(2 * kMinLinkChunk, bytes / kChunksPerStripe));
   uint64_t wheel = std::bit_floor(arc) * owners_.size();
   // Small chunks matter only while the pipeline fills and drains. In between, larger ones cost less
   // CPU. A larger wheel is used for whole turns, so the shares stay exact.

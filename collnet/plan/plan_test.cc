@@ -52,9 +52,9 @@ TEST(SharesTest, RanksOfALargeGroupOwnNoSlivers) {
 TEST(RingSizesTest, ARanksRingsAreBoundedInAnyGroup) {
   for (int ranks = 1; ranks <= 2048; ++ranks) {
     const RingSizes ring_sizes = RingSizes::For(ranks);
-    EXPECT_GE(ring_sizes.max_reducers(), std::min(ranks, 950)) << ranks;
+    EXPECT_GE(ring_sizes.max_shards(1), std::min(ranks, 950)) << ranks;
     EXPECT_LE(ranks * ring_sizes.bytes_per_peer() +
-                  ring_sizes.max_reducers() * ring_sizes.bytes_per_reducer_link(),
+                  ring_sizes.max_shards(1) * ring_sizes.bytes_per_reducer_link(),
               116 << 20)
         << ranks;
   }

@@ -39,8 +39,10 @@ struct RingSizes {
   size_t bytes_per_reducer_link() const {
     return ToReducer().send_bytes() + ToReducer().receive_bytes();
   }
-  // Bounds a rank's memory.
-  size_t max_reducers() const { return (size_t{52} << 20) / bytes_per_reducer_link(); }
+  // Bounds a rank's memory. Bulk strands each need their own, and get twice as many between them.
+  size_t max_shards(int strands) const {
+    return (size_t{52} << 20) / bytes_per_reducer_link() * (strands > 1 ? 2 : 1);
+  }
 
   static constexpr uint32_t kUnused = 4096;
   uint32_t ring_bytes = 0;

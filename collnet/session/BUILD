@@ -2,9 +2,16 @@ load("//third_party:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = ["//:collnet_and_above"])
 
+# One library, since a bulk strand has a session inside it.
 cc_library(
     name = "session",
-    srcs = ["session.cc"],
+    srcs = [
+        "bulk_strand.cc",
+        "bulk_strand.h",
+        "session.cc",
+        "striper.cc",
+        "striper.h",
+    ],
     hdrs = ["session.h"],
     deps = [
         ":departures",
@@ -12,17 +19,25 @@ cc_library(
         ":mesh",
         ":reducer_links",
         ":stall_probe",
+        ":strand_observers",
         "//base:log",
+        "//base:queue",
+        "//base:signature",
         "//base:status",
         "//base:versions",
         "//collnet:group_options",
         "//collnet:inlet",
+        "//collnet:request",
+        "//collnet/plan:ring_sizes",
+        "//collnet/plan:stripes",
         "//collnet/strand",
         "//collnet/strand:backlog",
         "//collnet/strand:salvage",
+        "//collnet/wire:messages",
         "//third_party:absl",
         "//transport:network",
         "//transport/channel:shared_heap",
+        "//transport/loop:mailbox",
         "//transport/loop:task",
     ],
 )
@@ -80,6 +95,7 @@ cc_test(
         "leader_test.cc",
         "reducers_test.cc",
         "session_test.cc",
+        "strands_test.cc",
     ],
     deps = [
         ":leader",
@@ -130,4 +146,11 @@ cc_library(
         "//third_party:absl",
         "//transport/loop:task",
     ],
+)
+
+cc_library(
+    name = "strand_observers",
+    srcs = ["strand_observers.cc"],
+    hdrs = ["strand_observers.h"],
+    deps = ["//metrics:group_observer"],
 )

@@ -14,9 +14,12 @@ Epochs::Epochs(const Parts& parts) : parts_(parts) {
   if (parts.mesh.rank() == 0) leader_.emplace(parts.mesh.size(), parts.max_reducers);
 }
 
-void Epochs::Start(Strand& strand, bool one_host) {
+void Epochs::Start(Strand& strand, bool one_host, int strands) {
   strand_ = &strand;
   one_host_ = one_host;
+  if (!leader_.has_value()) return;
+  strands_ = strands;
+  leader_->SetStrands(strands);
 }
 
 void Epochs::Offer(ReducerNews news) {
@@ -55,6 +58,7 @@ void Epochs::OnGoodbye(int member, const Goodbye& goodbye) {
 }
 
 std::optional<Failure> Epochs::Advance() {
+  if (strand_ == nullptr) return std::nullopt;
   while (true) {
     AnswerProposal();
     std::optional<Message> message = leader_.has_value() ? leader_->Next() : std::nullopt;
@@ -66,7 +70,7 @@ std::optional<Failure> Epochs::Advance() {
 }
 
 void Epochs::AnswerProposal() {
-  if (!owes_reached_ || strand_ == nullptr) return;
+  if (!owes_reached_) return;
   // Not before the mesh is connected, since that is when the ranks know their version.
   if (!candidates_.empty())
     parts_.reducers.Dial(std::exchange(candidates_, {}), parts_.mesh.protocol());
@@ -74,31 +78,34 @@ void Epochs::AnswerProposal() {
   if (!failures.has_value()) return;
   owes_reached_ = false;
   Mesh& mesh = parts_.mesh;
-  const Reached reached{*std::move(failures), mesh.port().mbps(), one_host_,
-                        parts_.requires_reducers};
+  const uint32_t mbps = mesh.port().mbps() / (parts_.bulk.has_value() ? parts_.bulk->strands : 1);
+  const Reached reached{*std::move(failures), mbps, one_host_, parts_.requires_reducers};
   leader_.has_value() ? leader_->OnReached(mesh.self(), reached) : mesh.Send(0, reached);
 }
 
 std::optional<Failure> Epochs::Follow(Commit& commit) {
-  const Epoch& epoch = commit.epoch;
+  Epoch& epoch = commit.epoch;
+  epoch.stripes = parts_.bulk.has_value();
+  // Every bulk strand would say the same.
+  const bool logs = leader_.has_value() && (!parts_.bulk.has_value() || parts_.bulk->index == 0);
   const bool has_owner =
       epoch.rank_weight > 0 || std::ranges::any_of(epoch.reducers, &ReducerShare::weight);
-  if (strand_ == nullptr || !has_owner || !parts_.reducers.Adopt(epoch, *strand_)) {
+  if (strand_ == nullptr || !has_owner || commit.strands > parts_.mesh.strands() ||
+      !parts_.reducers.Adopt(epoch, *strand_)) {
     return Failure{.culprit = 0,
                    .message = absl::StrCat("rank 0 sent rank ", parts_.mesh.rank(),
                                            " a plan that it cannot follow")};
   }
   for (const ReducerRefusal& fallback : commit.fallbacks) {
     parts_.observer.FellBack(fallback.reason);
-    if (leader_.has_value())
-      base::LogWarning(fallback.message + "; the ranks do that part of the sum");
+    if (logs) base::LogWarning(fallback.message + "; the ranks do that part of the sum");
   }
-  if (leader_.has_value() && (epoch.number > 0 || !epoch.reducers.empty())) {
+  if (logs && (epoch.number > 0 || !epoch.reducers.empty())) {
     base::LogInfo(absl::StrCat("epoch ", epoch.number, ": ", parts_.mesh.size(), " ranks, ",
                                epoch.reducers.size(), " reducers"));
   }
   strand_->AddEpoch(std::move(commit.epoch));
-  committed_ = true;
+  if (!std::exchange(committed_, true)) strands_ = commit.strands;
   return std::nullopt;
 }
 

@@ -27,13 +27,17 @@ class Epochs {
     metrics::GroupObserver& observer;
     size_t max_reducers = 0;
     bool requires_reducers = false;
+    std::optional<BulkPlace> bulk;
   };
 
   explicit Epochs(const Parts& parts);
 
   // Once the mesh is connected. No epoch is committed before that. `strand` must outlive this.
-  void Start(Strand& strand, bool one_host);
+  // `strands` is read on rank 0, as in Commit.
+  void Start(Strand& strand, bool one_host, int strands);
   bool committed() const { return committed_; }
+  // Once committed, or on rank 0 once started.
+  int strands() const { return strands_; }
 
   // These do nothing, except on rank 0.
   void Offer(ReducerNews news);
@@ -55,6 +59,7 @@ class Epochs {
   const Parts parts_;
   std::optional<Leader> leader_;
   Strand* strand_ = nullptr;
+  int strands_ = 0;
   bool one_host_ = false;
   std::vector<Candidate> candidates_;  // Proposed, and not dialled yet.
   bool owes_reached_ = false;

@@ -100,7 +100,7 @@ Message Leader::MakeCommit() {
     grants_.clear();
     fallbacks_.clear();
   }
-  if (connecting && requires_reducers_ && wants_reducers() &&
+  if (connecting && strands_ == 0 && requires_reducers_ && wants_reducers() &&
       (grants_.empty() || !fallbacks_.empty())) {
     const std::string why = fallbacks_.empty() ? "rank 0 leased no reducer" : fallbacks_[0].message;
     epoch_ = MakeEpoch();
@@ -111,7 +111,7 @@ Message Leader::MakeCommit() {
   Epoch epoch = MakeEpoch();
   epoch.number = connecting ? 0 : epoch_->number + 1;
   epoch_ = epoch;
-  return Commit{std::move(epoch), std::exchange(fallbacks_, {})};
+  return Commit{std::move(epoch), std::exchange(fallbacks_, {}), static_cast<uint8_t>(strands_)};
 }
 
 Epoch Leader::MakeEpoch() const {

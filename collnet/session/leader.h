@@ -27,6 +27,8 @@ class Leader {
  public:
   Leader(int ranks, size_t max_reducers) : max_reducers_(max_reducers), answered_(ranks) {}
 
+  // Before the first epoch. Bulk strands have the reducers then, and say if they lack them.
+  void SetStrands(int strands) { strands_ = strands; }
   void Offer(ReducerNews news);
   void OnGrant(uint32_t id, uint32_t mbps);
   void OnLost(const Unreached& reducer);
@@ -64,6 +66,7 @@ class Leader {
   std::optional<Epoch> epoch_;
   uint64_t furthest_chunk_ = 0;
   uint32_t link_mbps_ = UINT32_MAX;
+  int strands_ = 0;
   bool one_host_ = true;
   bool requires_reducers_ = false;
 };

@@ -14,7 +14,8 @@ namespace weft::collnet {
 using metrics::ErrorKind;
 
 absl::StatusOr<std::unique_ptr<Mesh>> Mesh::Connect(std::unique_ptr<transport::Port> port, int rank,
-                                                    std::span<const transport::Contact> members) {
+                                                    std::span<const transport::Contact> members,
+                                                    std::vector<std::string> strands) {
   const auto own = std::ranges::find_if(members, [&](const transport::Contact& member) {
     return member.handle.starts_with(port->contact().handle);
   });
@@ -29,7 +30,7 @@ absl::StatusOr<std::unique_ptr<Mesh>> Mesh::Connect(std::unique_ptr<transport::P
   for (int member = 0; member < mesh->size(); ++member) {
     Peer& peer = mesh->peers_[member];
     if (member == mesh->self_) {
-      peer = {.rank = rank, .introduced = true};
+      peer = {.rank = rank, .introduced = true, .strands = strands};
       continue;
     }
     peer.rank = member;
@@ -41,7 +42,7 @@ absl::StatusOr<std::unique_ptr<Mesh>> Mesh::Connect(std::unique_ptr<transport::P
     peer.connection = dials ? mesh->port_->Dial(member, members[member], mesh->self_)
                             : mesh->port_->Accept(member, members[member].keys);
   }
-  mesh->Broadcast(Member{rank, mesh->size()});
+  mesh->Broadcast(Member{rank, mesh->size(), std::move(strands)});
   return mesh;
 }
 
@@ -62,6 +63,18 @@ base::Protocol Mesh::protocol() const {
     if (peer.connection != nullptr) common = Common(common, peer.connection->common_versions());
   }
   return {common.newest, common.features};
+}
+
+int Mesh::strands() const {
+  size_t fewest = SIZE_MAX;
+  for (const Peer& peer : peers_) fewest = std::min(fewest, peer.strands.size());
+  return static_cast<int>(fewest);
+}
+
+std::vector<transport::Contact> Mesh::StrandMembers(int strand) const {
+  std::vector<transport::Contact> members;
+  for (const Peer& peer : peers_) members.push_back({peer.strands[strand]});
+  return members;
 }
 
 // A rank whose own links are up goes on waiting: the one that is stuck will say why.
@@ -127,7 +140,7 @@ std::optional<Failure> Mesh::Receive(absl::FunctionRef<void(int member, Message&
   return std::nullopt;
 }
 
-std::optional<Failure> Mesh::Introduce(int member, const Member& introduction) {
+std::optional<Failure> Mesh::Introduce(int member, Member& introduction) {
   const int rank = introduction.rank;
   Failure failure{.code = absl::StatusCode::kFailedPrecondition, .kind = ErrorKind::kMismatch};
   if (introduction.size != size() || rank < 0 || rank >= size()) {
@@ -143,6 +156,7 @@ std::optional<Failure> Mesh::Introduce(int member, const Member& introduction) {
   members_[rank] = member;
   peers_[member].rank = rank;
   peers_[member].introduced = true;
+  peers_[member].strands = std::move(introduction.strands);
   return std::nullopt;
 }
 

@@ -23,10 +23,12 @@ namespace weft::collnet {
 // ranks'.
 class Mesh {
  public:
-  // `port` has a peer index for each member, and its contact is one of them.
+  // `port` has a peer index for each member, and its contact is one of them. `strands` is as in
+  // Member.
   static absl::StatusOr<std::unique_ptr<Mesh>> Connect(std::unique_ptr<transport::Port> port,
                                                        int rank,
-                                                       std::span<const transport::Contact> members);
+                                                       std::span<const transport::Contact> members,
+                                                       std::vector<std::string> strands);
 
   int self() const { return self_; }
   int rank() const { return RankOf(self_); }
@@ -39,6 +41,9 @@ class Mesh {
   std::optional<std::vector<transport::Channel*>> Channels() const;
   // Once there are channels: the version and features that every member has.
   base::Protocol protocol() const;
+  // Once there are channels: how many bulk strands every member can run, and the members of one.
+  int strands() const;
+  std::vector<transport::Contact> StrandMembers(int strand) const;
   // Call it each tick while connecting. It fails once no further peer has connected for that long.
   std::optional<Failure> TickConnecting(int timeout_ticks);
 
@@ -64,6 +69,7 @@ class Mesh {
     int rank = 0;                                       // A guess until it is introduced.
     bool introduced = false;
     bool left = false;
+    std::vector<std::string> strands;
 
     bool connected() const { return connection == nullptr || connection->channel() != nullptr; }
     bool present() const { return connection != nullptr && !left; }
@@ -72,7 +78,7 @@ class Mesh {
   Mesh() = default;
   // Who is not connected yet, and why.
   std::string Missing() const;
-  std::optional<Failure> Introduce(int member, const Member& introduction);
+  std::optional<Failure> Introduce(int member, Member& introduction);
 
   std::unique_ptr<transport::Port> port_;
   std::vector<Peer> peers_;

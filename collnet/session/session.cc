@@ -1,6 +1,7 @@
 #include "collnet/session/session.h"
 
 #include <algorithm>
+#include <iterator>
 #include <string>
 #include <utility>
 
@@ -48,15 +49,28 @@ absl::Status Session::Open(GroupOptions& options) {
   if (port_->contact().keys.empty())
     WEFT_RETURN_IF_ERROR(port_->Provision(size, ring_sizes_.BetweenRanks()));
   rank_ = options.rank;
-  grace_ticks_ = transport::Ticks(options.grace);
+  const auto loops = std::exchange(options.strand_loops, {});
+  const bool may_stripe = loops.size() > 1 && size > 1;
+  if (may_stripe) observer_ = &strand_observers_.emplace(*observer_, size, loops.size());
   backlog_.emplace(size, *observer_);
+  if (may_stripe) {
+    striper_.emplace(loops, port_->options(), timeout_ticks_ * transport::kTick, network_,
+                     *backlog_, *strand_observers_);
+  }
   reducers_.emplace(network_, port_->options(), rank_, ring_sizes_);
-  WEFT_ASSIGN_OR_RETURN(mesh_, Mesh::Connect(std::move(port_), rank_, options.members));
+  WEFT_ASSIGN_OR_RETURN(
+      mesh_, Mesh::Connect(std::move(port_), rank_, std::exchange(options.members, {}),
+                           may_stripe ? striper_->handles() : std::vector<std::string>()));
   salvage_.emplace(rank_, size,
                    [this](int rank, const Message& message) { mesh_->Send(rank, message); });
-  epochs_.emplace(Epochs::Parts{*mesh_, *reducers_, *observer_, ring_sizes_.max_reducers(),
-                                options.require_reducers});
-  OfferReducers(std::move(options.reducers));
+  const size_t max_shards =
+      options.bulk.has_value()
+          ? ring_sizes_.max_shards(options.bulk->strands) / options.bulk->strands
+          : ring_sizes_.max_shards(1);
+  epochs_.emplace(Epochs::Parts{*mesh_, *reducers_, *observer_, max_shards,
+                                options.require_reducers, options.bulk});
+  options_ = std::move(options);
+  attention_ = true;
   return absl::OkStatus();
 }
 
@@ -70,6 +84,10 @@ absl::Status Session::Begin(const Signature& signature) {
   return absl::OkStatus();
 }
 
+absl::Status Session::BeginStripe(const Signature& signature, uint64_t digest) {
+  return Enter(signature, digest);
+}
+
 absl::Status Session::Run(const Signature& signature, const Range& whole, Request& request) {
   WEFT_RETURN_IF_ERROR(Enter(signature));
   WEFT_RETURN_IF_ERROR(backlog_->Feed(whole, request));
@@ -77,9 +95,9 @@ absl::Status Session::Run(const Signature& signature, const Range& whole, Reques
   return absl::OkStatus();
 }
 
-absl::Status Session::Enter(const Signature& signature) {
+absl::Status Session::Enter(const Signature& signature, uint64_t salt) {
   if (!connected_) return NotConnected();
-  WEFT_RETURN_IF_ERROR(backlog_->Begin(signature));
+  WEFT_RETURN_IF_ERROR(backlog_->Begin(signature, salt));
   if (!status_.ok()) backlog_->Fail(status_, network_.Now());
   if (!departures_.Allow(backlog_->next())) {
     Raise(departures_.Check(rank_, backlog_->next()));
@@ -99,8 +117,21 @@ bool Session::Forget(const transport::Allocation& allocation) {
 }
 
 void Session::OfferReducers(ReducerNews news) {
-  if (epochs_.has_value()) epochs_->Offer(std::move(news));
+  std::ranges::move(news.offers, std::back_inserter(options_.reducers.offers));
+  std::ranges::move(news.refusals, std::back_inserter(options_.reducers.refusals));
   attention_ = true;
+}
+
+// Reducers wait here until it is known whether bulk strands will take them.
+void Session::PassOnReducers() {
+  if (options_.reducers.empty() || !strand_.has_value()) return;
+  if (epochs_->strands() == 0) return epochs_->Offer(std::exchange(options_.reducers, {}));
+  if (striper_->started()) striper_->OfferReducers(std::exchange(options_.reducers, {}));
+}
+
+void Session::FailAs(const Failure& failure) {
+  Raise(failure);
+  Settle();
 }
 
 void Session::Abort(std::string_view reason) {
@@ -123,7 +154,8 @@ bool Session::Drain() {
     PruneReducers();
   }
   if (*closing_ticks_ >= kHandOverTicks) salvage_->HandOver();
-  return mesh_->Drain() && salvage_->Settled();
+  const bool stripes_drained = !striper_.has_value() || striper_->Drain();
+  return mesh_->Drain() && salvage_->Settled() && stripes_drained;
 }
 
 void Session::Close() {
@@ -132,6 +164,7 @@ void Session::Close() {
     if (!connected_) return Abort("it left while the group was connecting");
     if (!backlog_->empty()) return Abort("it left with collectives unfinished");
     mesh_->Broadcast(Goodbye{backlog_->next(), strand_->chunks_issued()});
+    if (striper_.has_value()) striper_->Close();
   }
   Disconnect(absl::AbortedError("the communicator is closed"));
 }
@@ -139,23 +172,31 @@ void Session::Close() {
 bool Session::Poll() {
   if (mesh_ == nullptr) return false;
   const uint64_t events = mesh_->events() + reducers_->events();
+  const bool striped = striper_.has_value() && striper_->Poll();
+  if (striped && (!connected_ || striper_->failure().has_value())) attention_ = true;
   const bool control = std::exchange(events_seen_, events) != events || attention_;
   if (control) Control();
-  return (strand_.has_value() && strand_->Poll()) || control;
+  return (strand_.has_value() && strand_->Poll()) || control || striped;
+}
+
+void Session::PrepareSleep(transport::SleepPlan& plan) {
+  if (striper_.has_value()) striper_->PrepareSleep(plan);
 }
 
 void Session::Control() {
   attention_ = false;
   // All messages come before any loss: a rank that fails says why, and then closes its links.
   Raise(mesh_->Receive([&](int member, Message& message) { Handle(member, message); }));
+  if (striper_.has_value()) Raise(striper_->failure());
   Raise(mesh_->Check(timeout_ticks_));
   if (!strand_.has_value() && !failure_.has_value()) {
     if (auto channels = mesh_->Channels()) StartStrand(*std::move(channels));
   }
   Raise(reducers_->Receive([&](uint32_t id, uint32_t mbps) { epochs_->OnGrant(id, mbps); }));
   if (connected_) PruneReducers();
+  PassOnReducers();
   if (!failure_.has_value()) Raise(epochs_->Advance());
-  connected_ = epochs_->committed();
+  FollowCommit();
   Settle();
 }
 
@@ -166,11 +207,12 @@ void Session::Handle(int member, Message& message) {
     if (failure->code == StatusCode::kOk) failure->code = StatusCode::kInternal;
     Raise(std::move(*failure));
   } else if (const auto* waiting = std::get_if<Waiting>(&message)) {
-    Raise(CompareCalls(rank_, *backlog_, rank, *waiting));
+    // The group's own session names a mismatch, or a rank that left early, in the caller's terms.
+    if (!options_.bulk.has_value()) Raise(CompareCalls(rank_, *backlog_, rank, *waiting));
   } else if (const auto* goodbye = std::get_if<Goodbye>(&message)) {
     epochs_->OnGoodbye(member, *goodbye);
     salvage_->OnGoodbye(rank);
-    departures_.Add(rank, *goodbye);
+    if (!options_.bulk.has_value()) departures_.Add(rank, *goodbye);
     Raise(departures_.Check(rank_, backlog_->next()));
   } else if (const auto* left = std::get_if<Left>(&message)) {
     salvage_->OnLeft(rank, *left);
@@ -178,8 +220,21 @@ void Session::Handle(int member, Message& message) {
     salvage_->OnPiece(rank, std::move(*piece));
   } else {
     Raise(epochs_->Handle(member, message));
-    connected_ = epochs_->committed();
+    FollowCommit();
   }
+}
+
+// The first epoch says how many bulk strands there are. The group is connected once they are.
+void Session::FollowCommit() {
+  if (connected_ || !epochs_->committed() || failure_.has_value()) return;
+  if (epochs_->strands() == 0) {
+    striper_.reset();
+  } else if (!striper_->started()) {
+    strands_ = epochs_->strands();
+    striper_->Connect(strands_, *mesh_, options_, ring_sizes_);
+    options_.reducers = {};
+  }
+  connected_ = !striper_.has_value() || striper_->connected();
 }
 
 void Session::StartStrand(std::vector<transport::Channel*> channels) {
@@ -189,7 +244,11 @@ void Session::StartStrand(std::vector<transport::Channel*> channels) {
   });
   strand_.emplace(Strand::Parts{rank_, ring_sizes_, std::move(channels), mesh_->port(), *backlog_,
                                 *salvage_, heap_, network_, *observer_});
-  epochs_->Start(*strand_, one_host_);
+  int strands = one_host_ ? 0 : mesh_->strands();
+  // A release 1 reducer, or one that is short of memory, may give fewer shards than were asked for.
+  if (options_.require_reducers)
+    strands = std::min(strands, static_cast<int>(options_.reducers.offers.size()));
+  epochs_->Start(*strand_, one_host_, strands > 1 ? strands : 0);
 }
 
 void Session::PruneReducers() {
@@ -206,7 +265,7 @@ void Session::Tick() {
   if (closing_ticks_.has_value()) ++*closing_ticks_;
   Report();
   Raise(connected_ ? ProbeStall(strand_->Tick(), *mesh_, *backlog_, *strand_)
-                   : mesh_->TickConnecting(timeout_ticks_ + grace_ticks_));
+                   : mesh_->TickConnecting(timeout_ticks_ + transport::Ticks(options_.grace)));
   Control();
 }
 
@@ -222,6 +281,7 @@ void Session::Raise(std::optional<Failure> failure) {
 void Session::Settle() {
   if (!failure_.has_value() || !status_.ok()) return;
   if (mesh_ != nullptr) mesh_->Broadcast(*failure_);
+  if (striper_.has_value()) striper_->Fail(*failure_);
   const std::string message = base::Printable(failure_->message);
   observer_->Failed(failure_->kind, failure_->culprit, message);
   Disconnect({failure_->code, message});
@@ -229,6 +289,8 @@ void Session::Settle() {
 
 // Endpoints close and loans are revoked before any request completes.
 void Session::Disconnect(absl::Status status) {
+  striper_.reset();
+  if (strand_observers_.has_value()) strand_observers_->Flush();
   if (mesh_ != nullptr) Report();
   status_ = std::move(status);
   epochs_.reset();

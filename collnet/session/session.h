@@ -16,6 +16,8 @@
 #include "collnet/session/epochs.h"
 #include "collnet/session/mesh.h"
 #include "collnet/session/reducer_links.h"
+#include "collnet/session/strand_observers.h"
+#include "collnet/session/striper.h"
 #include "collnet/strand/backlog.h"
 #include "collnet/strand/salvage.h"
 #include "collnet/strand/strand.h"
@@ -26,9 +28,9 @@
 namespace weft::collnet {
 
 // One rank's part in a group's agreement: its members, its epochs and its first error. It passes
-// control messages to its parts, gives calls to its strand, and turns whatever goes wrong into one
-// error for all. Only the shortcut waits. Belongs to one progress loop, or to the simulation, which
-// must poll it after its network.
+// control messages to its parts, gives calls to its own strand or to bulk strands, and turns
+// whatever goes wrong into one error for all. Only the shortcut waits. Belongs to one progress
+// loop, or to the simulation, which must poll it after its network.
 class Session final : public transport::Task, public Inlet {
  public:
   // `network` and `heap` must outlive the session. `port` is of `network`. It has been provisioned
@@ -45,7 +47,9 @@ class Session final : public transport::Task, public Inlet {
   // As on Communicator.
   absl::Status Begin(const Signature& signature) override;
   absl::Status Feed(const Range& range, Request& request) override;
-  // Both of those, and sends at once what can be sent.
+  // Begin, on a bulk strand's session. `digest` is that of the stripe's whole collective.
+  absl::Status BeginStripe(const Signature& signature, uint64_t digest);
+  // Begin and Feed, and sends at once what can be sent.
   absl::Status Run(const Signature& signature, const Range& whole, Request& request);
   // Spins for up to `patience` to finish a small collective on the spot, and returns when it did.
   // Otherwise the next call on the session must be Run, with the same arguments.
@@ -68,6 +72,11 @@ class Session final : public transport::Task, public Inlet {
   base::Protocol protocol() const { return protocol_; }
   void Abort(std::string_view reason);
   void Fail(const absl::Status& cause) override;
+  // The first error as ranks are told it, and a way to fail with another session's.
+  const std::optional<Failure>& failure() const { return failure_; }
+  void FailAs(const Failure& failure);
+  // Once connected: how many strands carry large collectives.
+  int strands() const { return strands_; }
 
   // To leave cleanly, poll until Drain returns true or patience ends, then Close.
   bool Drain();
@@ -75,14 +84,17 @@ class Session final : public transport::Task, public Inlet {
 
   bool Poll() override;
   void Tick() override;
+  void PrepareSleep(transport::SleepPlan& plan) override;
 
  private:
   absl::Status Open(GroupOptions& options);
   absl::Status NotConnected() const;
-  absl::Status Enter(const Signature& signature);
+  absl::Status Enter(const Signature& signature, uint64_t salt = 0);
   void Control();
   void Handle(int member, Message& message);
   void StartStrand(std::vector<transport::Channel*> channels);
+  void PassOnReducers();
+  void FollowCommit();
   void PruneReducers();
   void Report();
   // Records the first failure. Settle acts on it, once no caller up the stack uses the connections.
@@ -95,19 +107,23 @@ class Session final : public transport::Task, public Inlet {
   const int timeout_ticks_;
   std::unique_ptr<transport::Port> port_;  // Until the mesh takes it.
   int rank_ = 0;
-  int grace_ticks_ = 0;
+  GroupOptions
+      options_;  // With no members or loops, and only the reducers that are not passed on yet.
+  int strands_ = 1;
   RingSizes ring_sizes_;
   metrics::GroupObserver ignorer_;
+  std::optional<StrandObservers> strand_observers_;
   metrics::GroupObserver* observer_ = &ignorer_;
 
   std::optional<Backlog> backlog_;
   Departures departures_;
-  // These five end with the first error.
+  // These six end with the first error.
   std::unique_ptr<Mesh> mesh_;
   std::optional<ReducerLinks> reducers_;
   std::optional<Salvage> salvage_;
   std::optional<Strand> strand_;
   std::optional<Epochs> epochs_;
+  std::optional<Striper> striper_;
 
   uint64_t events_seen_ = 0;
   bool attention_ = false;  // Run Control even without an event.

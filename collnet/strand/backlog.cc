@@ -17,11 +17,12 @@ absl::Status Backlog::Check(const Signature& signature) const {
   return absl::OkStatus();
 }
 
-absl::Status Backlog::Begin(const Signature& signature) {
+absl::Status Backlog::Begin(const Signature& signature, uint64_t salt) {
   WEFT_RETURN_IF_ERROR(Check(signature));
   collectives_.Push({.signature = signature,
-                     .digest = Digest(next(), signature),
+                     .digest = Digest(next() + salt, signature),
                      .turned = turned_,
+                     .striped = signature.bytes() >= stripe_from_,
                      .next_range = ranges_.next_number()});
   turned_ += Plan::Turn(signature);
   return absl::OkStatus();
@@ -90,6 +91,15 @@ size_t Backlog::FirstRange(Collective& collective, const Chunk& chunk) const {
   collective.next_range = std::max(collective.next_range, ranges_.first_number());
   while (ranges_.Numbered(collective.next_range).end <= chunk.offset) ++collective.next_range;
   return collective.next_range;
+}
+
+Range Backlog::FedAt(Collective& collective, uint64_t offset, uint32_t most) const {
+  const Fed& fed = ranges_.Numbered(FirstRange(collective, {.offset = offset, .bytes = most}));
+  const uint64_t skip = offset - fed.begin;
+  return {.in = fed.in == nullptr ? nullptr : fed.in + skip,
+          .out = fed.out == nullptr ? nullptr : fed.out + skip,
+          .bytes = std::min<uint64_t>(most, fed.end - offset),
+          .stride = std::max(fed.in_stride, fed.out_stride)};
 }
 
 void Backlog::Advance(const Cursor& cursor, Nanos now) {

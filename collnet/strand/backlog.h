@@ -28,6 +28,7 @@ class Backlog {
     uint64_t turned = 0;  // For Plan::Next.
     uint64_t fed = 0;
     bool fed_all = false;
+    bool striped = false;   // Bulk strands carry it, and this backlog's own strand passes it by.
     size_t next_range = 0;  // The first that is not wholly cut yet.
     metrics::Path path = metrics::Path::kDirect;
   };
@@ -42,8 +43,12 @@ class Backlog {
 
   Backlog(int ranks, metrics::GroupObserver& observer) : ranks_(ranks), observer_(observer) {}
 
+  // From now on, collectives of that many bytes or more are striped.
+  void StripeFrom(uint64_t bytes) { stripe_from_ = bytes; }
+
   // Both refuse a bad call with kInvalidArgument, and then change nothing.
-  absl::Status Begin(const Signature& signature);
+  // `salt` goes into the digest.
+  absl::Status Begin(const Signature& signature, uint64_t salt = 0);
   // Tells the observer of what has been begun. It is apart so that the first data can leave before
   // the clock is read.
   void Report(Nanos now);
@@ -82,6 +87,9 @@ class Backlog {
     }
   }
 
+  // What has been fed from `offset` on, as far as it is one range and up to `most` bytes.
+  Range FedAt(Collective& collective, uint64_t offset, uint32_t most) const;
+
   // The oldest collective is finished up to `cursor`.
   void Advance(const Cursor& cursor, Nanos now);
   // Ends all that is unfinished. From then on Begin and Feed only record the call.
@@ -106,6 +114,7 @@ class Backlog {
   base::Queue<Collective> collectives_;
   base::Queue<Fed> ranges_;
   std::array<Signature, 256> finished_;  // By sequence number, round and round.
+  uint64_t stripe_from_ = UINT64_MAX;
   uint64_t turned_ = 0;
   uint64_t reported_ = 0;
   absl::Status failure_;

@@ -36,6 +36,9 @@ class Blame {
   void EndWait(Nanos now);
 
  private:
+  // A chunk that has all its pieces may still be queued, behind a striped collective.
+  bool OldestWaits() const { return !flights_.chunks.empty() && flights_.chunks.front().waits > 0; }
+
   const Remotes& remotes_;
   const Flights& flights_;
   const Owner& owner_;

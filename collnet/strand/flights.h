@@ -16,6 +16,7 @@ namespace weft::collnet {
 struct Flight {
   Chunk chunk;
   PieceHeader header;
+  uint64_t sequence = 0;  // Its collective's.
   Cursor after;
   size_t range = 0;  // In the backlog.
   Stores stores = Stores::kCached;

@@ -29,6 +29,9 @@ bool Issuer::Issue() {
 bool Issuer::IssueOne() {
   Backlog& backlog = parts_.backlog;
   Window& window = parts_.window;
+  // Striped collectives may have finished since the last look.
+  issuing_ = std::max(issuing_, backlog.oldest());
+  while (issuing_ != backlog.next() && backlog[issuing_].striped) ++issuing_;
   if (issuing_ == backlog.next() || !parts_.schedule.Allows(parts_.flights.issued())) {
     window.Starved();
     return false;
@@ -51,6 +54,7 @@ bool Issuer::IssueOne() {
   window.Open(Cost(chunk));
   Route(parts_.flights.chunks.Push({.chunk = chunk,
                                     .header = NextHeader(signature, collective.digest),
+                                    .sequence = issuing_,
                                     .after = after,
                                     .range = backlog.FirstRange(collective, chunk),
                                     .stores = signature.bytes() >= kNonTemporalBytes

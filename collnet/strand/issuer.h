@@ -35,8 +35,8 @@ class Issuer {
   // Takes one turn, and returns whether any chunk was issued.
   bool Issue();
 
-  // For the shortcut, which sends the next collective's only chunk under this header. Then it
-  // either finishes the collective, or leaves the rest to the stages.
+  // For the shortcut, which sends the next collective's only chunk under this header. If it then
+  // cannot finish the collective, it leaves the rest to the stages.
   PieceHeader NextHeader(const Signature& signature, uint64_t digest) const {
     return {.chunk = parts_.flights.issued(),
             .digest = digest,
@@ -44,7 +44,7 @@ class Issuer {
             .type = signature.type,
             .op = signature.op};
   }
-  void SkipCollective() { ++issuing_; }
+
   void NoteSentAhead() { sent_ahead_ = true; }
 
  private:

@@ -52,7 +52,7 @@ std::optional<Nanos> Strand::TryShortcut(const Signature& signature, const Range
     port_.Poll();
   }
   shortcut_.Finish(whole.out);
-  issuer_.SkipCollective();
+
   flights_.chunks.Skip();
   ++flights_.moves;
   const Nanos now = network_.Now();
@@ -71,10 +71,8 @@ bool Strand::Poll() {
   moved |= collector_.Collect(schedule_.bytes_per_turn());
   moved |= rescuer_.Rescue();
   moved |= lender_.Reclaim();
-  if (moved) {
-    remotes_.Flush();
-    Retire();
-  }
+  if (moved) remotes_.Flush();
+  moved |= Retire();
   if (flights_.moves != moves && blame_.waiting()) blame_.EndWait(network_.Now());
   if (!moved && !blame_.waiting()) blame_.BeginWait(network_.Now(), blame_.Blocker());
   return moved;
@@ -101,10 +99,14 @@ bool Strand::Own() {
   return spent > 0;
 }
 
-void Strand::Retire() {
+// Collectives finish in order, so a chunk also waits for the striped ones before it.
+bool Strand::Retire() {
   Nanos now = 0;
+  const uint64_t before = flights_.moves;
   base::Queue<Flight>& chunks = flights_.chunks;
-  for (; !chunks.empty() && chunks.front().waits == 0; chunks.Pop()) {
+  for (;
+       !chunks.empty() && chunks.front().waits == 0 && chunks.front().sequence == backlog_.oldest();
+       chunks.Pop()) {
     const Flight& flight = chunks.front();
     if (flight.after.done && now == 0) {
       now = network_.Now();
@@ -114,6 +116,7 @@ void Strand::Retire() {
     window_.Close(Cost(flight.chunk));
     backlog_.Advance(flight.after, now);
   }
+  return flights_.moves != before;
 }
 
 int Strand::Tick() {

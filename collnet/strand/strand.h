@@ -89,7 +89,7 @@ class Strand {
 
  private:
   bool Own();
-  void Retire();
+  bool Retire();
 
   transport::Port& port_;
   Backlog& backlog_;

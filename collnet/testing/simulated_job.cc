@@ -16,6 +16,23 @@ uint32_t RandomRingBytes(transport::Simulation& simulation, int ranks) {
   return kBytes[simulation.Random(ranks <= kMaxDirectRanks ? kBytes.size() : 3)];
 }
 
+// A rank's strands take turns on its node.
+class NodeLoop final : public StrandLoop {
+ public:
+  explicit NodeLoop(transport::SimulatedNode& node) : node_(node) {}
+
+  void Visit(absl::FunctionRef<void()> change) override {
+    change();
+    node_.Kick();
+  }
+  transport::Network& network() override { return node_; }
+  void Add(transport::Task* task) override { node_.Add(task); }
+  void Remove(transport::Task* task) override { node_.Remove(task); }
+
+ private:
+  transport::SimulatedNode& node_;
+};
+
 absl::Status StatusOf(const SimulatedJob::Call& call) {
   absl::Status status = call.refused;
   for (const Request& request : call.requests) {
@@ -43,8 +60,12 @@ SimulatedJob::SimulatedJob(uint64_t seed, int ranks, transport::Simulation::Faul
 }
 
 SimulatedJob::Reducer& SimulatedJob::AddReducer(uint32_t mbps) {
+  return AddShard(simulation_.AddNode(), mbps);
+}
+
+SimulatedJob::Reducer& SimulatedJob::AddShard(transport::SimulatedNode& node, uint32_t mbps) {
   Reducer& reducer = reducers_.emplace_back();
-  reducer.node = &simulation_.AddNode();
+  reducer.node = &node;
   reducer.shard = *Shard::Open(*reducer.node, size(), ring_sizes_);
   reducer.node->Add(reducer.shard.get());
   reducer.offer = {"r" + std::to_string(reducers_.size() - 1), reducer.shard->contact(), mbps};
@@ -64,6 +85,7 @@ bool SimulatedJob::Connect(bool require_reducers) {
   }
   for (Rank& rank : ranks_) {
     options.observer = &rank.observed;
+    options.strand_loops.assign(rank.strands, std::make_shared<NodeLoop>(*rank.node));
     rank.session->Connect(options, ring_sizes_);
     rank.node->Kick();
     ++options.rank;

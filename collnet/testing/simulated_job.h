@@ -34,11 +34,16 @@ class SimulatedJob {
     void WaitedFor(int peer, int64_t nanoseconds) override { waited[peer] += nanoseconds; }
     void FellBack(metrics::FallbackReason reason) override { fallbacks.push_back(reason); }
     void EnteredEpoch(uint32_t /*epoch*/, int count) override { reducers = count; }
+    void SetTraffic(metrics::LaneKind /*lane*/, bool with_reducers,
+                    const metrics::Traffic& totals) override {
+      sent[with_reducers] = std::max(sent[with_reducers], totals.sent_bytes);
+    }
     void Failed(metrics::ErrorKind /*kind*/, int rank, std::string_view /*message*/) override {
       culprit = rank;
     }
 
     std::map<metrics::Path, int> paths;
+    std::map<bool, uint64_t> sent;  // By whether it went to reducers.
     int culprit = -1;
     std::map<int, int64_t> waited;
     std::vector<metrics::FallbackReason> fallbacks;
@@ -61,6 +66,7 @@ class SimulatedJob {
     transport::Contact contact;
     Observed observed;
     std::deque<Call> calls;
+    int strands = 1;  // That it can run. Set it before Connect.
     std::unique_ptr<Session> session;
   };
 
@@ -83,6 +89,8 @@ class SimulatedJob {
 
   // Offered by Connect, or at once if the group is connected.
   Reducer& AddReducer(uint32_t mbps = 1000);
+  // The same for another shard of a reducer.
+  Reducer& AddShard(transport::SimulatedNode& node, uint32_t mbps = 1000);
   // Returns whether every rank connected.
   bool Connect(bool require_reducers = false);
 

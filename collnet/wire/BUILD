@@ -17,6 +17,7 @@ cc_test(
         "//collnet/fifo:end",
         "//collnet/plan",
         "//collnet/plan:ring_sizes",
+        "//collnet/plan:stripes",
         "//third_party:gtest_main",
     ],
 )

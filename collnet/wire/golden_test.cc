@@ -13,6 +13,7 @@
 #include "collnet/fifo/end.h"
 #include "collnet/plan/plan.h"
 #include "collnet/plan/ring_sizes.h"
+#include "collnet/plan/stripes.h"
 #include "collnet/wire/messages.h"
 #include "collnet/wire/piece.h"
 #include "gtest/gtest.h"
@@ -70,6 +71,30 @@ TEST(GoldenTest, Chunks) {
   EXPECT_EQ(ChunksOf(Kind::kReduceScatter, true), 49591088696836152U);
   EXPECT_EQ(ChunksOf(Kind::kBroadcast, true), 7959244582864929577U);
   EXPECT_EQ(ChunksOf(Kind::kBarrier, false), 12620527758386054203U);
+}
+
+TEST(GoldenTest, Stripes) {
+  Checksum sum;
+  sum.Add(kLeastStripedBytes);
+  for (const int strands : {2, 3, 16}) {
+    Stripes stripes(strands);
+    const Plan plan(4, RingSizes::For(4),
+                    {.reducers = {{0, 3}}, .link_mbps = 5000, .stripes = true});
+    uint64_t turned = 0;
+    for (const uint64_t bytes : {16384, 65535, 65536, 262144, 600000, 1 << 20, 2 << 20, 50000001}) {
+      for (uint64_t offset = 0; offset < bytes;) {
+        const Stripes::Stripe stripe = stripes.Next(bytes, offset);
+        const Signature signature{.kind = Kind::kAllreduce, .count = stripe.bytes};
+        for (Cursor cursor; !cursor.done;) {
+          const Chunk chunk = plan.Next(signature, turned, cursor);
+          sum.Add(stripe.strand, chunk.bytes, chunk.owner);
+        }
+        turned += Plan::Turn(signature);
+        offset += stripe.bytes;
+      }
+    }
+  }
+  EXPECT_EQ(sum.value(), 241776514998718778U);
 }
 
 TEST(GoldenTest, RingSizes) {

@@ -19,6 +19,12 @@ namespace weft::collnet {
 struct Member {
   int32_t rank = 0;
   int32_t size = 0;
+  std::vector<std::string> strands;  // A listen handle for each bulk strand that it can run.
+
+  void Fields(auto& visit) {
+    visit(rank, size);
+    visit.Appended(strands);
+  }
 };
 
 // "My oldest collective is this one, and it is not moving": see session/stall_probe.h.
@@ -84,8 +90,12 @@ struct Paused {
 struct Commit {
   Epoch epoch;
   std::vector<ReducerRefusal> fallbacks;
+  uint8_t strands = 0;  // Bulk strands: none, or 2 or more. The same in all of a group's epochs.
 
-  void Fields(auto& visit) { visit(epoch, fallbacks); }
+  void Fields(auto& visit) {
+    visit(epoch, fallbacks);
+    visit.Appended(strands);
+  }
 };
 
 // From a reducer to rank 0: the bandwidth that the group may plan with. 0 asks it to leave.

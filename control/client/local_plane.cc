@@ -40,9 +40,11 @@ absl::StatusOr<uint64_t> LocalPlane::Meet() {
 
 absl::StatusOr<DataPlane::Connected> LocalPlane::Connect(metrics::GroupRecorder& recorder) {
   const RendezvousOptions& place = options_.rendezvous;
-  const auto lease = [&](collnet::NewsHandler handler) -> absl::StatusOr<std::shared_ptr<void>> {
-    return LeaseClient::Start({place.coordinator, place.job, membership_.group_id, place.size},
-                              std::move(handler));
+  const auto lease = [&](int strands,
+                         collnet::NewsHandler handler) -> absl::StatusOr<std::shared_ptr<void>> {
+    return LeaseClient::Start(
+        {place.coordinator, place.job, membership_.group_id, place.size, strands},
+        std::move(handler));
   };
   WEFT_RETURN_IF_ERROR(communicator_->Join({.rank = place.rank,
                                             .members = std::move(membership_.contacts),

@@ -180,7 +180,9 @@ class ReducerRegistry final : public v1::Reducers::Service {
     }
     std::ranges::stable_sort(chosen, std::greater(),
                              [](const Entry* entry) { return SpareMbps(entry->status); });
-    chosen.resize(std::min<size_t>(chosen.size(), shards));
+    // Fewer reducers that serve every strand are better than more that serve some.
+    const uint32_t each = std::clamp<uint32_t>(request.strands(), 1, collnet::kMaxStrands);
+    chosen.resize(std::min<size_t>(chosen.size(), shards / each));
     return chosen;
   }
 

@@ -41,7 +41,8 @@ class LeaseClient::Impl {
     request_.set_ranks(options.ranks);
     request_.set_oldest_wire_version(options.wire_versions.oldest);
     request_.set_wire_version(options.wire_versions.newest);
-    request_.set_max_shards(collnet::RingSizes::For(options.ranks).max_reducers());
+    request_.set_max_shards(collnet::RingSizes::For(options.ranks).max_shards(options.strands));
+    request_.set_strands(options.strands);
   }
 
   ~Impl() {

@@ -15,8 +15,9 @@ namespace weft::control {
 struct LeaseOptions {
   std::string coordinator;  // HOST:PORT.
   std::string job;
-  uint64_t group = 0;                                       // Random.
-  int ranks = 0;                                            // From 1 to kMaxRanks.
+  uint64_t group = 0;  // Random.
+  int ranks = 0;       // From 1 to kMaxRanks.
+  int strands = 1;
   base::Versions wire_versions = transport::kWireVersions;  // The group's.
 };
 

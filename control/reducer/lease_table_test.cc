@@ -35,6 +35,9 @@ TEST_F(LeaseTableTest, ALeaseHasAsManyShardsAsFillTheLinkAndFit) {
   EXPECT_EQ(Table(2500).Open(Group(1))->shards.size(), 3);
   EXPECT_EQ(Table(100000).Open(Group(1))->shards.size(), 4);
   EXPECT_EQ(Table(100000).Open(Group(1, 2))->shards.size(), 2);
+  LeaseTable::Request striped = Group(1);
+  striped.strands = 6;
+  EXPECT_EQ(Table(1000).Open(striped)->shards.size(), 6);
   LeaseTable small = Table(100000, 3 * kShardBytes);
   EXPECT_EQ(small.Open(Group(1))->shards.size(), 3);
   EXPECT_THAT(small.Open(Group(2)).status().message(), HasSubstr("it is full"));
@@ -57,7 +60,7 @@ TEST_F(LeaseTableTest, AGroupSumsThroughEveryShardOfItsLease) {
     int shards = 0;
   } observed;
   LeaseTable table(*host_, {4'000'000, 4'000'000, 4 * kShardBytes});  // So that ranks own nothing.
-  const auto lease = [&](const collnet::NewsHandler& handler) {
+  const auto lease = [&](int /*strands*/, const collnet::NewsHandler& handler) {
     collnet::ReducerNews news;
     const LeaseTable::Granted granted = *table.Open(Group(1));
     for (const transport::Contact& shard : granted.shards)

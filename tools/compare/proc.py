@@ -3,13 +3,13 @@
 import os
 import platform
 import re
+import time
 from pathlib import Path
 
 
 def cpu_seconds(pid: int) -> float:
-    """The CPU time of the process's living threads."""
-    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+    """Includes threads that have ended. The clock's id is what clock_getcpuclockid gives."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def name(pid: int) -> str:

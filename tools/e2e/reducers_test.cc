@@ -261,6 +261,24 @@ TEST_F(ReducersTest, ARestartedCoordinatorBooksNothingTwice) {
   EXPECT_EQ(Status("a").memory_used_bytes(), Status("b").memory_used_bytes());
 }
 
+TEST_F(ReducersTest, EachStrandGetsAShardAndOutlivesIt) {
+  Add("a");
+  std::vector<Process> ranks;
+  for (int rank = 0; rank < 3; ++rank) {
+    Environment environment = coordinator_->RankEnvironment("striped", rank, 3);
+    environment["WEFT_LANES"] = "fabric";
+    environment["WEFT_STRANDS"] = rank == 1 ? "4" : "3";
+    ranks.emplace_back(
+        std::vector<std::string>{kBench, "--sizes=3M", "--batches=3", "--batch-seconds=2"},
+        environment);
+  }
+  ASSERT_TRUE(
+      Eventually([&] { return Status("a").leases_size() == 1 && Status("a").load_mbps() > 0; }));
+  EXPECT_EQ(Status("a").leases(0).shards(), 3);
+  reducers_.clear();
+  for (Process& rank : ranks) EXPECT_EQ(rank.Wait(), 0) << rank.err();
+}
+
 TEST_F(ReducersTest, AKilledGroupsMemoryIsFreed) {
   Add("a");
   {

@@ -21,7 +21,7 @@ using collnet::RingSizes;
 
 // The first epoch that rank 0 would commit.
 collnet::Epoch Agree(const Scenario& scenario, RingSizes ring_sizes) {
-  collnet::Leader leader(scenario.ranks, ring_sizes.max_reducers());
+  collnet::Leader leader(scenario.ranks, ring_sizes.max_shards(1));
   leader.Offer({.offers = std::vector<collnet::ReducerOffer>(scenario.reducers,
                                                              {.mbps = scenario.link_mbps})});
   leader.Next();

@@ -52,9 +52,9 @@ absl::Status CollGroup::Join(std::span<void* const> handles, int rank) {
       {.id = id, .name = "CollNet", .role = metrics::Role::kProxy, .rank = rank, .size = size_});
   on_abort_ = agent.OnAbort([this](std::string_view reason) { communicator_->Abort(reason); });
   // Each group of a communicator has a lease of its own, for the link of its own device.
-  const auto lease = [&](collnet::NewsHandler handler) {
+  const auto lease = [&](int strands, collnet::NewsHandler handler) {
     return agent.LeaseReducers(
-        {id, size_, runtime_.devices()[device_].mbps, transport::kWireVersions},
+        {id, size_, runtime_.devices()[device_].mbps, transport::kWireVersions, strands},
         std::move(handler));
   };
   return communicator_->Join({.rank = rank,

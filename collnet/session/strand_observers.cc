@@ -1,0 +1,105 @@
+#include "collnet/session/strand_observers.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+namespace weft::collnet {
+namespace {
+
+size_t FlowOf(metrics::LaneKind lane, bool with_reducers) {
+  return static_cast<size_t>(lane) * 2 + (with_reducers ? 1 : 0);
+}
+
+}  // namespace
+
+class StrandObservers::Part final : public metrics::GroupObserver {
+ public:
+  explicit Part(int ranks) : silence(ranks), waited(ranks) {}
+
+  void Progress(uint64_t count) override { pieces = count; }
+  void SetSilence(int peer, int64_t nanoseconds) override { silence[peer] = nanoseconds; }
+  void WaitedFor(int peer, int64_t nanoseconds) override { waited[peer] += nanoseconds; }
+  void SetTraffic(metrics::LaneKind lane, bool with_reducers,
+                  const metrics::Traffic& totals) override {
+    const std::scoped_lock lock(mutex);
+    traffic[FlowOf(lane, with_reducers)] = totals;
+  }
+  void FellBack(metrics::FallbackReason reason) override {
+    const std::scoped_lock lock(mutex);
+    fallbacks.push_back(reason);
+  }
+  void EnteredEpoch(uint32_t number, int count) override {
+    const std::scoped_lock lock(mutex);
+    new_epoch = number;
+    reducers = count;
+  }
+
+  std::atomic<uint64_t> pieces{0};
+  std::atomic<int> reducers{0};
+  std::vector<std::atomic<int64_t>> silence;
+  std::vector<std::atomic<int64_t>> waited;  // Since the last Flush.
+
+  std::mutex mutex;
+  std::array<metrics::Traffic, 4> traffic;
+  std::vector<metrics::FallbackReason> fallbacks;
+  std::optional<uint32_t> new_epoch;
+};
+
+StrandObservers::StrandObservers(metrics::GroupObserver& group, int ranks, int strands)
+    : group_(group), ranks_(ranks) {
+  for (int strand = 0; strand < strands; ++strand) parts_.push_back(std::make_unique<Part>(ranks));
+}
+
+StrandObservers::~StrandObservers() = default;
+
+metrics::GroupObserver& StrandObservers::Of(int strand) { return *parts_[strand]; }
+
+bool StrandObservers::UsesReducers(int strand) const { return parts_[strand]->reducers > 0; }
+
+void StrandObservers::Beat(int64_t now) {
+  group_.Beat(now);
+  Flush();
+}
+
+// Strands wait for the same late rank at the same time, and lose the same reducer. So these take
+// the most that one strand saw, and not the sum.
+void StrandObservers::Flush() {
+  for (int peer = 0; peer < ranks_; ++peer) {
+    int64_t longest = 0;
+    for (const auto& part : parts_) longest = std::max(longest, part->waited[peer].exchange(0));
+    if (longest > 0) group_.WaitedFor(peer, longest);
+  }
+  for (const auto& part : parts_) {
+    const std::scoped_lock lock(part->mutex);
+    while (fallbacks_told_ < part->fallbacks.size())
+      group_.FellBack(part->fallbacks[fallbacks_told_++]);
+    if (part == parts_[0] && part->new_epoch.has_value())
+      group_.EnteredEpoch(*std::exchange(part->new_epoch, std::nullopt), part->reducers);
+  }
+}
+
+void StrandObservers::Progress(uint64_t pieces) {
+  for (const auto& part : parts_) pieces += part->pieces;
+  group_.Progress(pieces);
+}
+
+void StrandObservers::SetTraffic(metrics::LaneKind lane, bool with_reducers,
+                                 const metrics::Traffic& totals) {
+  metrics::Traffic sum = totals;
+  for (const auto& part : parts_) {
+    const std::scoped_lock lock(part->mutex);
+    sum += part->traffic[FlowOf(lane, with_reducers)];
+  }
+  group_.SetTraffic(lane, with_reducers, sum);
+}
+
+void StrandObservers::SetSilence(int peer, int64_t nanoseconds) {
+  for (const auto& part : parts_) nanoseconds = std::max(nanoseconds, part->silence[peer].load());
+  group_.SetSilence(peer, nanoseconds);
+}
+
+}  // namespace weft::collnet

@@ -32,11 +32,12 @@ class Deployment(ExitStack):
 
     With `lab`, each rank and reducer has a host of its own, and the other services are on the
     switch; LabError means that hosts cannot be made here. Otherwise all use loopback.
+    If `lab` is a network, the hosts are taken from it, and it is closed with the rest.
     """
 
     def __init__(
         self,
-        lab: bool = False,
+        lab: bool | Network = False,
         built: Path = Path(),
         env: Mapping[str, str] | None = None,
         flags: Sequence[str] = (),
@@ -52,7 +53,7 @@ class Deployment(ExitStack):
         """
         super().__init__()
         self.built, self.services = built, services
-        self.network = self.enter_context(Network()) if lab else None
+        self.network = self.enter_context(Network() if lab is True else lab) if lab else None
         self.folder = folder or Path(
             self.enter_context(tempfile.TemporaryDirectory(prefix="weft-", dir="/tmp"))
         )
@@ -153,6 +154,10 @@ class Deployment(ExitStack):
 
     def add_reducers(self, count: int, rate: str | int | None = None) -> list[Service]:
         return [self.reducer(host=self.new_host(rate)) for _ in range(count)]
+
+    def bytes_to_reducers(self) -> int:
+        """What their links have carried to them so far."""
+        return sum(reducer.host.link_bytes()[1] for reducer in self.fleet if reducer.host)
 
     def reducers(self) -> dict[str, Answer]:
         return {entry["name"]: entry for entry in self.ask("reducers").get("reducers", [])}

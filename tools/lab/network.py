@@ -62,6 +62,8 @@ def _token_bucket(interface: str, rate: int) -> str:
 class Host:
     """A network namespace. Network makes and ends it."""
 
+    interface = INTERFACE  # Of its first link.
+
     def __init__(self, address: str, unshare: Sequence[str]) -> None:
         self.address = address
         self.links = 0
@@ -131,11 +133,16 @@ class Host:
         """Runs commands of `ip` or `tc` on this host."""
         self.run([_tool(tool, "iproute2"), "-batch", "-"], stdin="\n".join([*commands, ""]))
 
+    def read_proc(self, name: str, process: subprocess.Popen[str] | None = None) -> str:
+        """A file in /proc of a process that `start` gave, or of any process on this host."""
+        return Path(f"/proc/{process.pid if process else self.pid}/{name}").read_text()
+
     def link_bytes(self, link: int = 0) -> tuple[int, int]:
         """The bytes that this host has sent and received on a link."""
-        for line in Path(f"/proc/{self.pid}/net/dev").read_text().splitlines():
+        interface = f"lab{link}" if link else self.interface
+        for line in self.read_proc("net/dev").splitlines():
             name, _, counters = line.partition(":")
-            if name.strip() == f"lab{link}":
+            if name.strip() == interface:
                 return int(counters.split()[8]), int(counters.split()[0])
         raise LabError(f"{self.address} has no link")
 

@@ -9,7 +9,9 @@ from tools.compare.contenders import Contender
 from tools.compare.job import Job, Work
 from tools.lab.deployment import Deployment
 from tools.lab.network import Host, Network
+from tools.lab.process import Program
 from tools.lab.programs import WEFT_BENCH, build
+from tools.lab.remote import RemoteHost
 
 
 @dataclass(frozen=True)
@@ -23,16 +25,29 @@ class Cost:
     reducer_bytes: float
 
 
+def _cpu_seconds(program: Program) -> float:
+    if isinstance(program.host, RemoteHost):
+        return program.host.cpu_seconds(program.process)
+    return proc.cpu_seconds(program.process.pid)
+
+
 class Testbed(Deployment):
     """No WEFT_ variable that tunes anything is set."""
 
     network: Network
 
-    def __init__(self, package: Path | None, reducer_threads: int = 0) -> None:
-        """With no package it builds this tree."""
-        super().__init__(lab=True, built=package or build(), reducer_threads=reducer_threads)
+    def __init__(
+        self,
+        package: Path | None,
+        reducer_threads: int = 0,
+        network: Network | None = None,
+        folder: Path | None = None,
+    ) -> None:
+        """With no package it builds this tree, and with no network it makes one."""
+        built = package or build()
+        super().__init__(network or True, built, folder=folder, reducer_threads=reducer_threads)
 
-    def add_hosts(self, count: int, rate: int) -> list[Host]:
+    def add_hosts(self, count: int, rate: int | None) -> list[Host]:
         return [self.network.add_host(rate) for _ in range(count)]
 
     def weft(self, env: Mapping[str, str] | None = None, wrapper: Sequence[str] = ()) -> Contender:
@@ -50,11 +65,10 @@ class Testbed(Deployment):
     def measure(self, contender: Contender, ranks: Sequence[Host], work: Work) -> Cost:
         """Runs `work`, which has one size. Links and reducers are read before and after."""
         reducers = [reducer.host for reducer in self.fleet if reducer.host]
-        pids = [reducer.process.pid for reducer in self.fleet]
         before = {host: host.link_bytes() for host in [*ranks, *reducers]}
-        reducer_cpu = -sum(map(proc.cpu_seconds, pids))
+        reducer_cpu = -sum(map(_cpu_seconds, self.fleet))
         (timing,) = contender.start(ranks, work).finish()
-        reducer_cpu += sum(map(proc.cpu_seconds, pids))
+        reducer_cpu += sum(map(_cpu_seconds, self.fleet))
 
         def busiest(hosts: Sequence[Host]) -> float:
             pairs = (zip(before[host], host.link_bytes(), strict=True) for host in hosts)

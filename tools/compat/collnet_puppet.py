@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from array import array
+from collections.abc import Callable
 from typing import Any
 
 # Places in NCCL's CollNet table, version 11.
@@ -37,11 +38,19 @@ def _sum(first: int, end: int) -> "array[float]":
     return array("f", map(float.__add__, _sum(first, middle), _sum(middle, end)))
 
 
+def tiled(tile: "array[float]", count: int, shift: int) -> "array[float]":
+    start = shift % _PERIOD
+    return (tile * (count // _PERIOD + 2))[start : start + count]
+
+
 class Puppet:
     def __init__(self, library: str) -> None:
         self._plugin = ctypes.CDLL(library)
         slots = ctypes.c_void_p * (max(_SLOTS.values()) + 1)
-        self._table = slots.in_dll(self._plugin, "ncclCollNetPlugin_v11")
+        table = slots.in_dll(self._plugin, "ncclCollNetPlugin_v11")
+        self._functions: dict[str, Callable[..., int]] = {
+            name: ctypes.CFUNCTYPE(ctypes.c_int)(table[slot] or 0) for name, slot in _SLOTS.items()
+        }
         self._warnings: list[str] = []
         self._logger = _Logger(self._log)
         self._stopping = False
@@ -53,8 +62,7 @@ class Puppet:
             self._warnings.append(line)
 
     def _call(self, name: str, *arguments: object) -> None:
-        function = ctypes.CFUNCTYPE(ctypes.c_int)(self._table[_SLOTS[name]] or 0)
-        if function(*arguments) != 0:
+        if self._functions[name](*arguments) != 0:
             raise PluginError("\n".join(self._warnings))
 
     def _make(self, name: str, *arguments: object) -> ctypes.c_void_p:
@@ -68,31 +76,44 @@ class Puppet:
         self._listener = self._make("listen", context, 0, handle)
         return {"handle": handle.raw.hex()}
 
-    def join(self, handles: list[str], rank: int) -> dict[str, str]:
+    def join(self, handles: list[str], rank: int, staging_bytes: int = 1 << 24) -> dict[str, str]:
         self._own, self._expected = _tile(rank), _sum(0, len(handles))
         pointers = (ctypes.c_char_p * len(handles))(*map(bytes.fromhex, handles))
         self._group = self._make("connect", pointers, len(handles), rank, self._listener)
         # Like NCCL's staging buffer: a half for inputs, and a half for results.
-        self._staging = (ctypes.c_float * (1 << 22))()
+        self._staging = (ctypes.c_char * staging_bytes)()
         size = ctypes.c_size_t(ctypes.sizeof(self._staging))
         self._region = self._make("regMr", self._group, self._staging, size, _HOST_POINTER)
         return {}
 
-    def _allreduce(self, data: "array[float]") -> "array[float]":
-        source = ctypes.byref(self._staging)
-        target = ctypes.byref(self._staging, ctypes.sizeof(self._staging) // 2)
-        ctypes.memmove(source, data.tobytes(), 4 * len(data))
-        call = [source, target, ctypes.c_size_t(len(data)), _FLOAT32, _SUM]
-        request = self._make("iallreduce", self._group, *call, self._region, self._region)
+    def _post(self, offset: int, count: int) -> ctypes.c_void_p:
+        """Starts a sum from this byte of the first half to the same byte of the second."""
+        source = ctypes.byref(self._staging, offset)
+        target = ctypes.byref(self._staging, len(self._staging) // 2 + offset)
+        call = [source, target, ctypes.c_size_t(count), _FLOAT32, _SUM]
+        return self._make("iallreduce", self._group, *call, self._region, self._region)
+
+    def _test(self, request: ctypes.c_void_p) -> bool:
         done = ctypes.c_int()
-        while not done.value:
+        self._call("test", request, ctypes.byref(done), None)
+        return bool(done.value)
+
+    def _write(self, offset: int, data: "array[float]") -> None:
+        ctypes.memmove(ctypes.byref(self._staging, offset), data.tobytes(), 4 * len(data))
+
+    def _read(self, offset: int, count: int) -> "array[float]":
+        target = ctypes.byref(self._staging, len(self._staging) // 2 + offset)
+        return array("f", ctypes.string_at(target, 4 * count))
+
+    def _allreduce(self, data: "array[float]") -> "array[float]":
+        self._write(0, data)
+        request = self._post(0, len(data))
+        while not self._test(request):
             time.sleep(0.0002)
-            self._call("test", request, ctypes.byref(done), None)
-        return array("f", ctypes.string_at(target, 4 * len(data)))
+        return self._read(0, len(data))
 
     def sum(self, count: int = 1024, shift: int = 0) -> dict[str, str]:
-        repeats, window = count // _PERIOD + 2, slice(shift, shift + count)
-        if self._allreduce((self._own * repeats)[window]) != (self._expected * repeats)[window]:
+        if self._allreduce(tiled(self._own, count, shift)) != tiled(self._expected, count, shift):
             raise AssertionError("a wrong sum")
         return {}
 
@@ -102,15 +123,14 @@ class Puppet:
         while not self._allreduce(array("f", [self._stopping]))[0]:
             time.sleep(sleep)
             # The data moves along, so that a stale result would show.
-            self.sum(count, steps % _PERIOD)
+            self.sum(count, steps)
             self._plugin.weft_nccl_step()
             steps += 1
         self._stopping = False
         return {"steps": steps}
 
 
-def main() -> None:
-    puppet = Puppet(sys.argv[1])
+def obey(puppet: Puppet) -> None:
     for line in iter(sys.stdin.readline, ""):
         order, arguments = json.loads(line)
         try:
@@ -121,4 +141,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    obey(Puppet(sys.argv[1]))

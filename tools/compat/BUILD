@@ -1,0 +1,4 @@
+exports_files(
+    ["collnet_puppet.py"],
+    visibility = ["//:tools_and_above"],
+)

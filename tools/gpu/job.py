@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tools.lab.deployment import JOB, Deployment
-from tools.lab.network import INTERFACE, Host, LabError, Network
+from tools.lab.network import Host, LabError, Network
 from tools.lab.process import Rank, tell
 from tools.lab.programs import LIBWEFT, PLUGIN
 
@@ -33,10 +33,14 @@ class TorchJob(Deployment):
 
     network: Network
 
-    def __init__(self, setup: Setup, name: str) -> None:
+    def __init__(
+        self, setup: Setup, name: str, network: Network | None = None, reducer_threads: int = 1
+    ) -> None:
         folder = setup.logs / re.sub(r"[^\w+]+", "-", name)
         folder.mkdir(parents=True)
-        super().__init__(lab=True, built=setup.package, folder=folder)
+        super().__init__(
+            network or True, setup.package, folder=folder, reducer_threads=reducer_threads
+        )
         self.pod = self.sidecar()
         self.ranks: list[Rank] = []
         self._patience, self._nccl = setup.patience, setup.nccl
@@ -47,11 +51,13 @@ class TorchJob(Deployment):
         size: int,
         env: Mapping[str, str],
         reducers: int = 0,
-        rate: str | None = None,
+        rate: str | int | None = None,
     ) -> None:
         """Starts reducers and ranks. Ranks get the three variables that users set, then `env`."""
+        # The ranks' come first: of real hosts, only the first has the sidecar.
+        hosts = [self.network.add_host(rate) for _ in range(size)]
         self.add_reducers(reducers, rate)
-        for rank in range(size):
+        for rank, host in enumerate(hosts):
             variables = {
                 "NCCL_NET_PLUGIN": str(self.locate(PLUGIN)),
                 "NCCL_NET": "weft",
@@ -59,16 +65,14 @@ class TorchJob(Deployment):
                 # NCCL refuses two ranks on one GPU only if it thinks that they share a host.
                 "NCCL_HOSTID": f"node{rank}",
                 "NCCL_MNNVL_ENABLE": "0",
-                "NCCL_SOCKET_IFNAME": INTERFACE,
+                "NCCL_SOCKET_IFNAME": host.interface,
                 "NCCL_DEBUG": "INFO",
                 "NCCL_DEBUG_SUBSYS": "INIT,NET,TUNING",
                 "NCCL_DEBUG_FILE": str(self.folder / f"nccl{rank}.log"),
                 **({"LD_PRELOAD": str(self._nccl)} if self._nccl else {}),
                 **env,
             }
-            self._start_rank(
-                self.network.add_host(rate), ["tools.gpu.rank", workload], size, variables
-            )
+            self._start_rank(host, ["tools.gpu.rank", workload], size, variables)
 
     def launch_native(self, workload: str, size: int, env: Mapping[str, str]) -> None:
         """Starts ranks that call libweft, all on the sidecar's host."""
@@ -115,11 +119,16 @@ class TorchJob(Deployment):
         """Rank 0's, which alone names each collective's algorithm."""
         return (self.folder / "nccl0.log").read_text(errors="replace")
 
+    def algorithms(self, size: int) -> set[str]:
+        """Those that NCCL says it ran for allreduces of so many bytes."""
+        return set(re.findall(rf"AllReduce: {size} Bytes -> Algo (\w+)", self.nccl_log()))
+
     def nccl_version(self) -> str:
         """As NCCL logs it. PyTorch would name the one that it was built with."""
         # The loader only warns of a library that it cannot preload.
-        mapped = Path(f"/proc/{self.ranks[0].process.pid}/maps").read_text()
-        if self._nccl and str(self._nccl) not in mapped:
-            raise LabError(f"the ranks did not load {self._nccl}: {self.ranks[0].log()[:1000]}")
+        first = self.ranks[0]
+        assert first.host is not None
+        if self._nccl and str(self._nccl) not in first.host.read_proc("maps", first.process):
+            raise LabError(f"the ranks did not load {self._nccl}: {first.log()[:1000]}")
         found = re.search(r"NCCL version ([\d.]+)", self.nccl_log())
         return found[1] if found else "of an unknown version"

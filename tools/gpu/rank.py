@@ -22,6 +22,7 @@ from tools.gpu import collectives, training
 
 RANK = int(os.environ["RANK"])
 SIZE = int(os.environ["WORLD_SIZE"])
+LARGE_BYTES = int(os.environ.get("CHECK_BYTES", 64 << 20))
 GPU = torch.device("cuda:0")
 REPORTS = os.fdopen(os.dup(1), "w")
 
@@ -89,13 +90,16 @@ def churn() -> dict[str, object]:
 def obey() -> dict[str, object]:
     """Runs each order, and reports the seconds that it took."""
     small = torch.zeros(1024, device=GPU)
-    large = torch.empty(16 << 20, device=GPU)
+    large = torch.empty(LARGE_BYTES // 4, device=GPU)
     ddp = cache(lambda: training.large_ddp(GPU))
     calls = itertools.count()
 
     def allreduce() -> float:
         # Whole numbers that vary by place and by call, so that a misplaced or stale chunk shows.
-        pattern = ((torch.arange(len(large), device=GPU) + next(calls)) % 8191).float()
+        # They are narrow and made in place, because dozens of ranks may share the GPU's memory.
+        places = torch.arange(len(large), dtype=torch.int32, device=GPU)
+        pattern = places.add_(next(calls)).remainder_(8191).float()
+        del places
         large.copy_(pattern * (RANK + 1))
         seconds = timed(lambda: dist.all_reduce(large))
         if not torch.equal(large, pattern * (SIZE * (SIZE + 1) // 2)):

@@ -1,6 +1,5 @@
 """Whether NCCL does as WEFT_COLLNET says. Its versions read a tuner's costs differently."""
 
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 
@@ -13,15 +12,10 @@ _ROUNDS = 3
 _WANTS_COLLNET = {"auto": True, "always": True, "never": False}
 
 
-def _algorithms(job: TorchJob) -> set[str]:
-    return set(re.findall(rf"AllReduce: {_BYTES} Bytes -> Algo (\w+)", job.nccl_log()))
-
-
 def _judge(job: TorchJob, collnet: bool) -> tuple[bool, str]:
     """Takes NCCL's word and the links' counters. Weft's would also count the barriers."""
-    algorithms = _algorithms(job)
-    received = sum(reducer.host.link_bytes()[1] for reducer in job.fleet if reducer.host)
-    share = received / ((1 + _ROUNDS) * _RANKS * _BYTES)
+    algorithms = job.algorithms(_BYTES)
+    share = job.bytes_to_reducers() / ((1 + _ROUNDS) * _RANKS * _BYTES)
     passed = all(name.startswith("COLLNET") == collnet for name in algorithms) and (
         share > 0.5 if collnet else share < 0.01
     )

@@ -6,6 +6,7 @@ import signal
 import statistics
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 
 from tools.compare import proc
 from tools.lab import programs
@@ -56,10 +57,15 @@ def show_speed_up(other: Sequence[float], own: Sequence[float]) -> str:
 
 def print_table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Prints Markdown that also reads well in a terminal."""
-    table = [head, *rows]
-    widths = [max(3, *map(len, column)) for column in zip(*table, strict=True)]
-    table.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-    for first, *others in table:
+    table = list(rows)
+    widths = [max(3, *map(len, column)) for column in zip(head, *table, strict=True)]
+    stream_table(head, widths, table)
+
+
+def stream_table(head: Sequence[str], widths: Sequence[int], rows: Iterable[Sequence[str]]) -> None:
+    """As print_table, but each row appears as soon as `rows` yields it."""
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    for first, *others in chain([head, rule], rows):
         cells = [first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]
         print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -7,10 +7,12 @@ import atexit
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 from tools.compare.job import Job, Work
@@ -142,16 +144,15 @@ def mpich(package: Path | None, **env: str) -> Contender:
 
 
 def gloo() -> Contender:
-    python = workspace.env_prefix("peers") / "bin/python"
+    python = sys.executable if find_spec("torch") else workspace.env_prefix("peers") / "bin/python"
 
     def launch(job: Job, hosts: Sequence[Host], work: Work) -> None:
         command = [f"{python}", "tools/compare/gloo_bench.py", f"--store={job.folder}/store"]
-        interface = "lo" if _on_one_host(hosts) else INTERFACE
         for rank, host in enumerate(hosts):
             env = {
                 "RANK": str(rank),
                 "WORLD_SIZE": str(len(hosts)),
-                "GLOO_SOCKET_IFNAME": interface,
+                "GLOO_SOCKET_IFNAME": "lo" if _on_one_host(hosts) else host.interface,
             }
             job.start(host, [*command, *work.timing_flags()], env)
 

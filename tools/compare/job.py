@@ -108,8 +108,13 @@ class Job:
     def finish(self) -> list[Timing]:
         """Waits for the results, and for every process to succeed."""
         timings = self.report()
-        self.wait_until("exit", lambda: all(process.poll() == 0 for process in self.processes))
+        self.output()
         return timings
+
+    def output(self) -> str:
+        """Waits for every process to succeed, and returns what they all printed."""
+        self.wait_until("exit", lambda: all(process.poll() == 0 for process in self.processes))
+        return (self.folder / "out").read_text(errors="replace")
 
     def _report_line(self) -> str | None:
         lines = (self.folder / "out").read_text(errors="replace").split("\n")[:-1]

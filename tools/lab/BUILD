@@ -1,3 +1,4 @@
+load("//third_party:cc.bzl", "cc_binary")
 load("//tools/dev:python_test.bzl", "python_test")
 
 package(default_visibility = ["//:tools_and_above"])
@@ -20,6 +21,14 @@ filegroup(
         "//tools/weftctl",
         "//tools/weftd",
     ],
+)
+
+cc_binary(
+    name = "bare_sockets",
+    srcs = ["bare_sockets.cc"],
+    # It is the floor for Weft's CPU time, so its sums must be unrolled and vectorised.
+    copts = ["-O3"],
+    linkopts = ["-pthread"],
 )
 
 python_test(

@@ -32,6 +32,23 @@ cc_binary(
 )
 
 python_test(
+    name = "fast_links_test",
+    size = "medium",
+    data = glob(
+        ["*.py"],
+        exclude = ["*_test.py"],
+    ) + [
+        ":bare_sockets",
+        "//api/nccl:libnccl-net-weft.so",
+        "//tools/bench:weft-bench",
+        "//tools/compare:modules",
+        "//tools/compat:collnet_puppet.py",
+        "//tools/e2e:fixture",
+        "//tools/gpu:jobs",
+    ],
+)
+
+python_test(
     name = "network_test",
     data = [":network"],
 )

@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 
 from tools.compare import console
-from tools.lab import network, reducer_core, scale, sharing, speedup, striping
+from tools.lab import fast_links, network, reducer_core, scale, sharing, speedup, striping
+
+_LINK, _SIZE, _FAST_SIZE = "500M", "16M", "256M"
 
 # To add a suite, write a console.Suite and name it here.
 SUITES: dict[str, console.Suite] = {
@@ -20,6 +22,7 @@ SUITES: dict[str, console.Suite] = {
     "many-reducers": sharing.many_reducers,
     "frozen": sharing.frozen,
     "striping": striping.striping,
+    "fast-links": fast_links.fast_links,
     "reducer-core": reducer_core.reducer_core,
     "many-ranks": scale.many_ranks,
     "model": scale.model,
@@ -54,8 +57,12 @@ def _new_file(text: str) -> Path:
 def main() -> int:
     parser = console.new_parser("./dev lab", __doc__, SUITES, paired=["table"])
     add = parser.add_argument
-    add("--link", type=_rate, default="500M", help="bit/s each way (default %(default)s)")
-    add("--size", type=console.size, default="16M", help="of an allreduce (default %(default)s)")
+    add("--link", type=_rate, help=f"bit/s each way (default {_LINK})")
+    add(
+        "--size",
+        type=console.size,
+        help=f"of an allreduce (default {_SIZE}, fast-links {_FAST_SIZE})",
+    )
     add("--datatype", choices=["float32", "bfloat16"], default="float32", help="for Weft")
     add(
         "--cases",
@@ -66,7 +73,15 @@ def main() -> int:
     add("--rounds", type=console.count, default=1, help="runs of each case (default 1)")
     add("--batches", type=console.count, default=3, help="timed batches in a run (default 3)")
     add("--chart", type=_new_file, metavar="FILE.svg", help="where to draw the table")
-    return console.run(parser.parse_args(), SUITES, default=["table"])
+    fast_links.add_flags(parser)
+    options = parser.parse_args()
+    if options.hosts and options.suites != ["fast-links"]:
+        parser.error("only the suite fast-links takes --hosts")
+    if options.hosts and not options.link:
+        parser.error("--hosts needs --link, the speed of their links, such as 25G")
+    options.fast_size = options.size or console.size(_FAST_SIZE)
+    options.size, options.link = options.size or console.size(_SIZE), options.link or _rate(_LINK)
+    return console.run(options, SUITES, default=["table"])
 
 
 if __name__ == "__main__":

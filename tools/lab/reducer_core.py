@@ -61,6 +61,12 @@ def _reducer(options: Namespace, dtype: str) -> tuple[float, float]:
     return sample
 
 
+def float32_bits_per_core(options: Namespace) -> float:
+    """What a reducer receives, sums and sends back in a second of CPU."""
+    rate, busy = _reducer(options, "float32")
+    return 8 * rate / busy
+
+
 def _echo() -> tuple[float, float]:
     measured, others = _pinned()
     command = [sys.executable, "tools/lab/echo.py"]

@@ -48,6 +48,17 @@ double UsableCpus() {
                           : std::max(1.0, 1.0 * std::thread::hardware_concurrency()));
 }
 
+CpuPool OwnCpuPool() {
+  cpu_set_t set;
+  std::string name;
+  if (sched_getaffinity(getpid(), sizeof(set), &set) != 0 ||
+      !(std::ifstream("/proc/sys/kernel/random/boot_id") >> name)) {
+    return {};
+  }
+  name.append(reinterpret_cast<const char*>(&set), sizeof(set));
+  return {std::hash<std::string>()(name), static_cast<uint32_t>(CPU_COUNT(&set))};
+}
+
 uint64_t RandomWord() {
   uint64_t word = 0;
   if (getrandom(&word, sizeof(word), 0) == sizeof(word)) return word;

@@ -14,6 +14,16 @@ namespace weft::base {
 // The cores that this process can keep busy: its cpuset, or its cgroup's quota if that is less.
 double UsableCpus();
 
+// The cores that this process may run on. Processes that compete for the same ones have the same
+// id, in whatever container they are. It is 0 if that cannot be known.
+struct CpuPool {
+  uint64_t id = 0;
+  uint32_t cpus = 0;
+
+  void Fields(auto& visit) { visit(id, cpus); }
+};
+CpuPool OwnCpuPool();
+
 // From the kernel's generator: fit for secrets.
 uint64_t RandomWord();
 

@@ -13,6 +13,7 @@ cc_library(
     hdrs = ["group_options.h"],
     deps = [
         "//base:clock",
+        "//base:process",
         "//metrics:group_observer",
         "//third_party:absl",
         "//transport:contact",
@@ -33,6 +34,8 @@ cc_library(
         "//base:signature",
         "//base:status",
         "//base:versions",
+        "//collnet/plan:budget",
+        "//collnet/plan:forecast",
         "//collnet/plan:ring_sizes",
         "//collnet/session",
         "//third_party:absl",

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "collnet/plan/budget.h"
 #include "collnet/plan/ring_sizes.h"
 #include "collnet/session/session.h"
 #include "transport/port/worker.h"
@@ -83,21 +85,32 @@ Communicator::~Communicator() {
 
 absl::Status Communicator::Join(JoinOptions options) {
   const int size = static_cast<int>(options.members.size());
+  const bool leases =
+      options.rank == 0 && options.reducers != ReducerUse::kOff && GainsFromReducers(size);
   GroupOptions group{.rank = options.rank,
                      .members = std::move(options.members),
                      .require_reducers = options.reducers == ReducerUse::kRequire,
+                     .awaits_reducers = leases,
                      .observer = options.observer,
-                     .strand_loops = StrandLoops()};
-  if (options.reducers != ReducerUse::kOff && GainsFromReducers(size)) {
-    group.grace = kLeaseWait;
-    if (options.rank == 0)
-      group.reducers = Lease(options.lease, static_cast<int>(group.strand_loops.size()));
-  }
+                     .strand_loops = StrandLoops(size),
+                     .cpu_pool = host_.wiring().cpu_pool};
+  if (host_.strands_given()) group.cpu_pool.cpus = 0;
 
   transport::Loop& loop = worker_->loop();
   std::unique_lock lock(loop);
   session_->Connect(std::move(group), RingSizes::For(std::max(1, size)));
+  // A lease has a shard for each strand, so it waits until their number is known.
+  loop.Drive([&] { return session_->meshed() || !session_->status().ok(); });
+  ReducerNews leased;
+  if (leases && session_->meshed()) {
+    const int strands = session_->strands();
+    lock.unlock();
+    leased = Lease(options.lease, strands);
+    lock.lock();
+    session_->OfferReducers(leased);
+  }
   loop.Drive([&] { return session_->connected() || !session_->status().ok(); });
+  if (session_->connected()) cluster_ = Survey(size, leased.offers);
   absl::Status status = session_->connected() ? absl::OkStatus() : session_->status();
   const bool wants_reducers = session_->WantsReducers();
   lock.unlock();
@@ -112,10 +125,35 @@ absl::Status Communicator::Join(JoinOptions options) {
   return status;
 }
 
-std::vector<std::shared_ptr<StrandLoop>> Communicator::StrandLoops() {
+Cluster Communicator::Survey(int size, const std::vector<ReducerOffer>& offers) const {
+  std::set<std::string_view> reducers;
+  std::set<std::string_view> near;
+  double granted = 0;
+  for (const ReducerOffer& offer : offers) {
+    reducers.insert(offer.name);
+    if (host_.SharesCpus(offer.contact)) near.insert(offer.name);
+    granted += offer.mbps;
+  }
+  Cluster cluster{.nodes = size,
+                  .node_mbps = std::max(1.0, 1.0 * session_->link_mbps()),
+                  .reducers = static_cast<int>(reducers.size())};
+  cluster.reducer_mbps = std::max(1.0, granted / std::max(1, cluster.reducers));
+  if (!host_.discovery().provider.starts_with("tcp")) return cluster;
+  cluster.strands = session_->strands();
+  cluster.net_threads = std::max(host_.strands(), host_.threads());
+  // The other machines are taken to be as crowded as this one.
+  if (const int sharers = session_->sharers() + static_cast<int>(near.size()); sharers > 1)
+    cluster.shared_cores = 1.0 * host_.wiring().cpu_pool.cpus * (size + cluster.reducers) / sharers;
+  return cluster;
+}
+
+std::vector<std::shared_ptr<StrandLoop>> Communicator::StrandLoops(int size) {
+  const int wanted = size < 2                ? 1
+                     : host_.strands_given() ? host_.strands()
+                                             : std::min(host_.strands(), MostStrands(size));
   std::vector<std::shared_ptr<StrandLoop>> loops = {
       std::make_shared<WorkerLoop>(worker_, /*own=*/true)};
-  while (std::ssize(loops) < host_.strands()) {
+  while (std::ssize(loops) < wanted) {
     absl::StatusOr<std::shared_ptr<transport::Worker>> worker = host_.AcquireStrandWorker();
     if (!worker.ok()) {
       base::LogWarning(absl::StrCat("going on with fewer strands: ", worker.status().message()));

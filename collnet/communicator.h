@@ -15,6 +15,7 @@
 #include "collnet/group_options.h"
 #include "collnet/inlet.h"
 #include "collnet/news_box.h"
+#include "collnet/plan/forecast.h"
 #include "collnet/request.h"
 #include "transport/channel/shared_heap.h"
 #include "transport/contact.h"
@@ -67,8 +68,7 @@ class Communicator {
   const transport::Contact& contact() const { return contact_; }
 
   // Once. Leases reducers, blocks until the ranks have agreed on a plan, and from then on takes up
-  // reducers as they come. It fails if the peer timeout passes with no further rank connecting,
-  // not counting the 6 s that rank 0 may spend leasing.
+  // reducers as they come. It fails if the peer timeout passes with no further rank connecting.
   // After a failure the communicator answers every collective with that error.
   absl::Status Join(JoinOptions options);
 
@@ -103,6 +103,8 @@ class Communicator {
   int strands() const;
   // After Join: the wire version and features that all ranks have.
   base::Protocol protocol() const;
+  // After Join has succeeded: the hardware as it found it. Only rank 0 knows of reducers.
+  const Cluster& cluster() const { return cluster_; }
   // The first error.
   absl::Status status() const;
 
@@ -116,7 +118,8 @@ class Communicator {
  private:
   Communicator(transport::Host& host, std::shared_ptr<transport::Worker> worker);
 
-  std::vector<std::shared_ptr<StrandLoop>> StrandLoops();
+  std::vector<std::shared_ptr<StrandLoop>> StrandLoops(int size);
+  Cluster Survey(int size, const std::vector<ReducerOffer>& offers) const;
   ReducerNews Lease(const JoinOptions::Leaser& lease, int strands);
 
   transport::Host& host_;
@@ -125,6 +128,7 @@ class Communicator {
   transport::Contact contact_;
   transport::SharedHeap heap_;
   std::unique_ptr<Session> session_;
+  Cluster cluster_;
   NewsBox news_;
   std::shared_ptr<void> leasing_;
 };

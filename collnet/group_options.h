@@ -10,6 +10,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "base/clock.h"
+#include "base/process.h"
 #include "metrics/group_observer.h"
 #include "transport/contact.h"
 
@@ -84,14 +85,16 @@ struct GroupOptions {
   // If any rank sets this, connecting fails on all of them when a reducer was refused or none is
   // left. Ignored in groups too small to gain.
   bool require_reducers = false;
-  // How long rank 0 may take before it starts to connect. The peer timeout counts from then.
-  Nanos grace = 0;
+  // On rank 0: the first epoch waits for Session::OfferReducers.
+  bool awaits_reducers = false;
 
   // May be null. Must outlive the group.
   metrics::GroupObserver* observer = nullptr;
   // One for each bulk strand that this rank can run. The group has as many as all its ranks can, if
   // that is two or more and they are not all on one host.
   std::vector<std::shared_ptr<StrandLoop>> strand_loops;
+  // Ranks that run on the same CPUs divide them, one for each strand. A pool of none is no limit.
+  base::CpuPool cpu_pool;
   // Set if this is itself a bulk strand's session.
   std::optional<BulkPlace> bulk;
 };

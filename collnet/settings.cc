@@ -168,15 +168,13 @@ constexpr auto kVariables = std::to_array<Variable>({
        return Assign(base::ParseMbps(value.text), settings.discovery.link_mbps);
      }},
     {"WEFT_STRANDS", "", "",
-     "Threads that carry one group's data between hosts; if unset, on tcp one for each 5 Gbit/s, "
-     "up to 6 and to half of this rank's share of the CPUs",
+     "Threads that carry one group's data between hosts; if unset, on tcp as many as "
+     "[the link needs](providers.md#fast-links)",
      Count<&Settings::strands, 1, kMaxStrands>},
     {"WEFT_STREAMS", "", "",
-     "Lanes to a peer on each device; if unset, on tcp one for each 10 Gbit/s",
+     "Flows to a peer on each device; if unset, on tcp as many as the link needs",
      Count<&Settings::rails_per_device, 1, 16>},
-    {"WEFT_LANE_THREADS", "", "",
-     "Threads that poll lanes beside a group's own; if unset, what tcp needs, up to a quarter of "
-     "the CPUs",
+    {"WEFT_LANE_THREADS", "", "", "If `WEFT_STRANDS` is unset, the strands after the first",
      Count<&Settings::lane_threads, 0, 15>},
     {"WEFT_GPU", "", "",
      "The PCI address of the GPU to keep NICs and threads near; if unset, the one that the process "
@@ -213,6 +211,8 @@ constexpr auto kVariables = std::to_array<Variable>({
      [](Value value, Settings& settings) {
        return Assign<bool>(value.text == "1", settings.nccl_collnet);
      }},
+    {"NCCL_ALGO", "", "", "NCCL's own. If it is set, `WEFT_COLLNET=auto` never withholds CollNet",
+     AnyText<&Settings::nccl_algo>},
     {"NCCL_NET_PLUGIN", "", "", "NCCL's own. `weftctl doctor` checks the library at this path",
      AnyText<&Settings::nccl_plugin>},
     {"NCCL_NET_OPTIONAL_RECV_COMPLETION", "", "1",
@@ -313,10 +313,11 @@ const absl::StatusOr<Settings>& ProcessSettings() {
 transport::HostOptions ToHostOptions(const Settings& settings) {
   transport::HostOptions options{.discovery = settings.discovery,
                                  .rails_per_device = settings.rails_per_device,
-                                 .lane_threads = settings.lane_threads,
                                  .strands = settings.strands,
                                  .local_ranks = settings.local_world_size.value_or(1),
                                  .ports = settings.ports};
+  if (!options.strands.has_value() && settings.lane_threads.has_value())
+    options.strands = *settings.lane_threads + 1;
   if (options.discovery.gpu.empty())
     options.discovery.gpu = transport::PciAddressOf(transport::MappedGpu());
   return options;

@@ -49,6 +49,7 @@ struct Settings {
   bool nccl_marks_polled_receives = true;
   bool nccl_collnet = false;
   std::string nccl_plugin;
+  std::string nccl_algo;
   base::LogLevel log_level = base::LogLevel::kInfo;
 };
 

@@ -1,67 +1,76 @@
 #include "transport/host.h"
 
 #include <algorithm>
-#include <utility>
 
+#include "base/encoding.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/status.h"
+#include "transport/port/handshake.h"
 #include "transport/port/rail_plan.h"
 
 namespace weft::transport {
-
 namespace {
 
-Wiring WithoutHelpers(Wiring wiring) {
-  wiring.helpers = nullptr;
-  return wiring;
+// What one slow core can send, receive and sum at once.
+constexpr uint32_t kMbpsPerStrand = 5000;
+// About where clouds cap a flow.
+constexpr uint32_t kMbpsPerFlow = 10000;
+// A virtual NIC may hide a fast link. Threads that find it slow only sleep.
+constexpr uint32_t kMbpsIfUnknown = 40000;
+constexpr int kMostRails = 8;
+// NCCL makes two connections or more to a peer, and each of these flows has a port of its own.
+constexpr int kMostNetFlows = 4;
+
+int ToFill(uint32_t mbps, uint32_t each) {
+  return static_cast<int>(((mbps != 0 ? mbps : kMbpsIfUnknown) - 1) / each + 1);
 }
 
-int ChooseStrands(const HostOptions& options, const Discovery& discovery, uint32_t mbps) {
-  // What one core can send, receive and sum at once.
-  constexpr uint32_t kMbpsPerStrand = 5000;
-  // Each has rings of its own, and more would take over 256 MiB.
-  constexpr int kMost = 6;
-  // Each also takes listening ports, which a range that was sized for one may not have.
-  constexpr int kAmplePorts = 1000;
-  const bool few_ports =
-      options.ports.first != 0 && options.ports.last - options.ports.first + 1 < kAmplePorts;
-  if (!discovery.provider.starts_with("tcp") || few_ports) return 1;
-  const auto needed = static_cast<int>((mbps + kMbpsPerStrand - 1) / kMbpsPerStrand);
-  const auto affordable = static_cast<int>(base::UsableCpus() / 2 / options.local_ranks);
-  return std::clamp(std::min(needed, affordable), 1, kMost);
+// Each strand and flow takes listening ports, which a range that was sized for one may not have.
+bool HasPortsToSpare(base::PortRange ports) {
+  constexpr int kAmple = 1000;
+  return ports.first == 0 || ports.last - ports.first + 1 >= kAmple;
 }
 
 }  // namespace
 
-Host::Host(Wiring wiring, int threads, int strands)
-    : workers_(std::move(wiring), threads),
-      strand_workers_(WithoutHelpers(workers_.wiring()), strands - 1) {}
+// The other half is for the trainer and its data loaders.
+int StrandsFor(uint32_t mbps, double cpus) {
+  return std::max(1, std::min(ToFill(mbps, kMbpsPerStrand), static_cast<int>(cpus / 2)));
+}
+
+int ThreadsFor(double cpus) { return std::clamp(static_cast<int>(cpus / 4), 1, 4); }
 
 absl::StatusOr<std::unique_ptr<Host>> Host::Create(const HostOptions& options) {
-  Wiring wiring{.ports = options.ports};
+  Wiring wiring{.ports = options.ports, .cpu_pool = base::OwnCpuPool()};
   WEFT_ASSIGN_OR_RETURN(wiring.discovery, Discover(options.discovery));
   const Discovery& discovery = wiring.discovery;
   base::LogInfo(Describe(discovery));
-  // Most of a trainer's cores belong to its data loaders.
-  const int share = static_cast<int>(base::UsableCpus() / 4);
-  // What one core moves over TCP, and about where clouds cap a flow.
-  constexpr uint32_t kMbpsPerStream = 10000;
-  const auto needed = [&](uint32_t mbps) {
-    return discovery.provider.starts_with("tcp")
-               ? static_cast<int>((std::max(mbps, 1U) - 1) / kMbpsPerStream + 1)
-               : 1;
-  };
-  wiring.rails_per_device =
-      options.rails_per_device.value_or(std::min(needed(discovery.devices[0].mbps), 8));
-  const uint32_t mbps = TotalMbps(OfferLanes(discovery, {}, 1));
-  if (const int helpers = options.lane_threads.value_or(std::min(needed(mbps) - 1, share));
-      helpers > 0) {
-    wiring.helpers = std::make_shared<WorkerPool>(wiring, helpers);
+  const bool tcp = discovery.provider.starts_with("tcp");
+  const uint32_t fastest = discovery.devices[0].mbps;
+  const uint32_t mbps = fastest != 0 ? TotalMbps(OfferLanes(discovery, {}, 1)) : 0;
+  const double cpus = base::UsableCpus();
+
+  const int strands = options.strands.value_or(
+      tcp && HasPortsToSpare(options.ports) ? StrandsFor(mbps, cpus / options.local_ranks) : 1);
+  // Strands are flows too.
+  wiring.rails_per_device = options.rails_per_device.value_or(
+      tcp && strands == 1 && fastest != 0 ? std::min(ToFill(fastest, kMbpsPerFlow), kMostRails)
+                                          : 1);
+  const int threads = options.threads > 0 ? options.threads : ThreadsFor(cpus);
+
+  std::unique_ptr<Host> host(new Host(wiring, threads, strands));
+  host->strands_given_ = options.strands.has_value();
+  if (tcp) {
+    const int needed = std::min(ToFill(mbps, 2 * kMbpsPerFlow), std::max(1, strands / 2));
+    host->flows_ = std::min(options.rails_per_device.value_or(needed), kMostNetFlows);
   }
-  const int strands = options.strands.value_or(ChooseStrands(options, discovery, mbps));
-  return std::unique_ptr<Host>(new Host(
-      std::move(wiring), options.threads > 0 ? options.threads : std::clamp(share, 1, 4), strands));
+  return host;
+}
+
+bool Host::SharesCpus(const Contact& contact) const {
+  const std::optional<PortKeys> keys = base::Decode<PortKeys>(contact.keys);
+  return keys.has_value() && keys->cpu_pool != 0 && keys->cpu_pool == wiring().cpu_pool.id;
 }
 
 }  // namespace weft::transport

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
+#include "transport/contact.h"
 #include "transport/discovery/discovery.h"
 #include "transport/port/worker_pool.h"
 
@@ -12,17 +13,21 @@ namespace weft::transport {
 
 struct HostOptions {
   DiscoveryOptions discovery;
-  // The most progress threads to start. 0 means a small share of the usable CPUs.
+  // The most progress threads for sessions or shards. 0 means a small share of the usable CPUs.
   int threads = 0;
-  // Rails on each device, and threads that poll a port's rails after the first. Unless given, there
-  // are as many as tcp needs to fill the links.
+  // Flows to a peer on each device. Unless given, as many as tcp needs to fill the link.
   std::optional<int> rails_per_device;
-  std::optional<int> lane_threads;
-  // The most strands for one group. Unless given, as many as tcp needs and the CPUs allow.
+  // The strands of one group. Unless given, as many as tcp needs and the CPUs allow.
   std::optional<int> strands;
   int local_ranks = 1;  // The processes that share this one's CPUs.
   base::PortRange ports;
 };
+
+// The strands that tcp needs on a link, as far as a rank with that many CPUs can afford them. A
+// link of unknown speed has 0 `mbps`.
+int StrandsFor(uint32_t mbps, double cpus);
+// The default of HostOptions::threads.
+int ThreadsFor(double cpus);
 
 // A process's devices and progress threads. Thread-safe.
 class Host {
@@ -33,21 +38,33 @@ class Host {
   const Wiring& wiring() const { return workers_.wiring(); }
   const Discovery& discovery() const { return wiring().discovery; }
   int threads() const { return workers_.size(); }
-  int strands() const { return strand_workers_.size() + 1; }
+  int strands() const { return strand_workers_.size(); }
+  // Whether the user chose their number, which a group then does not lower of its own accord.
+  bool strands_given() const { return strands_given_; }
+  // For one of NCCL's connections.
+  int flows() const { return flows_; }
+  // Whether the port with that contact runs on this process's CPUs.
+  bool SharesCpus(const Contact& contact) const;
 
   // It stops when its last user lets go, and may outlive the host.
   absl::StatusOr<std::shared_ptr<Worker>> AcquireWorker() { return workers_.Acquire(); }
-
   // The same, for a group's strands after the first. These never take another loop's lock.
   absl::StatusOr<std::shared_ptr<Worker>> AcquireStrandWorker() {
     return strand_workers_.Acquire();
   }
+  // The same, for work that can go on either kind: it gets the kind that there are more of.
+  absl::StatusOr<std::shared_ptr<Worker>> AcquireAnyWorker() {
+    return strands() > threads() ? AcquireStrandWorker() : AcquireWorker();
+  }
 
  private:
-  Host(Wiring wiring, int threads, int strands);
+  Host(const Wiring& wiring, int threads, int strands)
+      : workers_(wiring, threads), strand_workers_(wiring, strands) {}
 
   WorkerPool workers_;
   WorkerPool strand_workers_;
+  bool strands_given_ = false;
+  int flows_ = 1;
 };
 
 }  // namespace weft::transport

@@ -3,7 +3,7 @@
 //
 //   NCCL          net and CollNet   tuner   profiler
 //   2.28, 2.29    v11               v5      v5
-//   2.30          v12               v5      v5        (it reads newer ones too)
+//   2.30          v12               v6      v5        (it reads newer ones too)
 #ifndef WEFT_API_NCCL_ABI_H_
 #define WEFT_API_NCCL_ABI_H_
 
@@ -156,6 +156,13 @@ struct TunerTable {
                           float* costs, int algorithms, int protocols, int registered,
                           int* channels);
   Result (*finalize)(void* context);
+};
+
+struct TunerTableV6 {
+  TunerTable v5;
+  // `*chunk_bytes` comes as NCCL chose it, for each channel. NCCL lowers it to what a step holds.
+  Result (*get_chunk_size)(void* context, Function function, size_t bytes, int algorithm,
+                           int protocol, int channels, size_t* chunk_bytes);
 };
 
 inline constexpr int kCollectiveEvent = 1 << 1;

@@ -71,6 +71,7 @@ TEST(AbiTest, CollNetTable) {
 
 TEST(AbiTest, TunerAndProfiler) {
   EXPECT_EQ(sizeof(TunerTable), 4 * kSlot);
+  EXPECT_EQ(offsetof(TunerTableV6, get_chunk_size), 4 * kSlot);
   EXPECT_EQ(sizeof(ProfilerTable), 6 * kSlot);
   EXPECT_EQ(offsetof(Event, parent), 8U);
   EXPECT_EQ(offsetof(Event, collective), 24U);

@@ -6,6 +6,7 @@
     ncclCollNetPlugin_v11;
     ncclCollNetPlugin_v12;
     ncclTunerPlugin_v5;
+    ncclTunerPlugin_v6;
     ncclProfiler_v5;
     weft_nccl_step;
   local:

@@ -1,5 +1,6 @@
 // The tables that NCCL looks up. They only translate: each version shares one implementation.
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -97,14 +98,15 @@ Result CloseLink(void* link) {
 Result Post(void* link, void* data, size_t bytes, void* region, bool polled, void** request) {
   return Produce(request, [&] {
     return AsLink(link).net.Post(AsLink(link), {static_cast<std::byte*>(data), bytes},
-                                 static_cast<Registration*>(region), polled);
+                                 static_cast<Registrations*>(region), polled);
   });
 }
 
 Result Register(void* link, void* data, size_t bytes, int pointer_kind, uint64_t offset, int fd,
                 void** region) {
   return Produce(region, [&] {
-    return AsLink(link).port->Register(
+    return Net::Register(
+        AsLink(link),
         {{static_cast<std::byte*>(data), bytes}, pointer_kind != kHostPointer, fd, offset});
   });
 }
@@ -142,9 +144,8 @@ constexpr NetTable<Properties> kNet = {
     .reg_mr_dma_buf = Register,
     .dereg_mr =
         [](void* link, void* region) {
-          return Release<Registration>(region, [&](Registration* registration) {
-            AsLink(link).port->Deregister(*AsLink(link).comm, *registration);
-          });
+          return Release<Registrations>(
+              region, [&](Registrations* typed) { Net::Deregister(AsLink(link), typed); });
         },
     .isend = [](void* sender, void* data, size_t bytes, int, void* region, void*,
                 void** request) { return Post(sender, data, bytes, region, false, request); },
@@ -160,7 +161,7 @@ constexpr NetTable<Properties> kNet = {
           return Produce(request, [&] {
             return AsLink(receiver).net.Flush(
                 AsLink(receiver), {static_cast<std::byte*>(*data), static_cast<size_t>(*bytes)},
-                static_cast<Registration*>(*regions));
+                static_cast<Registrations*>(*regions));
           });
         },
     .test = [](void* request, int* done,
@@ -174,7 +175,11 @@ constexpr NetTable<Properties> kNet = {
 struct CollContext {
   Runtime& runtime;
   std::shared_ptr<Monitor> monitor;
+  std::shared_ptr<std::atomic<bool>> declined = std::make_shared<std::atomic<bool>>(false);
 };
+
+// reduce_support names no communicator. It is asked on the thread that called init for it.
+thread_local std::weak_ptr<std::atomic<bool>> declined_on_this_thread;
 
 // A listener and the group that it becomes are closed one by one.
 using SharedGroup = std::shared_ptr<CollGroup>;
@@ -201,7 +206,9 @@ constexpr CollNetTable<Properties> kCollNet = {
           Adopt(logger);
           return Produce(context, [&]() -> absl::StatusOr<CollContext*> {
             WEFT_ASSIGN_OR_RETURN(Runtime * runtime, Runtime::WithNetwork());
-            return new CollContext{*runtime, Monitor::Join(*runtime, comm_id)};
+            auto* made = new CollContext{*runtime, Monitor::Join(*runtime, comm_id)};
+            declined_on_this_thread = made->declined;
+            return made;
           });
         },
     // NCCL merges each CollNet device with the net device of the same name and index.
@@ -210,9 +217,10 @@ constexpr CollNetTable<Properties> kCollNet = {
     .listen =
         [](void* context, int device, void* handle, void** listener) {
           return Produce(listener, [&]() -> absl::StatusOr<SharedGroup*> {
-            const auto& [runtime, monitor] = *static_cast<CollContext*>(context);
+            const auto& [runtime, monitor, declined] = *static_cast<CollContext*>(context);
             WEFT_RETURN_IF_ERROR(runtime.CheckDevice(device));
-            return new SharedGroup(std::make_shared<CollGroup>(runtime, monitor, device, handle));
+            return new SharedGroup(
+                std::make_shared<CollGroup>(runtime, monitor, declined, device, handle));
           });
         },
     .connect =
@@ -225,7 +233,9 @@ constexpr CollNetTable<Properties> kCollNet = {
         },
     .reduce_support =
         [](int type, int op, int* supported) {
-          *supported = static_cast<int>(CheckTypeAndOp(type, op).ok());
+          const auto declined = declined_on_this_thread.lock();
+          *supported = static_cast<int>(CheckTypeAndOp(type, op).ok() &&
+                                        (declined == nullptr || !*declined));
           return Result::kSuccess;
         },
     .reg_mr =
@@ -296,6 +306,16 @@ constexpr TunerTable kTuner = {
     .finalize = Delete<Tuner>,
 };
 
+constexpr TunerTableV6 kTunerV6 = {
+    .v5 = kTuner,
+    .get_chunk_size =
+        [](void*, Function, size_t bytes, int algorithm, int, int channels, size_t* chunk_bytes) {
+          *chunk_bytes =
+              Tuner::ChunkBytes(static_cast<Algorithm>(algorithm), bytes, channels, *chunk_bytes);
+          return Result::kSuccess;
+        },
+};
+
 // NCCL ignores what the events return.
 constexpr ProfilerTable kProfiler = {
     .name = kName,
@@ -334,6 +354,7 @@ extern const NetTable<PropertiesV12> ncclNetPlugin_v12 = kNet<PropertiesV12, 12>
 extern const CollNetTable<PropertiesV11> ncclCollNetPlugin_v11 = kCollNet<PropertiesV11>;
 extern const CollNetTable<PropertiesV12> ncclCollNetPlugin_v12 = kCollNet<PropertiesV12>;
 extern const TunerTable ncclTunerPlugin_v5 = kTuner;
+extern const TunerTableV6 ncclTunerPlugin_v6 = kTunerV6;
 extern const ProfilerTable ncclProfiler_v5 = kProfiler;
 
 // Marks the end of a training step. Does nothing before NCCL has loaded the plugin.

@@ -35,6 +35,7 @@ cc_test(
     size = "medium",
     srcs = ["plan_test.cc"],
     deps = [
+        ":budget",
         ":plan",
         ":shares",
         "//third_party:gtest_main",
@@ -45,10 +46,35 @@ cc_library(
     name = "forecast",
     srcs = ["forecast.cc"],
     hdrs = ["forecast.h"],
-    deps = [":shares"],
+    deps = [
+        ":budget",
+        ":epoch",
+        ":plan",
+        ":shares",
+        ":stripes",
+        "//base:clock",
+        "//collnet/wire:piece",
+    ],
 )
 
 cc_library(
     name = "stripes",
     hdrs = ["stripes.h"],
+)
+
+cc_library(
+    name = "budget",
+    srcs = ["budget.cc"],
+    hdrs = ["budget.h"],
+    deps = [":ring_sizes"],
+)
+
+cc_test(
+    name = "forecast_test",
+    srcs = ["forecast_test.cc"],
+    deps = [
+        ":forecast",
+        "//collnet/testing:link_model",
+        "//third_party:gtest_main",
+    ],
 )

@@ -23,8 +23,9 @@ struct Epoch {
   // These two are the same in all of a group's epochs.
   bool one_host = false;   // Every lane between ranks is mapped.
   uint32_t link_mbps = 0;  // The slowest rank's, or its part that one bulk strand has.
-  // The collectives are stripes of a stream of them. Each rank knows this, so it is not sent.
-  bool stripes = false;
+  // If the collectives are stripes, the strands that they are dealt to. Each rank knows this, so it
+  // is not sent.
+  int strands = 0;
 
   void Fields(auto& visit) {
     visit(number, first_chunk, rank_weight, reducers, one_host, link_mbps);

@@ -1,24 +1,165 @@
 #include "collnet/plan/forecast.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <utility>
 #include <vector>
 
+#include "collnet/plan/budget.h"
+#include "collnet/plan/plan.h"
+#include "collnet/plan/stripes.h"
+#include "collnet/wire/piece.h"
+
 namespace weft::collnet {
-Forecast Predict(const Cluster& cluster, uint64_t bytes) {
-  double capacity = cluster.reducer_mbps;
-  if (cluster.reducer_cores > 0) {
-    capacity = std::min(capacity, cluster.reducer_cores * kTcpMbpsPerCore);
+namespace {
+
+// On TCP, sending a piece and receiving one cost a core as much as this many more bytes would.
+constexpr double kBytesPerPiece = 12 << 10;
+// What kTcpMbpsPerCore was measured with.
+constexpr double kMeasuredChunk = 256 << 10;
+// A rank's own data is not in its cache, and it copies each result once more. NCCL's ring over the
+// net has no such copy, and the GPU sums.
+constexpr double kRankCost = 1.2;
+constexpr double kNetCost = 1.0;
+
+struct LimitText {
+  const char* name;
+  const char* advice;
+};
+
+// By Limit.
+constexpr auto kLimits = std::to_array<LimitText>({
+    {"node_links", "the nodes' links, so nothing more is to be had"},
+    {"reducer_links", "the reducers' links: add reducers, or give them faster links"},
+    {"reducer_cores", "the reducers' cores: give them more, or add reducers"},
+    {"shards", "the reducer threads that one group can use, which its ranks' memory caps"},
+    {"node_cores", "the nodes' threads: give the ranks more cores, or raise WEFT_STRANDS"},
+    {"shared_cores", "the cores that nodes and reducers share: give reducers hosts of their own"},
+    {"pieces", "the number of pieces, since a group of this size has small chunks"},
+    {"in_flight", "the calls in flight, which do not cover a round trip: raise NCCL_MIN_NCHANNELS"},
+});
+
+double Seconds(Nanos span) { return static_cast<double>(span) / kSecond; }
+double SecondsPerByte(double mbps) { return 8 / (mbps * 1e6); }
+int Count(double value) { return static_cast<int>(std::ceil(std::min(value, 1e9))); }
+
+// The average piece.
+struct Pieces {
+  double bytes = 0;
+  double seconds = 0;       // On a node's link.
+  double wire_seconds = 0;  // Of that, what its bytes need.
+  bool direct = false;      // Every rank sends it to every other.
+};
+
+Pieces SamplePieces(const Cluster& cluster, const Epoch& epoch, uint64_t call_bytes) {
+  constexpr uint64_t kEnough = 64 << 20;
+  RingSizes sizes = RingSizes::For(cluster.nodes);
+  uint64_t bytes = std::clamp<uint64_t>(call_bytes, 1, kEnough);
+  Epoch cut = epoch;
+  if (cluster.strands > 1 && bytes >= kLeastStripedBytes) {
+    sizes = sizes.OfStrand(cluster.nodes, cluster.strands);
+    bytes = Stripes(cluster.strands).Next(bytes, 0).bytes;
+    cut.strands = 1;  // Its link is the whole of a node's already.
   }
-  const Shares shares =
-      Divide(cluster.nodes, cluster.node_mbps, std::vector<double>(cluster.reducers, capacity));
-  const double pass = static_cast<double>(bytes) * 8 / (cluster.node_mbps * 1e6 * kPayloadShare);
-  const double needed = cluster.nodes > 2 ? cluster.nodes * cluster.node_mbps / capacity : 0;
-  return {.seconds = shares.passes * pass,
-          .ring_seconds = shares.passes * shares.gain * pass,
-          .shares = shares,
-          .reducer_capacity_mbps = capacity,
-          .reducers_for_full_gain = static_cast<int>(std::ceil(std::min(needed, 1e9)))};
+  const Plan plan(cluster.nodes, sizes, cut);
+  const Signature signature{.kind = Kind::kAllreduce, .type = DataType::kUint8, .count = bytes};
+  Pieces sum;
+  int count = 0;
+  for (uint64_t turned = 0; turned < kEnough && count < 4096; turned += Plan::Turn(signature)) {
+    for (Cursor cursor; !cursor.done; ++count) {
+      const Chunk chunk = plan.Next(signature, turned, cursor);
+      const double wire = static_cast<double>(ResultFootprint(chunk.bytes)) *
+                          SecondsPerByte(cluster.node_mbps * kPayloadShare);
+      sum.bytes += chunk.bytes;
+      sum.seconds += std::max(wire, Seconds(kPieceGap));
+      sum.wire_seconds += wire;
+      sum.direct = chunk.owner == kEveryone;
+    }
+  }
+  return {sum.bytes / count, sum.seconds / count, sum.wire_seconds / count, sum.direct};
+}
+
+// Fills in the shares and the epoch, and names what keeps them from the full gain.
+void Lease(const Cluster& cluster, Forecast& forecast) {
+  const size_t shards = MostShards(cluster.nodes, std::max(1, cluster.strands));
+  const size_t reducers = std::min<size_t>(cluster.reducers, shards / std::max(1, cluster.strands));
+  double capacity = cluster.reducer_mbps;
+  forecast.limit =
+      std::cmp_less(reducers, cluster.reducers) ? Limit::kShards : Limit::kReducerLinks;
+  if (cluster.reducer_cores > 0) {
+    const size_t threads = shards / std::max<size_t>(1, reducers);
+    const double cores = std::min(cluster.reducer_cores, static_cast<double>(threads));
+    if (cores * cluster.core_mbps < capacity) {
+      capacity = cores * cluster.core_mbps;
+      forecast.limit = cores < cluster.reducer_cores ? Limit::kShards : Limit::kReducerCores;
+    }
+  }
+  forecast.reducer_capacity_mbps = capacity;
+  forecast.shares = Divide(cluster.nodes, cluster.node_mbps, std::vector(reducers, capacity));
+  if (cluster.nodes == 2 || forecast.shares.passes < 1.001) forecast.limit = Limit::kNodeLinks;
+  forecast.epoch = {.rank_weight = Weight(forecast.shares.rank),
+                    .link_mbps = static_cast<uint32_t>(std::min(cluster.node_mbps, 1e9))};
+  for (uint32_t id = 0; id < reducers; ++id)
+    forecast.epoch.reducers.push_back({id, Weight(forecast.shares.reducers[id])});
+  if (cluster.nodes > 2) {
+    forecast.reducers_for_full_gain = Count(cluster.nodes * cluster.node_mbps / capacity);
+    forecast.reducer_cores_for_full_gain =
+        Count(cluster.nodes * cluster.node_mbps / cluster.core_mbps);
+  }
+}
+
+double RingSeconds(const Cluster& cluster, double bytes) {
+  const double moved = bytes * 2 * (cluster.nodes - 1) / cluster.nodes;
+  const double cpu = moved * kNetCost * SecondsPerByte(cluster.core_mbps);
+  return std::max({moved * SecondsPerByte(cluster.node_mbps * kPayloadShare),
+                   cluster.net_threads > 0 ? cpu / cluster.net_threads : 0,
+                   cluster.shared_cores > 0 ? cpu * cluster.nodes / cluster.shared_cores : 0});
+}
+
+}  // namespace
+
+const char* Name(Limit limit) { return kLimits[static_cast<size_t>(limit)].name; }
+const char* Advice(Limit limit) { return kLimits[static_cast<size_t>(limit)].advice; }
+
+Forecast Predict(const Cluster& cluster, uint64_t bytes, uint64_t call_bytes) {
+  const double total = std::max<double>(1, static_cast<double>(bytes));
+  const double nodes = cluster.nodes;
+  Forecast forecast{.ring_seconds = RingSeconds(cluster, total)};
+  Lease(cluster, forecast);
+  call_bytes = call_bytes == 0 ? bytes : std::min(bytes, call_bytes);
+  const Pieces piece = SamplePieces(cluster, forecast.epoch, call_bytes);
+  const double chunks = total / piece.bytes;
+  const double passes = piece.direct ? nodes - 1 : forecast.shares.passes;
+
+  double busy = chunks * passes * piece.seconds;
+  if (piece.seconds > 1.05 * piece.wire_seconds) forecast.limit = Limit::kPieces;
+  const auto needs = [&](double seconds, Limit limit) {
+    if (seconds > busy) forecast.limit = limit;
+    busy = std::max(busy, seconds);
+  };
+
+  // An owner takes a piece from every node, and gives each one back.
+  const double round_trip =
+      piece.direct ? Seconds(kLatency) : 2 * Seconds(kLatency) + nodes * piece.seconds;
+  if (call_bytes < bytes)
+    needs(total / static_cast<double>(kCallsInFlight * call_bytes) * round_trip, Limit::kInFlight);
+
+  const double core_per_pass = total * SecondsPerByte(cluster.core_mbps) *
+                               (1 + kBytesPerPiece / piece.bytes) /
+                               (1 + kBytesPerPiece / kMeasuredChunk);
+  const double on_rank = core_per_pass * passes * kRankCost;
+  const double on_reducers = core_per_pass * nodes * (1 - forecast.shares.rank * nodes);
+  if (cluster.strands > 0) needs(on_rank / cluster.strands, Limit::kNodeCores);
+  if (cluster.reducer_cores > 0 && !forecast.epoch.reducers.empty()) {
+    const auto reducers = static_cast<double>(forecast.epoch.reducers.size());
+    needs(on_reducers / (reducers * cluster.reducer_cores), Limit::kReducerCores);
+  }
+  if (cluster.shared_cores > 0)
+    needs((nodes * on_rank + on_reducers) / cluster.shared_cores, Limit::kSharedCores);
+
+  forecast.seconds = busy + round_trip;
+  return forecast;
 }
 
 }  // namespace weft::collnet

@@ -43,8 +43,8 @@ static_assert(std::ranges::all_of(kShapes, HasPlan), "teach Plan::Next the new s
 
 Plan::Plan(int ranks, RingSizes ring_sizes, Epoch epoch)
     : ranks_(ranks), max_chunk_(ring_sizes.max_chunk()), epoch_(std::move(epoch)) {
-  const uint64_t ideal =
-      epoch_.one_host ? max_chunk_ : epoch_.link_mbps * kChunkBytesPerMbps * 9 / 8;
+  const uint64_t mbps = uint64_t{epoch_.link_mbps} * std::max(1, epoch_.strands);
+  const uint64_t ideal = epoch_.one_host ? max_chunk_ : mbps * kChunkBytesPerMbps * 9 / 8;
   link_chunk_ = std::min<uint64_t>(max_chunk_, std::bit_floor(std::max(kMinLinkChunk, ideal)));
   max_arc_ = std::min<uint64_t>(max_chunk_, std::bit_floor(std::max(kMinLinkChunk, 2 * ideal)));
   if (ranks > 1 && ranks <= kMaxDirectRanks)
@@ -138,7 +138,7 @@ Chunk Plan::OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset) const {
   if (!epoch_.one_host && ranks_ > 2)
     arc = std::min(arc, std::max(2 * kMinLinkChunk, bytes / (kChunksPerRank * ranks_)));
   // The stripes before and after keep the other owners busy, so few and large chunks cost nothing.
-  if (epoch_.stripes)
+  if (epoch_.strands > 0)
     arc = std::min<uint64_t>(max_arc_, std::max(2 * kMinLinkChunk, bytes / kChunksPerStripe));
   uint64_t wheel = std::bit_floor(arc) * owners_.size();
   // Small chunks matter only while the pipeline fills and drains. In between, larger ones cost less

@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "collnet/plan/budget.h"
 #include "collnet/plan/shares.h"
 #include "gtest/gtest.h"
 
@@ -49,15 +50,22 @@ TEST(SharesTest, RanksOfALargeGroupOwnNoSlivers) {
   EXPECT_GT(Divide(256, 500, std::vector<double>(128, 500)).rank, 0);
 }
 
-TEST(RingSizesTest, ARanksRingsAreBoundedInAnyGroup) {
-  for (int ranks = 1; ranks <= 2048; ++ranks) {
-    const RingSizes ring_sizes = RingSizes::For(ranks);
-    EXPECT_GE(ring_sizes.max_shards(1), std::min(ranks, 950)) << ranks;
-    EXPECT_LE(ranks * ring_sizes.bytes_per_peer() +
-                  ring_sizes.max_shards(1) * ring_sizes.bytes_per_reducer_link(),
-              116 << 20)
-        << ranks;
+TEST(BudgetTest, ARankStaysWithinItInAnyGroup) {
+  for (int ranks = 1; ranks <= 1024; ++ranks) {
+    for (int strands = 1; strands <= MostStrands(ranks); ++strands) {
+      const size_t shards = MostShards(ranks, strands);
+      EXPECT_GE(shards, ranks > 2 ? std::min(ranks, 950) * strands : 0) << ranks;
+      // Two ranks lease nothing.
+      EXPECT_LE(RankBytes(ranks, strands, ranks > 2 ? shards : 0), 248 << 20)
+          << ranks << " ranks, " << strands << " strands";
+    }
   }
+}
+
+TEST(BudgetTest, EightRanksCanUseEnoughReducerCoresForFastLinks) {
+  EXPECT_GE(MostShards(8, 1), 8 * 13);
+  EXPECT_GE(MostStrands(8), 5);
+  EXPECT_GE(MostStrands(2), 8);
 }
 
 TEST(PlanTest, ChunksTileABufferPastFourGibibytes) {

@@ -22,6 +22,16 @@ struct RingSizes {
     return {std::bit_floor(std::clamp<uint32_t>((4 << 20) / ranks, least, 1 << 20))};
   }
 
+  // Those of each bulk strand. A reducer does not know how many there are, so its rings stay.
+  RingSizes OfStrand(int ranks, int strands) const {
+    static const size_t kShared = getenv("X_RING") ? atoi(getenv("X_RING")) << 20 : 48 << 20;
+    constexpr uint32_t kLeast = 256 << 10;  // Smaller chunks would cost more CPU than they save.
+    RingSizes sizes = *this;
+    while (sizes.ring_bytes > kLeast && sizes.bytes_per_peer() * (ranks - 1) * strands > kShared)
+      sizes.ring_bytes /= 2;
+    return sizes;
+  }
+
   uint32_t max_chunk() const { return ring_bytes / 4; }
   transport::Geometry BetweenRanks() const {
     return {{ring_bytes, ring_bytes}, {ring_bytes, ring_bytes}};
@@ -32,20 +42,17 @@ struct RingSizes {
   // A rank keeps a reducer's results until all ranks have them, which is at most one reducer_window
   // later. The result ring holds that, a quarter whose release is untold, a wrap and a new result.
   transport::Geometry ToReducer() const {
-    return {{ring_bytes, kUnused}, {kUnused, 2 * ring_bytes}};
+    return {{reducer_ring_bytes, kUnused}, {kUnused, 2 * reducer_ring_bytes}};
   }
-  size_t reducer_window() const { return size_t{ring_bytes} / 8 * 7; }
+  size_t reducer_window() const { return size_t{reducer_ring_bytes} / 8 * 7; }
   // What a shard takes on the reducer for each rank, and on each rank.
   size_t bytes_per_reducer_link() const {
     return ToReducer().send_bytes() + ToReducer().receive_bytes();
   }
-  // Bounds a rank's memory. Bulk strands each need their own, and get twice as many between them.
-  size_t max_shards(int strands) const {
-    return (size_t{52} << 20) / bytes_per_reducer_link() * (strands > 1 ? 2 : 1);
-  }
 
   static constexpr uint32_t kUnused = 4096;
   uint32_t ring_bytes = 0;
+  uint32_t reducer_ring_bytes = ring_bytes;
 };
 
 }  // namespace weft::collnet

@@ -7,6 +7,8 @@
 #ifndef WEFT_COLLNET_PLAN_SHARES_H_
 #define WEFT_COLLNET_PLAN_SHARES_H_
 
+#include <cmath>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -18,6 +20,11 @@ struct Shares {
   double passes = 0;             // Bytes on a rank's link, each way, per byte of the buffer.
   double gain = 1;               // Over a ring.
 };
+
+// A fraction as an epoch holds it.
+inline uint32_t Weight(double share) {
+  return static_cast<uint32_t>(std::lround(share * (1 << 20)));
+}
 
 // `link` is the ranks' bandwidth and `reducers` what each gives this group, in any one unit.
 Shares Divide(int ranks, double link, std::span<const double> reducers);

@@ -16,6 +16,8 @@ namespace {
 
 // Shards that share a thread take turns of this many received bytes.
 constexpr size_t kBytesPerTurn = 512 << 10;
+// Only large collectives have chunks of this size.
+constexpr size_t kStreamingChunkBytes = 16 << 10;
 // Ranks have their own timeouts, and say goodbye. These only free what a vanished group left.
 constexpr int kUnclaimedTicks = transport::Ticks(120 * kSecond);
 constexpr int kAbandonedTicks = transport::Ticks(600 * kSecond);
@@ -51,7 +53,8 @@ absl::StatusOr<std::unique_ptr<Shard>> Shard::Open(transport::Network& network, 
   std::unique_ptr<Shard> shard(new Shard);
   shard->max_chunk_ = ring_sizes.max_chunk();
   WEFT_ASSIGN_OR_RETURN(shard->port_,
-                        network.OpenPort({.one_rail_per_device = true, .versions = versions}));
+                        network.OpenPort({.rail_sharers = transport::PortOptions::kOneRailEach,
+                                          .versions = versions}));
   WEFT_RETURN_IF_ERROR(shard->port_->Provision(ranks, ring_sizes.ToReducer().Mirrored()));
   for (int rank = 0; rank < ranks; ++rank)
     shard->ranks_.push_back({shard->port_->Accept(rank, "")});
@@ -90,6 +93,7 @@ std::optional<size_t> Shard::ReduceOne() {
   owner_->Reduce(0, bytes, nullptr, nullptr, Stores::kCached);
   owner_->Finish();
   reduced_bytes_ += bytes;
+  pace_ = bytes >= kStreamingChunkBytes ? transport::Pace::kStreaming : transport::Pace::kUrgent;
   return bytes;
 }
 

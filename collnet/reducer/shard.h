@@ -41,6 +41,7 @@ class Shard final : public transport::Task {
 
   bool Poll() override;
   void Tick() override;
+  transport::Pace pace() const override { return pace_; }
 
  private:
   struct Rank {
@@ -65,6 +66,7 @@ class Shard final : public transport::Task {
   int ticks_ = 0;
   int stray_ticks_ = 0;
   std::optional<int> refused_ticks_;  // Since Refuse.
+  transport::Pace pace_ = transport::Pace::kIndifferent;
   bool ended_ = false;
 };
 

@@ -28,6 +28,7 @@ cc_library(
         "//collnet:group_options",
         "//collnet:inlet",
         "//collnet:request",
+        "//collnet/plan:budget",
         "//collnet/plan:ring_sizes",
         "//collnet/plan:stripes",
         "//collnet/strand",

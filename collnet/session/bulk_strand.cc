@@ -74,6 +74,8 @@ bool BulkStrand::Poll() {
 
 void BulkStrand::Tick() { session_->Tick(); }
 
+transport::Pace BulkStrand::pace() const { return session_->pace(); }
+
 void BulkStrand::Obey(const Order& order) {
   draining_ |= order.drain;
   if (order.drain || !session_->status().ok()) return;

@@ -85,7 +85,7 @@ void Epochs::AnswerProposal() {
 
 std::optional<Failure> Epochs::Follow(Commit& commit) {
   Epoch& epoch = commit.epoch;
-  epoch.stripes = parts_.bulk.has_value();
+  epoch.strands = parts_.bulk.has_value() ? parts_.bulk->strands : 0;
   // Every bulk strand would say the same.
   const bool logs = leader_.has_value() && (!parts_.bulk.has_value() || parts_.bulk->index == 0);
   const bool has_owner =

@@ -35,6 +35,7 @@ class Epochs {
   // Once the mesh is connected. No epoch is committed before that. `strand` must outlive this.
   // `strands` is read on rank 0, as in Commit.
   void Start(Strand& strand, bool one_host, int strands);
+  bool started() const { return strand_ != nullptr; }
   bool committed() const { return committed_; }
   // Once committed, or on rank 0 once started.
   int strands() const { return strands_; }

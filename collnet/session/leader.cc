@@ -9,7 +9,6 @@
 namespace weft::collnet {
 namespace {
 
-constexpr double kTotalWeight = 1 << 20;
 // A smaller change in a reducer's share is not worth a pause.
 constexpr double kTolerance = 0.05;
 
@@ -119,15 +118,12 @@ Epoch Leader::MakeEpoch() const {
   offered.reserve(grants_.size());
   for (const auto& [id, mbps] : grants_) offered.push_back(mbps);
   const Shares shares = Divide(static_cast<int>(answered_.size()), link_mbps_, offered);
-  const auto weight = [](double share) {
-    return static_cast<uint32_t>(std::lround(share * kTotalWeight));
-  };
   Epoch epoch{.first_chunk = furthest_chunk_,
-              .rank_weight = weight(shares.rank),
+              .rank_weight = Weight(shares.rank),
               .one_host = one_host_,
               .link_mbps = link_mbps_};
   for (const auto& [id, mbps] : grants_) {
-    epoch.reducers.push_back({id, weight(shares.reducers[epoch.reducers.size()])});
+    epoch.reducers.push_back({id, Weight(shares.reducers[epoch.reducers.size()])});
   }
   return epoch;
 }

@@ -13,9 +13,10 @@ namespace weft::collnet {
 
 using metrics::ErrorKind;
 
-absl::StatusOr<std::unique_ptr<Mesh>> Mesh::Connect(std::unique_ptr<transport::Port> port, int rank,
-                                                    std::span<const transport::Contact> members,
-                                                    std::vector<std::string> strands) {
+absl::StatusOr<std::unique_ptr<Mesh>> Mesh::Connect(std::unique_ptr<transport::Port> port,
+                                                    const Member& self,
+                                                    std::span<const transport::Contact> members) {
+  const int rank = self.rank;
   const auto own = std::ranges::find_if(members, [&](const transport::Contact& member) {
     return member.handle.starts_with(port->contact().handle);
   });
@@ -30,7 +31,7 @@ absl::StatusOr<std::unique_ptr<Mesh>> Mesh::Connect(std::unique_ptr<transport::P
   for (int member = 0; member < mesh->size(); ++member) {
     Peer& peer = mesh->peers_[member];
     if (member == mesh->self_) {
-      peer = {.rank = rank, .introduced = true, .strands = strands};
+      peer = {.rank = rank, .introduced = true, .strands = self.strands, .cpu_pool = self.cpu_pool};
       continue;
     }
     peer.rank = member;
@@ -42,7 +43,7 @@ absl::StatusOr<std::unique_ptr<Mesh>> Mesh::Connect(std::unique_ptr<transport::P
     peer.connection = dials ? mesh->port_->Dial(member, members[member], mesh->self_)
                             : mesh->port_->Accept(member, members[member].keys);
   }
-  mesh->Broadcast(Member{rank, mesh->size(), std::move(strands)});
+  mesh->Broadcast(self);
   return mesh;
 }
 
@@ -66,9 +67,20 @@ base::Protocol Mesh::protocol() const {
 }
 
 int Mesh::strands() const {
-  size_t fewest = SIZE_MAX;
-  for (const Peer& peer : peers_) fewest = std::min(fewest, peer.strands.size());
-  return static_cast<int>(fewest);
+  int fewest = kMaxStrands;
+  for (int member = 0; member < size(); ++member) {
+    const Peer& peer = peers_[member];
+    fewest = std::min(fewest, static_cast<int>(peer.strands.size()));
+    if (fewest > 1 && peer.cpu_pool.cpus > 0)
+      fewest = std::min<int64_t>(fewest, peer.cpu_pool.cpus / Sharers(member));
+  }
+  return fewest;
+}
+
+int Mesh::Sharers(int member) const {
+  const uint64_t pool = peers_[member].cpu_pool.id;
+  const auto shares = [&](const Peer& peer) { return peer.cpu_pool.id == pool; };
+  return pool == 0 ? 1 : static_cast<int>(std::ranges::count_if(peers_, shares));
 }
 
 std::vector<transport::Contact> Mesh::StrandMembers(int strand) const {
@@ -157,6 +169,7 @@ std::optional<Failure> Mesh::Introduce(int member, Member& introduction) {
   peers_[member].rank = rank;
   peers_[member].introduced = true;
   peers_[member].strands = std::move(introduction.strands);
+  peers_[member].cpu_pool = introduction.cpu_pool;
   return std::nullopt;
 }
 

@@ -23,12 +23,10 @@ namespace weft::collnet {
 // ranks'.
 class Mesh {
  public:
-  // `port` has a peer index for each member, and its contact is one of them. `strands` is as in
-  // Member.
+  // `port` has a peer index for each member, and its contact is one of them.
   static absl::StatusOr<std::unique_ptr<Mesh>> Connect(std::unique_ptr<transport::Port> port,
-                                                       int rank,
-                                                       std::span<const transport::Contact> members,
-                                                       std::vector<std::string> strands);
+                                                       const Member& self,
+                                                       std::span<const transport::Contact> members);
 
   int self() const { return self_; }
   int rank() const { return RankOf(self_); }
@@ -44,6 +42,8 @@ class Mesh {
   // Once there are channels: how many bulk strands every member can run, and the members of one.
   int strands() const;
   std::vector<transport::Contact> StrandMembers(int strand) const;
+  // Once there are channels: the members that run on that one's CPUs, itself included.
+  int Sharers(int member) const;
   // Call it each tick while connecting. It fails once no further peer has connected for that long.
   std::optional<Failure> TickConnecting(int timeout_ticks);
 
@@ -70,6 +70,7 @@ class Mesh {
     bool introduced = false;
     bool left = false;
     std::vector<std::string> strands;
+    base::CpuPool cpu_pool;
 
     bool connected() const { return connection == nullptr || connection->channel() != nullptr; }
     bool present() const { return connection != nullptr && !left; }

@@ -26,8 +26,9 @@ class ReducerLinks {
   ReducerLinks(transport::Network& network, const transport::PortOptions& options, int rank,
                RingSizes ring_sizes)
       : network_(network),
-        options_{
-            .device = options.device, .one_rail_per_device = true, .versions = options.versions},
+        options_{.device = options.device,
+                 .rail_sharers = transport::PortOptions::kOneRailEach,
+                 .versions = options.versions},
         rank_(rank),
         ring_sizes_(ring_sizes) {}
   // Says goodbye to all of them.

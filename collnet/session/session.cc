@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "collnet/plan/budget.h"
 #include "collnet/session/stall_probe.h"
 
 namespace weft::collnet {
@@ -58,15 +59,14 @@ absl::Status Session::Open(GroupOptions& options) {
                      *backlog_, *strand_observers_);
   }
   reducers_.emplace(network_, port_->options(), rank_, ring_sizes_);
-  WEFT_ASSIGN_OR_RETURN(
-      mesh_, Mesh::Connect(std::move(port_), rank_, std::exchange(options.members, {}),
-                           may_stripe ? striper_->handles() : std::vector<std::string>()));
+  const Member self{rank_, size, may_stripe ? striper_->handles() : std::vector<std::string>(),
+                    options.cpu_pool};
+  WEFT_ASSIGN_OR_RETURN(mesh_,
+                        Mesh::Connect(std::move(port_), self, std::exchange(options.members, {})));
   salvage_.emplace(rank_, size,
                    [this](int rank, const Message& message) { mesh_->Send(rank, message); });
-  const size_t max_shards =
-      options.bulk.has_value()
-          ? ring_sizes_.max_shards(options.bulk->strands) / options.bulk->strands
-          : ring_sizes_.max_shards(1);
+  const int strands = options.bulk.has_value() ? options.bulk->strands : 1;
+  const size_t max_shards = MostShards(size, strands) / strands;
   epochs_.emplace(Epochs::Parts{*mesh_, *reducers_, *observer_, max_shards,
                                 options.require_reducers, options.bulk});
   options_ = std::move(options);
@@ -119,12 +119,13 @@ bool Session::Forget(const transport::Allocation& allocation) {
 void Session::OfferReducers(ReducerNews news) {
   std::ranges::move(news.offers, std::back_inserter(options_.reducers.offers));
   std::ranges::move(news.refusals, std::back_inserter(options_.reducers.refusals));
+  options_.awaits_reducers = false;
   attention_ = true;
 }
 
 // Reducers wait here until it is known whether bulk strands will take them.
 void Session::PassOnReducers() {
-  if (options_.reducers.empty() || !strand_.has_value()) return;
+  if (options_.reducers.empty() || !epochs_->started()) return;
   if (epochs_->strands() == 0) return epochs_->Offer(std::exchange(options_.reducers, {}));
   if (striper_->started()) striper_->OfferReducers(std::exchange(options_.reducers, {}));
 }
@@ -192,6 +193,7 @@ void Session::Control() {
   if (!strand_.has_value() && !failure_.has_value()) {
     if (auto channels = mesh_->Channels()) StartStrand(*std::move(channels));
   }
+  if (strand_.has_value() && !epochs_->started() && !options_.awaits_reducers) StartEpochs();
   Raise(reducers_->Receive([&](uint32_t id, uint32_t mbps) { epochs_->OnGrant(id, mbps); }));
   if (connected_) PruneReducers();
   PassOnReducers();
@@ -227,11 +229,11 @@ void Session::Handle(int member, Message& message) {
 // The first epoch says how many bulk strands there are. The group is connected once they are.
 void Session::FollowCommit() {
   if (connected_ || !epochs_->committed() || failure_.has_value()) return;
+  strands_ = std::max(1, epochs_->strands());
   if (epochs_->strands() == 0) {
     striper_.reset();
   } else if (!striper_->started()) {
-    strands_ = epochs_->strands();
-    striper_->Connect(strands_, *mesh_, options_, ring_sizes_);
+    striper_->Connect(strands_, *mesh_, options_, ring_sizes_.OfStrand(mesh_->size(), strands_));
     options_.reducers = {};
   }
   connected_ = !striper_.has_value() || striper_->connected();
@@ -244,7 +246,12 @@ void Session::StartStrand(std::vector<transport::Channel*> channels) {
   });
   strand_.emplace(Strand::Parts{rank_, ring_sizes_, std::move(channels), mesh_->port(), *backlog_,
                                 *salvage_, heap_, network_, *observer_});
-  int strands = one_host_ ? 0 : mesh_->strands();
+  strands_ = one_host_ ? 1 : std::max(1, mesh_->strands());
+  sharers_ = mesh_->Sharers(mesh_->self());
+}
+
+void Session::StartEpochs() {
+  int strands = strands_;
   // A release 1 reducer, or one that is short of memory, may give fewer shards than were asked for.
   if (options_.require_reducers)
     strands = std::min(strands, static_cast<int>(options_.reducers.offers.size()));
@@ -265,7 +272,7 @@ void Session::Tick() {
   if (closing_ticks_.has_value()) ++*closing_ticks_;
   Report();
   Raise(connected_ ? ProbeStall(strand_->Tick(), *mesh_, *backlog_, *strand_)
-                   : mesh_->TickConnecting(timeout_ticks_ + transport::Ticks(options_.grace)));
+                   : mesh_->TickConnecting(timeout_ticks_));
   Control();
 }
 

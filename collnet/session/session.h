@@ -75,8 +75,14 @@ class Session final : public transport::Task, public Inlet {
   // The first error as ranks are told it, and a way to fail with another session's.
   const std::optional<Failure>& failure() const { return failure_; }
   void FailAs(const Failure& failure);
-  // Once connected: how many strands carry large collectives.
+  // Whether this rank has reached all the others, which comes before connected().
+  bool meshed() const { return strand_.has_value(); }
+  // Once meshed: how many strands can carry large collectives. Once connected: how many do.
   int strands() const { return strands_; }
+  // Once meshed: the ranks that run on this one's CPUs, itself included.
+  int sharers() const { return sharers_; }
+  // Once connected: the speed of the slowest rank's link, or 0 after a failure.
+  uint32_t link_mbps() const { return strand_.has_value() ? strand_->epoch().link_mbps : 0; }
 
   // To leave cleanly, poll until Drain returns true or patience ends, then Close.
   bool Drain();
@@ -84,6 +90,9 @@ class Session final : public transport::Task, public Inlet {
 
   bool Poll() override;
   void Tick() override;
+  transport::Pace pace() const override {
+    return strand_.has_value() ? strand_->pace() : Task::pace();
+  }
   void PrepareSleep(transport::SleepPlan& plan) override;
 
  private:
@@ -93,6 +102,7 @@ class Session final : public transport::Task, public Inlet {
   void Control();
   void Handle(int member, Message& message);
   void StartStrand(std::vector<transport::Channel*> channels);
+  void StartEpochs();
   void PassOnReducers();
   void FollowCommit();
   void PruneReducers();
@@ -107,9 +117,10 @@ class Session final : public transport::Task, public Inlet {
   const int timeout_ticks_;
   std::unique_ptr<transport::Port> port_;  // Until the mesh takes it.
   int rank_ = 0;
-  GroupOptions
-      options_;  // With no members or loops, and only the reducers that are not passed on yet.
+  // With no members or loops, and only the reducers that are not passed on yet.
+  GroupOptions options_;
   int strands_ = 1;
+  int sharers_ = 1;
   RingSizes ring_sizes_;
   metrics::GroupObserver ignorer_;
   std::optional<StrandObservers> strand_observers_;

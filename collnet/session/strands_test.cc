@@ -65,6 +65,16 @@ TEST(StrandsTest, AGroupHasAsManyAsEveryRankCanRun) {
   }
 }
 
+TEST(StrandsTest, RanksOnTheSameCpusDivideThem) {
+  SimulatedJob job(1, 4, {}, kRingBytes);
+  AllowStrands(job, 5);
+  for (int rank = 0; rank < job.size(); ++rank)
+    job.rank(rank).cpu_pool = {.id = rank == 0 ? 1U : 2U, .cpus = rank == 0 ? 4U : 10U};
+  ASSERT_TRUE(job.Connect());
+  EXPECT_EQ(job.rank(0).session->strands(), 3);
+  EXPECT_EQ(job.rank(1).session->sharers(), 3);
+}
+
 TEST(StrandsTest, WhereReducersAreRequiredNoStrandGoesWithout) {
   for (const int shards : {1, 2}) {
     SimulatedJob job(1, 3, {}, kRingBytes);

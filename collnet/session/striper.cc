@@ -21,7 +21,7 @@ Striper::Striper(const std::vector<std::shared_ptr<StrandLoop>>& loops, transpor
                  Nanos peer_timeout, const transport::Network& network, Backlog& backlog,
                  StrandObservers& observers)
     : network_(network), backlog_(backlog), observers_(observers) {
-  port.one_rail_per_device = true;
+  port.rail_sharers = static_cast<int>(loops.size());
   for (const std::shared_ptr<StrandLoop>& loop : loops) {
     absl::StatusOr<std::unique_ptr<BulkStrand>> strand =
         BulkStrand::Listen(loop, port, peer_timeout, events_);
@@ -102,8 +102,7 @@ void Striper::Handle(const BulkEvent& event) {
 }
 
 bool Striper::PostOne() {
-  posting_ = std::max(posting_, backlog_.oldest());
-  while (posting_ != backlog_.next() && !backlog_[posting_].striped) ++posting_;
+  posting_ = backlog_.FirstFrom(posting_, /*striped=*/true);
   if (posting_ == backlog_.next()) return false;
   Backlog::Collective& collective = backlog_[posting_];
   if (collective.fed == offset_) return false;

@@ -57,6 +57,7 @@ cc_library(
         "//metrics:group_observer",
         "//transport:network",
         "//transport/channel:shared_heap",
+        "//transport/loop:task",
     ],
 )
 

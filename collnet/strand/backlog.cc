@@ -19,10 +19,11 @@ absl::Status Backlog::Check(const Signature& signature) const {
 
 absl::Status Backlog::Begin(const Signature& signature, uint64_t salt) {
   WEFT_RETURN_IF_ERROR(Check(signature));
+  last_was_striped_ = signature.bytes() >= stripe_from_;
   collectives_.Push({.signature = signature,
                      .digest = Digest(next() + salt, signature),
                      .turned = turned_,
-                     .striped = signature.bytes() >= stripe_from_,
+                     .striped = last_was_striped_,
                      .next_range = ranges_.next_number()});
   turned_ += Plan::Turn(signature);
   return absl::OkStatus();
@@ -38,6 +39,7 @@ void Backlog::Bypass(const Signature& signature, Nanos now) {
   finished_[next() % finished_.size()] = signature;
   turned_ += Plan::Turn(signature);
   collectives_.Skip();
+  last_was_striped_ = false;
 }
 
 absl::Status Backlog::Feed(const Range& range, Request& request) {

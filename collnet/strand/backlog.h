@@ -69,6 +69,13 @@ class Backlog {
   bool empty() const { return collectives_.empty(); }
   Collective& operator[](uint64_t sequence) { return collectives_.Numbered(sequence); }
   const Collective& operator[](uint64_t sequence) const { return collectives_.Numbered(sequence); }
+  // The first unfinished one from `sequence` on that is striped, or is not; or next().
+  uint64_t FirstFrom(uint64_t sequence, bool striped) const {
+    sequence = std::max(sequence, oldest());
+    while (sequence != next() && (*this)[sequence].striped != striped) ++sequence;
+    return sequence;
+  }
+  bool last_was_striped() const { return last_was_striped_; }
   // Also knows those that finished lately.
   std::optional<Signature> Find(uint64_t sequence) const;
   bool Uses(const transport::Allocation& allocation) const;
@@ -117,6 +124,7 @@ class Backlog {
   uint64_t stripe_from_ = UINT64_MAX;
   uint64_t turned_ = 0;
   uint64_t reported_ = 0;
+  bool last_was_striped_ = false;
   absl::Status failure_;
 };
 

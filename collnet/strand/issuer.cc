@@ -29,9 +29,7 @@ bool Issuer::Issue() {
 bool Issuer::IssueOne() {
   Backlog& backlog = parts_.backlog;
   Window& window = parts_.window;
-  // Striped collectives may have finished since the last look.
-  issuing_ = std::max(issuing_, backlog.oldest());
-  while (issuing_ != backlog.next() && backlog[issuing_].striped) ++issuing_;
+  issuing_ = backlog.FirstFrom(issuing_, /*striped=*/false);
   if (issuing_ == backlog.next() || !parts_.schedule.Allows(parts_.flights.issued())) {
     window.Starved();
     return false;
@@ -66,6 +64,8 @@ bool Issuer::IssueOne() {
         parts_.remotes.IsReducer(chunk.owner) ? metrics::Path::kReducers : metrics::Path::kRanks;
     collective.path = std::max(collective.path, path);
   }
+  last_chunk_bytes_ = chunk.bytes;
+  unissued_bytes_ = signature.bytes() - after.offset;
   cursor_ = after.done ? Cursor() : after;
   if (after.done) ++issuing_;
   parts_.schedule.Reach(parts_.flights.issued());

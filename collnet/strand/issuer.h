@@ -47,6 +47,10 @@ class Issuer {
 
   void NoteSentAhead() { sent_ahead_ = true; }
 
+  // The size of the last chunk that was issued, and what that left of its collective.
+  uint32_t last_chunk_bytes() const { return last_chunk_bytes_; }
+  uint64_t unissued_bytes() const { return unissued_bytes_; }
+
  private:
   bool IssueOne();
   bool HasCredit(const Chunk& chunk);
@@ -59,6 +63,8 @@ class Issuer {
   Cursor cursor_;
   size_t sent_in_turn_ = 0;
   bool sent_ahead_ = false;
+  uint32_t last_chunk_bytes_ = 0;
+  uint64_t unissued_bytes_ = 0;
 };
 
 }  // namespace weft::collnet

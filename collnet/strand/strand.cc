@@ -9,6 +9,9 @@ namespace weft::collnet {
 namespace {
 
 constexpr int kPollsPerClockRead = 16;
+// Less than this is the tail of a call, or a small one, where a wake-up would show.
+constexpr uint64_t kStreamingBytes = 1 << 20;
+constexpr uint32_t kStreamingChunkBytes = 32 << 10;
 
 }  // namespace
 
@@ -76,6 +79,17 @@ bool Strand::Poll() {
   if (flights_.moves != moves && blame_.waiting()) blame_.EndWait(network_.Now());
   if (!moved && !blame_.waiting()) blame_.BeginWait(network_.Now(), blame_.Blocker());
   return moved;
+}
+
+// Calls that are cut into stripes come in streams, so a pause between two is part of one.
+transport::Pace Strand::pace() const {
+  using transport::Pace;
+  if (flights_.issued() == 0 || (backlog_.last_was_striped() && flights_.chunks.empty()))
+    return Pace::kIndifferent;
+  const bool streaming = epoch().strands > 0
+                             ? issuer_.last_chunk_bytes() >= kStreamingChunkBytes
+                             : !epoch().one_host && issuer_.unissued_bytes() >= kStreamingBytes;
+  return streaming ? Pace::kStreaming : Pace::kUrgent;
 }
 
 bool Strand::Own() {

@@ -21,6 +21,7 @@
 #include "collnet/strand/window.h"
 #include "metrics/group_observer.h"
 #include "transport/channel/shared_heap.h"
+#include "transport/loop/task.h"
 #include "transport/network.h"
 
 namespace weft::collnet {
@@ -60,6 +61,7 @@ class Strand {
   std::optional<Nanos> TryShortcut(const Signature& signature, const Range& whole, Nanos patience);
 
   bool Poll();
+  transport::Pace pace() const;
   // Reports a long wait, and returns for how many ticks nothing has moved.
   int Tick();
 
@@ -80,6 +82,8 @@ class Strand {
   // are salvaged.
   std::vector<std::string> LeaveReducer(uint32_t id);
 
+  // Once it has been given one.
+  const Epoch& epoch() const { return schedule_.plan().epoch(); }
   uint64_t chunks_issued() const { return flights_.issued(); }
   const Blame& blame() const { return blame_; }
   // Whether a piece that this rank does not expect is in the way.

@@ -28,3 +28,19 @@ cc_library(
         "//third_party:absl",
     ],
 )
+
+cc_library(
+    name = "link_model",
+    srcs = ["link_model.cc"],
+    hdrs = ["link_model.h"],
+    deps = [
+        "//base:clock",
+        "//base:queue",
+        "//collnet/plan",
+        "//collnet/plan:budget",
+        "//collnet/plan:forecast",
+        "//collnet/session:leader",
+        "//collnet/strand:window",
+        "//collnet/wire:piece",
+    ],
+)

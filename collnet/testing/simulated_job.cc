@@ -86,6 +86,7 @@ bool SimulatedJob::Connect(bool require_reducers) {
   for (Rank& rank : ranks_) {
     options.observer = &rank.observed;
     options.strand_loops.assign(rank.strands, std::make_shared<NodeLoop>(*rank.node));
+    options.cpu_pool = rank.cpu_pool;
     rank.session->Connect(options, ring_sizes_);
     rank.node->Kick();
     ++options.rank;

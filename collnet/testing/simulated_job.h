@@ -67,6 +67,7 @@ class SimulatedJob {
     Observed observed;
     std::deque<Call> calls;
     int strands = 1;  // That it can run. Set it before Connect.
+    base::CpuPool cpu_pool;
     std::unique_ptr<Session> session;
   };
 

@@ -78,8 +78,7 @@ TEST(GoldenTest, Stripes) {
   sum.Add(kLeastStripedBytes);
   for (const int strands : {2, 3, 16}) {
     Stripes stripes(strands);
-    const Plan plan(4, RingSizes::For(4),
-                    {.reducers = {{0, 3}}, .link_mbps = 5000, .stripes = true});
+    const Plan plan(4, RingSizes::For(4), {.reducers = {{0, 3}}, .link_mbps = 2500, .strands = 2});
     uint64_t turned = 0;
     for (const uint64_t bytes : {16384, 65535, 65536, 262144, 600000, 1 << 20, 2 << 20, 50000001}) {
       for (uint64_t offset = 0; offset < bytes;) {

@@ -20,10 +20,11 @@ struct Member {
   int32_t rank = 0;
   int32_t size = 0;
   std::vector<std::string> strands;  // A listen handle for each bulk strand that it can run.
+  base::CpuPool cpu_pool;            // As in GroupOptions.
 
   void Fields(auto& visit) {
     visit(rank, size);
-    visit.Appended(strands);
+    visit.Appended(strands, cpu_pool);
   }
 };
 

@@ -47,6 +47,7 @@ cc_library(
         "//base:process",
         "//base:versions",
         "//collnet:group_options",
+        "//collnet/plan:budget",
         "//collnet/plan:ring_sizes",
         "//control/proto:reducers",
         "//control/rpc:caller",

@@ -10,7 +10,7 @@
 #include "absl/synchronization/notification.h"
 #include "base/log.h"
 #include "base/process.h"
-#include "collnet/plan/ring_sizes.h"
+#include "collnet/plan/budget.h"
 #include "control/proto/reducers.grpc.pb.h"
 #include "control/rpc/caller.h"
 
@@ -41,7 +41,7 @@ class LeaseClient::Impl {
     request_.set_ranks(options.ranks);
     request_.set_oldest_wire_version(options.wire_versions.oldest);
     request_.set_wire_version(options.wire_versions.newest);
-    request_.set_max_shards(collnet::RingSizes::For(options.ranks).max_shards(options.strands));
+    request_.set_max_shards(collnet::MostShards(options.ranks, options.strands));
     request_.set_strands(options.strands);
   }
 

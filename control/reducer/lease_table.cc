@@ -96,9 +96,11 @@ absl::StatusOr<LeaseTable::Granted> LeaseTable::Open(const Request& request) {
   }
   const uint64_t threads = host_.threads();
   const uint64_t to_fill_link = (capacity_.link_mbps * threads - 1) / capacity_.cpu_mbps + 1;
-  const uint64_t count =
-      std::min({request.strands > 1 ? request.strands : std::min(to_fill_link, threads),
-                room / each, static_cast<uint64_t>(std::max(1, request.max_shards))});
+  const uint64_t strands = std::max(1U, request.strands);
+  const uint64_t wanted = (std::min(to_fill_link, threads) + strands - 1) / strands * strands;
+  uint64_t count = std::min<uint64_t>(
+      {wanted, room / each, static_cast<uint64_t>(std::max(1, request.max_shards))});
+  if (count > strands) count -= count % strands;
 
   Group group{.row = {.request = request}, .busy_at = base::Now()};
   Granted granted;

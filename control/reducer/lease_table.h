@@ -20,8 +20,8 @@ namespace weft::control {
 
 // The groups that a reducer serves, and their shares of it. Thread-safe.
 //
-// A group's lease is one or more *shards*, each on a progress thread of its own: one for
-// each of its bulk strands, or else as many as it takes to fill the link. Busy groups split the
+// A group's lease is one or more *shards*, each on a progress thread of its own: as many as
+// it takes to fill the link, and the same number for each of its strands. Busy groups split the
 // bandwidth evenly. An idle group keeps the share that it would have if all were busy, so waking up
 // never floods the reducer.
 class LeaseTable {

@@ -38,6 +38,10 @@ TEST_F(LeaseTableTest, ALeaseHasAsManyShardsAsFillTheLinkAndFit) {
   LeaseTable::Request striped = Group(1);
   striped.strands = 6;
   EXPECT_EQ(Table(1000).Open(striped)->shards.size(), 6);
+  striped.strands = 2;
+  EXPECT_EQ(Table(2500).Open(striped)->shards.size(), 4);
+  striped.max_shards = 3;
+  EXPECT_EQ(Table(2500).Open(striped)->shards.size(), 2);
   LeaseTable small = Table(100000, 3 * kShardBytes);
   EXPECT_EQ(small.Open(Group(1))->shards.size(), 3);
   EXPECT_THAT(small.Open(Group(2)).status().message(), HasSubstr("it is full"));

@@ -50,7 +50,7 @@ def _describe(venue: Venue, row: Row, job: gpu.TorchJob, seconds: float, share: 
     if "COLLNET" in algorithms:
         result.predicted = venue.predict(row, _CALL_BYTES)
     elif algorithms == "RING":
-        result.predicted = venue.predict(row, _CALL_BYTES, "net_ring_seconds")
+        result.predicted = venue.predict(row, _CALL_BYTES, "ring_seconds")
     return result
 
 

@@ -48,6 +48,7 @@ cc_binary(
         "//collnet:communicator",
         "//collnet:group_options",
         "//collnet:settings",
+        "//collnet/plan:budget",
         "//collnet/plan:forecast",
         "//control/admin:client",
         "//control/admin:json",

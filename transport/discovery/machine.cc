@@ -97,17 +97,22 @@ bool AskDriver(const std::string& interface, void* command) {
 Interface Inspect(const std::string& name, unsigned flags,
                   const std::map<unsigned, uint32_t>& shapers) {
   Interface interface{.name = name, .up = (flags & IFF_UP) != 0 && (flags & IFF_RUNNING) != 0};
+  ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO};
+  if (AskDriver(name, &driver)) {
+    interface.pci_path =
+        PciPath({driver.bus_info, strnlen(driver.bus_info, sizeof(driver.bus_info))});
+  }
+  // These give one fixed figure, whatever lies behind them. Most pods have nothing else.
+  constexpr std::array<std::string_view, 3> kMadeUp = {"veth", "netkit", "tun"};
+  const std::string_view kind(driver.driver, strnlen(driver.driver, sizeof(driver.driver)));
   if (ethtool_cmd link{.cmd = ETHTOOL_GSET};
-      AskDriver(name, &link) && ethtool_cmd_speed(&link) != static_cast<uint32_t>(SPEED_UNKNOWN)) {
+      std::ranges::count(kMadeUp, kind) == 0 && AskDriver(name, &link) &&
+      ethtool_cmd_speed(&link) != static_cast<uint32_t>(SPEED_UNKNOWN)) {
     interface.mbps = ethtool_cmd_speed(&link);
   }
   if (const auto shaper = shapers.find(if_nametoindex(name.c_str()));
       shaper != shapers.end() && (interface.mbps == 0 || shaper->second < interface.mbps)) {
     interface.mbps = shaper->second;
-  }
-  if (ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO}; AskDriver(name, &driver)) {
-    interface.pci_path =
-        PciPath({driver.bus_info, strnlen(driver.bus_info, sizeof(driver.bus_info))});
   }
   return interface;
 }

@@ -33,6 +33,11 @@ Nanos SpinAfter(Nanos slept, bool unannounced, bool crowded) {
   return slept < kLongSpin ? kLongSpin : kShortSpin;
 }
 
+Nanos Nap() {
+  static const Nanos n = getenv("X_NAP") ? atoi(getenv("X_NAP")) * 1000 : 0;
+  return n;
+}
+
 void Ring(const base::Fd& bell) { eventfd_write(bell.get(), 1); }
 
 void Silence(const base::Fd& bell) {
@@ -188,6 +193,7 @@ void Loop::StandBy() {
 void Loop::Run(absl::FunctionRef<bool()> done, Nanos deadline, const base::Fd& bell) {
   Nanos idle_since = 0;
   bool was_active = true;
+  bool nap = true;
   while (!done()) {
     bool active = PollTasks();
     if (contenders_.load(std::memory_order_relaxed) > 0) {
@@ -197,14 +203,24 @@ void Loop::Run(absl::FunctionRef<bool()> done, Nanos deadline, const base::Fd& b
       active = true;
     }
     was_active |= active;
+    nap |= active;
     if (active && waiters_ > 0) changed_.notify_all();
-    if (++passes_ % kPassesPerClockRead != 0 && (active || !crowded_)) continue;
+    const bool streaming = !active && Streaming();
+    if (++passes_ % kPassesPerClockRead != 0 && (active || !(crowded_ || streaming))) continue;
 
     const Nanos now = base::Now();
     if (now >= deadline) return;
-    if (PollSlowly(now) || std::exchange(was_active, false)) {
+    if (PollSlowly(now) || (std::exchange(was_active, false) && !streaming)) {
       idle_since = now;
-    } else if (now - idle_since >= spin_) {
+    } else if (streaming || now - idle_since >= spin_) {
+      if (streaming && std::exchange(nap, false) && Nap() > 0) {
+        unlock();
+        pollfd entry{.fd = bell.get(), .events = POLLIN};
+        const timespec timeout{.tv_sec = 0, .tv_nsec = Nap()};
+        ppoll(&entry, 1, &timeout, nullptr);
+        lock();
+        continue;
+      }
       if (done()) return;
       const bool briefly = Sleep(std::min(deadline, next_tick_), bell);
       const Nanos woke = base::Now();
@@ -224,6 +240,16 @@ bool Loop::PollTasks() {
     if (tasks_[i] != nullptr) active |= tasks_[i]->Poll();
   }
   return active;
+}
+
+bool Loop::Streaming() const {
+  static const bool off = getenv("X_SPIN");
+  if (off) return false;
+  Pace pace = Pace::kIndifferent;
+  for (const Task* task : tasks_) {
+    if (task != nullptr) pace = std::max(pace, task->pace());
+  }
+  return pace == Pace::kStreaming;
 }
 
 // Sockets and ticks: what is not worth a system call on every pass.
@@ -264,7 +290,7 @@ bool Loop::Sleep(Nanos until, const base::Fd& bell) {
   for (Task* task : tasks_) {
     if (task != nullptr) task->PrepareSleep(plan);
   }
-  if (PollTasks() || plan.cancel) return plan.briefly;
+  if (plan.cancel || PollTasks()) return plan.briefly;
 
   // The tasks' descriptors are not kept in `epoll_`: every packet would pay for the extra level.
   std::vector<pollfd> fds = {{bell.get(), POLLIN, 0}, {epoll_.get(), POLLIN, 0}};

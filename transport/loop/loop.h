@@ -22,9 +22,10 @@ namespace weft::transport {
 // A progress loop. Its lock guards every task on it and all that they own; unless noted, methods
 // need it held (`std::scoped_lock lock(loop)`).
 //
-// One thread at a time drives the loop: it polls the tasks, spins briefly after activity, then
-// sleeps. A caller that blocks drives it itself, which saves two thread hand-offs. The loop's own
-// thread stands by meanwhile, and takes over a few milliseconds after the last caller has left.
+// One thread at a time drives the loop: it polls the tasks, spins briefly after activity unless
+// they are streaming, then sleeps. A caller that blocks drives it itself, which saves two thread
+// hand-offs. The loop's own thread stands by meanwhile, and takes over a few milliseconds after the
+// last caller has left.
 class Loop {
  public:
   class Watcher {
@@ -42,8 +43,9 @@ class Loop {
   static absl::StatusOr<std::unique_ptr<Loop>> Start(std::span<const int> cpus = {});
   ~Loop();
 
-  void lock();                        // NOLINT(readability-identifier-naming)
-  void unlock() { mutex_.unlock(); }  // NOLINT(readability-identifier-naming)
+  void lock();                                   // NOLINT(readability-identifier-naming)
+  bool try_lock() { return mutex_.try_lock(); }  // NOLINT(readability-identifier-naming)
+  void unlock() { mutex_.unlock(); }             // NOLINT(readability-identifier-naming)
 
   // Tasks run in the order added. Both may be called from a task.
   void Add(Task* task);
@@ -75,6 +77,7 @@ class Loop {
   void StandBy();
   void Run(absl::FunctionRef<bool()> done, Nanos deadline, const base::Fd& bell);
   bool PollTasks();
+  bool Streaming() const;
   bool PollSlowly(Nanos now);
   void Yield(Nanos now);
   bool Sleep(Nanos until, const base::Fd& bell);

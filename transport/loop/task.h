@@ -1,6 +1,7 @@
 #ifndef WEFT_TRANSPORT_LOOP_TASK_H_
 #define WEFT_TRANSPORT_LOOP_TASK_H_
 
+#include <cstdint>
 #include <vector>
 
 #include "base/clock.h"
@@ -18,6 +19,14 @@ struct SleepPlan {
   bool cancel = false;   // There is work already.
 };
 
+// What a task wants of its loop when a pass finds nothing to do. The loop goes by the most
+// demanding.
+enum class Pace : uint8_t {
+  kIndifferent,
+  kStreaming,  // Enough is under way to hide a wake-up, so spinning would only waste the core.
+  kUrgent,     // A wake-up would show.
+};
+
 // A state machine that a progress loop, or the simulation, runs. No method may block.
 class Task {
  public:
@@ -26,6 +35,7 @@ class Task {
   // Does what can be done now. Returns whether anything happened.
   virtual bool Poll() = 0;
   virtual void Tick() = 0;
+  virtual Pace pace() const { return Pace::kIndifferent; }
   // Asks for wake-ups. The loop polls once more before it sleeps.
   virtual void PrepareSleep(SleepPlan& /*plan*/) {}
 };

@@ -30,10 +30,10 @@ cc_library(
     deps = [
         ":handshake",
         ":rail_plan",
-        ":relay",
         "//base:encoding",
         "//base:log",
         "//base:memory",
+        "//base:process",
         "//base:status",
         "//third_party:absl",
         "//transport:network",
@@ -61,18 +61,6 @@ cc_library(
         "//transport/discovery",
         "//transport/planner",
         "//transport/planner:offer",
-    ],
-)
-
-cc_library(
-    name = "relay",
-    srcs = ["relay.cc"],
-    hdrs = ["relay.h"],
-    deps = [
-        "//transport/channel:lane",
-        "//transport/fabric:endpoint",
-        "//transport/loop",
-        "//transport/loop:mailbox",
     ],
 )
 

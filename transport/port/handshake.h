@@ -28,8 +28,12 @@ struct PortKeys {
   uint32_t generation = 0;
   LaneOffer offer;
   std::vector<RailKeys> rails;
+  uint64_t cpu_pool = 0;  // As in base::CpuPool.
 
-  void Fields(auto& visit) { visit(protocol, generation, offer, rails); }
+  void Fields(auto& visit) {
+    visit(protocol, generation, offer, rails);
+    visit.Appended(cpu_pool);
+  }
 };
 
 // A handshake message is one of these bytes, then its content. Other bytes are skipped.

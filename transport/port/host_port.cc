@@ -54,7 +54,7 @@ HostPort::HostPort(Worker& worker, const PortOptions& options, LaneOffer offer,
       options_(options),
       listener_(std::move(listener)),
       contact_{base::Encode(listener_->handle())},
-      keys_{.offer = std::move(offer)},
+      keys_{.offer = std::move(offer), .cpu_pool = worker.wiring().cpu_pool.id},
       ticks_since_renewal_(kTicksBetweenRenewals) {
   loop().Add(this);
 }
@@ -74,13 +74,8 @@ absl::Status HostPort::Provision(int peers, const Geometry& geometry) {
   send_regions_.resize(count);
   receive_regions_.resize(count);
   for (size_t index = 0; index < count; ++index) {
-    std::shared_ptr<Worker> helper;
-    if (index > 0 && !options_.one_rail_per_device && worker_.wiring().helpers != nullptr) {
-      WEFT_ASSIGN_OR_RETURN(helper, worker_.wiring().helpers->Acquire());
-    }
     const bool every = options_.device == PortOptions::kEveryDevice;
-    rails_.emplace_back(worker_, std::move(helper),
-                        every ? index % keys_.offer.devices.size() : options_.device);
+    rails_.emplace_back(worker_, every ? index % keys_.offer.devices.size() : options_.device);
     WEFT_RETURN_IF_ERROR(OpenRail(index));
   }
   keys_.protocol = rails_[0].Protocol();
@@ -91,7 +86,7 @@ absl::Status HostPort::Provision(int peers, const Geometry& geometry) {
 absl::Status HostPort::OpenRail(size_t index) {
   Rail& rail = rails_[index];
   keys_.rails[index] = {};
-  WEFT_RETURN_IF_ERROR(rail.Open(peers_, worker_.wiring().ports));
+  WEFT_RETURN_IF_ERROR(rail.Open(peers_));
   WEFT_ASSIGN_OR_RETURN(send_regions_[index],
                         rail.Register({{send_rings_.data(), send_rings_.size()}}, FI_WRITE));
   WEFT_ASSIGN_OR_RETURN(

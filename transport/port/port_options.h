@@ -11,11 +11,13 @@ namespace weft::transport {
 
 struct PortOptions {
   static constexpr size_t kEveryDevice = SIZE_MAX;
+  // For users that open a port for each peer, which are spread over flows already.
+  static constexpr int kOneRailEach = 1024;
 
   bool mapped_lanes = false;
   size_t device = kEveryDevice;  // An index into Discovery::devices.
-  // For users that open many ports, which are spread over flows and threads already.
-  bool one_rail_per_device = false;
+  // How many ports divide each device's rails among them. Each gets at least one.
+  int rail_sharers = 1;
   // What it offers its peers.
   base::Versions versions = kWireVersions;
 };

@@ -94,19 +94,15 @@ class PortTest : public testing::Test {
   std::unique_ptr<Connection> b_;
 };
 
-struct Shape {
-  int rails_per_device;
-  int lane_threads;
-};
-
-class LanesTest : public PortTest, public testing::WithParamInterface<Shape> {};
-INSTANTIATE_TEST_SUITE_P(Shapes, LanesTest, testing::Values(Shape{1, 0}, Shape{3, 0}, Shape{3, 2}));
+// The parameter is the rails on each device.
+class LanesTest : public PortTest, public testing::WithParamInterface<int> {};
+INSTANTIATE_TEST_SUITE_P(Rails, LanesTest, testing::Values(1, 3));
 
 TEST_P(LanesTest, CarryRecordsAndDirectWrites) {
-  Start({.rails_per_device = GetParam().rails_per_device, .lane_threads = GetParam().lane_threads});
+  Start({.rails_per_device = GetParam()});
   Connect();
   EXPECT_EQ(a_->fabric_channel()->lanes().size(),
-            GetParam().rails_per_device * std::ssize(host_->discovery().devices));
+            GetParam() * std::ssize(host_->discovery().devices));
   Pump(1000);
 
   constexpr size_t kBytes = 3 << 20;

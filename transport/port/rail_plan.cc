@@ -13,10 +13,8 @@ LaneOffer OfferLanes(const Discovery& discovery, const PortOptions& options, int
   devices = options.device == PortOptions::kEveryDevice
                 ? devices.first(std::min(devices.size(), kMaxRails))
                 : devices.subspan(options.device, 1);
-  const int paths =
-      options.one_rail_per_device
-          ? 1
-          : std::clamp(rails_per_device, 1, static_cast<int>(kMaxRails / devices.size()));
+  const int paths = std::clamp((rails_per_device - 1) / options.rail_sharers + 1, 1,
+                               static_cast<int>(kMaxRails / devices.size()));
   LaneOffer offer;
   for (const Device& device : devices) {
     offer.devices.push_back(

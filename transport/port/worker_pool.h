@@ -6,21 +6,20 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/process.h"
 #include "transport/discovery/discovery.h"
 
 namespace weft::transport {
 
 class Domain;
 class Worker;
-class WorkerPool;
 
 // What the workers of a process share.
 struct Wiring {
   Discovery discovery;
   int rails_per_device = 1;  // Rails on each device.
   base::PortRange ports;
-  // Loops that poll a port's rails after the first; or null, to leave all to the port's own.
-  std::shared_ptr<WorkerPool> helpers;
+  base::CpuPool cpu_pool;
 };
 
 // By device; null until first used. One worker at a time uses them.

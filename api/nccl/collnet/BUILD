@@ -16,6 +16,7 @@ cc_library(
         "//base:signature",
         "//base:status",
         "//collnet:communicator",
+        "//collnet/plan:forecast",
         "//third_party:absl",
     ],
 )

@@ -7,16 +7,22 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "api/nccl/abi.h"
 #include "api/nccl/collnet/group_id.h"
 #include "base/log.h"
 #include "base/shape.h"
 #include "base/status.h"
+#include "collnet/plan/forecast.h"
 
 namespace weft::nccl {
 
-CollGroup::CollGroup(Runtime& runtime, std::shared_ptr<Monitor> monitor, int device, void* handle)
-    : runtime_(runtime), monitor_(std::move(monitor)), device_(device) {
+CollGroup::CollGroup(Runtime& runtime, std::shared_ptr<Monitor> monitor,
+                     std::shared_ptr<std::atomic<bool>> declined, int device, void* handle)
+    : runtime_(runtime),
+      monitor_(std::move(monitor)),
+      declined_(std::move(declined)),
+      device_(device) {
   // If listening fails the handle stays blank, which fails the other nodes too.
   std::memset(handle, 0, kHandleBytes);
   collnet::CommunicatorOptions options = collnet::ToCommunicatorOptions(runtime_.settings());
@@ -37,6 +43,11 @@ CollGroup::~CollGroup() {
 void CollGroup::Connect(std::span<void* const> handles, int rank) {
   size_ = static_cast<int>(handles.size());
   if (status_.ok()) status_ = Join(handles, rank);
+  // A user who names the algorithm, or requires reducers, has made the choice.
+  const collnet::Settings& settings = runtime_.settings();
+  may_decline_ = status_.ok() && rank == 0 && collnet::GainsFromReducers(size_) &&
+                 settings.collnet == collnet::CollNetUse::kAuto && settings.nccl_algo.empty() &&
+                 settings.reducers != collnet::ReducerUse::kRequire;
   if (status_.ok()) return;
   base::LogError(absl::StrCat("CollNet did not connect, so its first collective will fail: ",
                               status_.message()));
@@ -75,7 +86,24 @@ absl::Status CollGroup::Explain(const absl::Status& status) {
 
 CollGroup::Memory* CollGroup::Register(Memory memory) {
   const std::scoped_lock lock(mutex_);
+  if (std::exchange(may_decline_, false)) Weigh(memory.size());
   return &registered_.emplace_back(memory);
+}
+
+void CollGroup::Weigh(size_t region_bytes) {
+  constexpr uint64_t kTypicalBytes = 64 << 20;
+  // On a tie CollNet stays: its sums are the exact ones, and reducers may yet come.
+  constexpr double kLeastGain = 0.97;
+  // The region has 8 steps each way, and a call fills about half of one.
+  const uint64_t call_bytes = std::clamp<uint64_t>(region_bytes / 32, 32 << 10, 2 << 20);
+  const collnet::Cluster& cluster = communicator_->cluster();
+  const collnet::Forecast forecast = collnet::Predict(cluster, kTypicalBytes, call_bytes);
+  if (forecast.gain() >= kLeastGain) return;
+  *declined_ = true;
+  base::LogInfo(absl::StrFormat(
+      "WEFT_COLLNET=auto leaves this communicator on NCCL's ring: with %d nodes and %d reducers, "
+      "CollNet would run at %.2fx of that. The limit is %s",
+      cluster.nodes, cluster.reducers, forecast.gain(), Advice(forecast.limit)));
 }
 
 void CollGroup::Deregister(const Memory* memory) {

@@ -2,6 +2,7 @@
 #ifndef WEFT_API_NCCL_COLLNET_COLL_GROUP_H_
 #define WEFT_API_NCCL_COLLNET_COLL_GROUP_H_
 
+#include <atomic>
 #include <cstddef>
 #include <deque>
 #include <list>
@@ -36,14 +37,17 @@ class CollGroup {
   };
   using Memory = std::span<const std::byte>;
 
-  // Listens, and fills `handle`.
-  CollGroup(Runtime& runtime, std::shared_ptr<Monitor> monitor, int device, void* handle);
+  // Listens, and fills `handle`. `declined` is its communicator's.
+  CollGroup(Runtime& runtime, std::shared_ptr<Monitor> monitor,
+            std::shared_ptr<std::atomic<bool>> declined, int device, void* handle);
   ~CollGroup();
 
   // Blocks until the nodes have agreed on a plan, as Communicator::Join does.
   void Connect(std::span<void* const> handles, int rank);
 
-  // The group stages all data, so the provider never sees this memory.
+  // The group stages all data, so the provider never sees this memory. The first region's size
+  // says how much NCCL keeps in flight. If the forecast then finds NCCL's ring quicker, the first
+  // node sets `declined`, and supports no reduction. NCCL tells that to every rank, heads or not.
   Memory* Register(Memory memory);
   // On return nothing touches the memory. Aborts the group if that is what it takes.
   void Deregister(const Memory* memory);
@@ -60,6 +64,7 @@ class CollGroup {
 
  private:
   absl::Status Join(std::span<void* const> handles, int rank);
+  void Weigh(size_t region_bytes);
   // Records an error of the group, and words it for a user of NCCL.
   absl::Status Explain(const absl::Status& status);
   absl::StatusOr<Call*> Post(Memory whole, const void* other, auto start);
@@ -67,6 +72,7 @@ class CollGroup {
 
   Runtime& runtime_;
   const std::shared_ptr<Monitor> monitor_;
+  const std::shared_ptr<std::atomic<bool>> declined_;
   const int device_;
   std::unique_ptr<metrics::GroupRecorder> recorder_;
   std::unique_ptr<collnet::Communicator> communicator_;
@@ -74,6 +80,7 @@ class CollGroup {
   agent::Agent::Registration on_abort_;
   absl::Status status_;
   int size_ = 0;
+  bool may_decline_ = false;
 
   std::mutex mutex_;
   std::list<Memory> registered_;

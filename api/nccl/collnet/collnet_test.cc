@@ -8,6 +8,7 @@
 #include <functional>
 #include <limits>
 #include <random>
+#include <tuple>
 #include <vector>
 
 #include "api/nccl/testing/host.h"
@@ -185,6 +186,34 @@ TEST(CollNetDataTest, SupportsEveryTypeWithEveryOpThatNcclAsksAbout) {
       }
     }
   });
+}
+
+// One strand cannot fill the fast link, and then the ring costs less CPU. Only the first node says
+// so.
+TEST(CollNetChoiceTest, AutoSupportsNoReductionWhereTheRingIsQuicker) {
+  for (const auto& [variable, value, speed, declines] :
+       {std::tuple("WEFT_COLLNET", "auto", "100G", true),
+        {"WEFT_COLLNET", "auto", "1G", false},
+        {"WEFT_COLLNET", "always", "100G", false},
+        {"NCCL_ALGO", "allreduce:CollNetChain", "100G", false}}) {
+    const Job ranks(
+        3, [&, variable = variable, value = value, speed = speed, declines = declines](Job& job) {
+          SetVariable(variable, value);
+          SetVariable("WEFT_LINK_SPEED", speed);
+          SetVariable("WEFT_STRANDS", "1");
+          const Library library(11);
+          const auto supported = [&] {
+            int answer = -1;
+            Must(library.coll.reduce_support(static_cast<int>(DataType::kFloat32), 0, &answer));
+            return answer;
+          };
+          const Comm comm(library);
+          const Group group(job, comm, 8 << 20);
+          EXPECT_EQ(supported(), declines && job.rank() == 0 ? 0 : 1) << value << " at " << speed;
+          const Comm next(library, 2);
+          EXPECT_EQ(supported(), 1);
+        });
+  }
 }
 
 TEST(CollNetErrorsTest, ADeadRankIsARemoteError) {

@@ -27,6 +27,7 @@ cc_library(
         "//base:status",
         "//third_party:absl",
         "//transport:network",
+        "//transport/loop:mailbox",
         "//transport/loop:task",
         "//transport/port:worker",
     ],

@@ -14,12 +14,19 @@ namespace {
 // descriptors and the cost of polling.
 constexpr int kSoloPorts = 8;
 constexpr int kSharedPeers = 16;
+// With more links than this, NCCL's own channels are flows enough.
+constexpr int kWideLinks = 4;
 
 // Less than a second, so that destroying a communicator is prompt whatever its peers do.
 constexpr Nanos kLinger = 800 * kMillisecond;
 
 // NCCL's handle is the port's, with the peer index in its last byte.
 constexpr size_t kPeerIndexByte = kHandleBytes - 1;
+
+std::unique_ptr<NetComm> NewComm(bool sends) {
+  if (sends) return std::make_unique<SendComm>();
+  return std::make_unique<RecvComm>();
+}
 
 }  // namespace
 
@@ -37,43 +44,56 @@ Net::~Net() {
   while (!links_.empty()) Drop(links_.front());
 }
 
-absl::StatusOr<std::pair<Link*, int>> Net::AddLink(int device, bool sends) {
+absl::StatusOr<std::shared_ptr<NetPort>> Net::OpenPort(int device, bool sends, int peers) {
+  const NetDevice& found = runtime_.devices()[device];
+  WEFT_ASSIGN_OR_RETURN(auto worker, runtime_.host().AcquireAnyWorker());
+  WEFT_ASSIGN_OR_RETURN(auto port,
+                        NetPort::Open(std::move(worker), monitor_,
+                                      {.device = found.index,
+                                       .device_memory = found.pointer_kinds != kHostPointer,
+                                       .peers = peers,
+                                       .sends = sends,
+                                       .peer_timeout = runtime_.settings().peer_timeout}));
+  if (port->handle().size() > kPeerIndexByte) return absl::InternalError("a handle is too long");
+  return port;
+}
+
+absl::StatusOr<Link*> Net::AddLink(int device, bool sends) {
   WEFT_RETURN_IF_ERROR(status_);
   WEFT_RETURN_IF_ERROR(runtime_.CheckDevice(device));
   Shelf& shelf = shelves_[{device, sends}];
   std::shared_ptr<NetPort> port = shelf.newest.lock();
   if (port == nullptr || shelf.free_indices == 0) {
-    const int peers = shelf.opened < kSoloPorts ? 1 : kSharedPeers;
-    WEFT_ASSIGN_OR_RETURN(auto worker, runtime_.host().AcquireWorker());
-    WEFT_ASSIGN_OR_RETURN(
-        port,
-        NetPort::Open(std::move(worker), monitor_,
-                      {.device = runtime_.devices()[device].index,
-                       .device_memory = runtime_.devices()[device].pointer_kinds != kHostPointer,
-                       .peers = peers,
-                       .sends = sends,
-                       .peer_timeout = runtime_.settings().peer_timeout}));
-    if (port->handle().size() > kPeerIndexByte) return absl::InternalError("a handle is too long");
-    shelf = {port, shelf.opened + 1, peers};
+    const int peers = shelf.links < kSoloPorts ? 1 : kSharedPeers;
+    WEFT_ASSIGN_OR_RETURN(port, OpenPort(device, sends, peers));
+    shelf.newest = port;
+    shelf.free_indices = peers;
   }
-  std::unique_ptr<NetComm> comm;
-  if (sends) {
-    comm = std::make_unique<SendComm>();
-  } else {
-    comm = std::make_unique<RecvComm>();
-  }
-  Link& link = links_.emplace_back(Link{*this, std::move(port), std::move(comm)});
-  return std::pair(&link, --shelf.free_indices);
+  Link& link = links_.emplace_back(Link{*this});
+  link.most_flows = shelf.links++ < kWideLinks ? runtime_.host().flows() : 1;
+  link.flows.push_back({*this, std::move(port), NewComm(sends), --shelf.free_indices});
+  return &link;
+}
+
+absl::StatusOr<Flow*> Net::AddOwnFlow(Link& link, int device, bool sends) {
+  WEFT_ASSIGN_OR_RETURN(auto port, OpenPort(device, sends, /*peers=*/1));
+  return &link.flows.emplace_back(Flow{*this, std::move(port), NewComm(sends)});
 }
 
 absl::StatusOr<Link*> Net::Listen(int device, void* handle) {
   const std::scoped_lock lock(mutex_);
-  WEFT_ASSIGN_OR_RETURN(const auto added, AddLink(device, /*sends=*/false));
-  const auto [link, peer_index] = added;
-  WEFT_RETURN_IF_ERROR(link->port->Accept(*link->comm, peer_index));
-  std::string bytes = link->port->handle();
+  WEFT_ASSIGN_OR_RETURN(Link* const link, AddLink(device, /*sends=*/false));
+  Hello hello;
+  while (link->flows.size() < link->most_flows) {
+    WEFT_ASSIGN_OR_RETURN(const Flow* flow, AddOwnFlow(*link, device, /*sends=*/false));
+    WEFT_RETURN_IF_ERROR(flow->port->Accept(*flow->comm, 0, {}));
+    hello.handles.push_back(flow->port->handle());
+  }
+  const Flow& first = link->flows[0];
+  WEFT_RETURN_IF_ERROR(first.port->Accept(*first.comm, first.peer_index, std::move(hello)));
+  std::string bytes = first.port->handle();
   bytes.resize(kHandleBytes);
-  bytes[kPeerIndexByte] = static_cast<char>(peer_index);
+  bytes[kPeerIndexByte] = static_cast<char>(first.peer_index);
   std::ranges::copy(bytes, static_cast<char*>(handle));
   return link;
 }
@@ -84,31 +104,60 @@ absl::StatusOr<Link*> Net::Connect(int device, const void* handle) {
   const auto found = std::ranges::find(links_, bytes, &Link::dialled);
   Link* link = found == links_.end() ? nullptr : &*found;
   if (link == nullptr) {
-    WEFT_ASSIGN_OR_RETURN(const auto added, AddLink(device, /*sends=*/true));
-    link = added.first;
+    WEFT_ASSIGN_OR_RETURN(link, AddLink(device, /*sends=*/true));
     link->dialled = bytes;
     link->deadline = base::Now() + runtime_.settings().peer_timeout;
-    WEFT_RETURN_IF_ERROR(link->port->Dial(*link->comm, added.second,
+    const Flow& first = link->flows[0];
+    WEFT_RETURN_IF_ERROR(first.port->Dial(*first.comm, first.peer_index,
                                           {.handle = std::string(bytes.substr(0, kPeerIndexByte))},
-                                          static_cast<uint8_t>(bytes[kPeerIndexByte])));
+                                          static_cast<uint8_t>(bytes[kPeerIndexByte]),
+                                          {.flows = static_cast<uint8_t>(link->most_flows)}));
   }
-  const absl::StatusOr<bool> connected = link->port->Connected(*link->comm, link->deadline);
+  const absl::StatusOr<bool> connected = Dial(*link, device);
   if (!connected.ok()) {
     Drop(*link);
     return connected.status();
   }
   if (!*connected) return nullptr;
   link->dialled.clear();
-  runtime_.NoteLanes(link->port->Lanes(*link->comm));
+  runtime_.NoteLanes(link->flows[0].port->Lanes(*link->flows[0].comm));
   return link;
+}
+
+// The first flow says where the others are.
+absl::StatusOr<bool> Net::Dial(Link& link, int device) {
+  WEFT_ASSIGN_OR_RETURN(const std::optional<Hello> hello,
+                        link.flows[0].port->Connected(*link.flows[0].comm, link.deadline));
+  if (!hello.has_value()) return false;
+  while (link.flows.size() < std::min(link.most_flows, hello->handles.size() + 1)) {
+    const transport::Contact peer{hello->handles[link.flows.size() - 1]};
+    WEFT_ASSIGN_OR_RETURN(const Flow* flow, AddOwnFlow(link, device, /*sends=*/true));
+    WEFT_RETURN_IF_ERROR(flow->port->Dial(*flow->comm, 0, peer, 0, {}));
+  }
+  return AllConnected(link);
+}
+
+absl::StatusOr<bool> Net::AllConnected(const Link& link) {
+  for (const Flow& flow : link.flows) {
+    WEFT_ASSIGN_OR_RETURN(const auto hello, flow.port->Connected(*flow.comm, link.deadline));
+    if (!hello.has_value()) return false;
+  }
+  return true;
 }
 
 // There is no timeout here: the peer dials only once it has heard from all its other peers, and one
 // of those may be late for good reason.
 absl::StatusOr<Link*> Net::Accept(Link& listener) {
   const std::scoped_lock lock(mutex_);
-  WEFT_ASSIGN_OR_RETURN(const bool connected,
-                        listener.port->Connected(*listener.comm, transport::Loop::kNever));
+  std::deque<Flow>& flows = listener.flows;
+  WEFT_ASSIGN_OR_RETURN(const std::optional<Hello> hello,
+                        flows[0].port->Connected(*flows[0].comm, listener.deadline));
+  if (!hello.has_value()) return nullptr;
+  // The peer is there, so the other flows have no reason to be late.
+  listener.deadline = std::min(listener.deadline, base::Now() + runtime_.settings().peer_timeout);
+  for (; flows.size() > std::max<size_t>(1, hello->flows); flows.pop_back())
+    flows.back().port->Close(*flows.back().comm, /*deadline=*/0);
+  WEFT_ASSIGN_OR_RETURN(const bool connected, AllConnected(listener));
   if (!connected) return nullptr;
   ++listener.holders;
   return &listener;
@@ -121,24 +170,52 @@ void Net::Close(Link& link) {
 
 void Net::Drop(Link& link) {
   // After one wait in vain the rest are skipped, or a frozen peer would cost one for every link.
-  linger_ &= link.port->Close(*link.comm, base::Now() + (linger_ ? kLinger : 0));
+  for (const Flow& flow : link.flows)
+    linger_ &= flow.port->Close(*flow.comm, base::Now() + (linger_ ? kLinger : 0));
   links_.remove_if([&](const Link& other) { return &other == &link; });
 }
 
+absl::StatusOr<Registrations*> Net::Register(Link& link, const transport::Memory& memory) {
+  auto registrations = std::make_unique<Registrations>();
+  for (const Flow& flow : link.flows) {
+    const absl::StatusOr<Registration*> registration = flow.port->Register(memory);
+    if (!registration.ok()) {
+      Deregister(link, registrations.release());
+      return registration.status();
+    }
+    registrations->push_back(*registration);
+  }
+  return registrations.release();
+}
+
+void Net::Deregister(Link& link, Registrations* registrations) {
+  const std::unique_ptr<Registrations> owned(registrations);
+  for (size_t index = 0; index < owned->size(); ++index)
+    link.flows[index].port->Deregister(*link.flows[index].comm, *(*owned)[index]);
+}
+
 absl::StatusOr<Transfer*> Net::Post(Link& link, std::span<std::byte> buffer,
-                                    const Registration* registration, bool polled) {
+                                    const Registrations* registrations, bool polled) {
   polled |= !runtime_.settings().nccl_marks_polled_receives;
-  absl::StatusOr<Transfer*> transfer = link.port->Post(*link.comm, buffer, registration, polled);
-  if (transfer.ok() && *transfer != nullptr) (*transfer)->link = &link;
+  Flow& flow = link.flows[link.turn];
+  absl::StatusOr<Transfer*> transfer = flow.port->Post(
+      *flow.comm, buffer, registrations != nullptr ? (*registrations)[link.turn] : nullptr, polled);
+  if (transfer.ok() && *transfer != nullptr) {
+    (*transfer)->flow = &flow;
+    link.turn = (link.turn + 1) % link.flows.size();
+  }
   if (transfer.ok() || absl::IsInvalidArgument(transfer.status())) return transfer;
   return Spread(transfer.status());
 }
 
+// Only tcp has several flows, and it has no GPU memory to flush.
 absl::StatusOr<Transfer*> Net::Flush(Link& link, std::span<std::byte> buffer,
-                                     const Registration* registration) {
-  absl::StatusOr<Transfer*> transfer = link.port->Flush(buffer, registration);
+                                     const Registrations* registrations) {
+  Flow& flow = link.flows[0];
+  absl::StatusOr<Transfer*> transfer =
+      flow.port->Flush(buffer, registrations != nullptr ? registrations->front() : nullptr);
   if (!transfer.ok()) return Spread(transfer.status());
-  if (*transfer != nullptr) (*transfer)->link = &link;
+  if (*transfer != nullptr) (*transfer)->flow = &flow;
   return transfer;
 }
 
@@ -146,8 +223,8 @@ absl::StatusOr<bool> Net::Test(Transfer& transfer, int* bytes) {
   const Transfer::State state = transfer.state.load(std::memory_order_acquire);
   if (state == Transfer::State::kActive) return false;
   if (state == Transfer::State::kFailed) {
-    const Link& link = *transfer.link;
-    return link.net.Spread(link.port->status());
+    const Flow& flow = *transfer.flow;
+    return flow.net.Spread(flow.port->status());
   }
   if (bytes != nullptr) *bytes = static_cast<int>(transfer.bytes);
   transfer.state.store(Transfer::State::kFree, std::memory_order_release);
@@ -159,7 +236,9 @@ absl::StatusOr<bool> Net::Test(Transfer& transfer, int* bytes) {
 absl::Status Net::Spread(const absl::Status& cause) {
   const std::scoped_lock lock(mutex_);
   status_.Update(cause);
-  for (const Link& link : links_) link.port->Fail(status_);
+  for (const Link& link : links_) {
+    for (const Flow& flow : link.flows) flow.port->Fail(status_);
+  }
   return status_;
 }
 

@@ -3,6 +3,7 @@
 #define WEFT_API_NCCL_NET_NET_H_
 
 #include <cstddef>
+#include <deque>
 #include <list>
 #include <map>
 #include <memory>
@@ -10,6 +11,7 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "api/nccl/net/net_comm.h"
@@ -21,16 +23,29 @@ namespace weft::nccl {
 
 class Net;
 
-// What NCCL holds as a listen, send or receive comm. A listener and the receiver that it accepts
-// are one link, closed twice.
-struct Link {
+// One connection, on one progress loop.
+struct Flow {
   Net& net;
   std::shared_ptr<NetPort> port;
   std::unique_ptr<NetComm> comm;
+  int peer_index = 0;
+};
+
+// What NCCL holds as a listen, send or receive comm. A listener and the receiver that it accepts
+// are one link, closed twice. Where one core or one TCP flow cannot fill the network it has several
+// flows, which take its messages in turn.
+struct Link {
+  Net& net;
+  std::deque<Flow> flows;
+  size_t turn = 0;
   int holders = 1;
-  std::string dialled;  // The peer's handle, until connect has returned the link.
+  size_t most_flows = 1;  // That this end can have.
+  std::string dialled;    // The peer's handle, until connect has returned the link.
   Nanos deadline = transport::Loop::kNever;
 };
+
+// What regMr hands to NCCL: one for each flow.
+using Registrations = std::vector<Registration*>;
 
 // Thread-safe. Nothing waits for a peer, except that Close lingers briefly.
 class Net {
@@ -45,12 +60,16 @@ class Net {
   absl::StatusOr<Link*> Accept(Link& listener);
   void Close(Link& link);
 
-  // Null means try again.
+  static absl::StatusOr<Registrations*> Register(Link& link, const transport::Memory& memory);
+  // On return nothing touches the memory for this link, and `registrations` are gone.
+  static void Deregister(Link& link, Registrations* registrations);
+
+  // Null means try again. One link's Posts come from one thread at a time.
   absl::StatusOr<Transfer*> Post(Link& link, std::span<std::byte> buffer,
-                                 const Registration* registration, bool polled);
+                                 const Registrations* registrations, bool polled);
   // Null means that there is nothing to wait for.
   absl::StatusOr<Transfer*> Flush(Link& link, std::span<std::byte> buffer,
-                                  const Registration* registration);
+                                  const Registrations* registrations);
   // Whether the transfer is done; if so, its life has ended. Takes no lock unless it has failed.
   static absl::StatusOr<bool> Test(Transfer& transfer, int* bytes);
 
@@ -58,11 +77,15 @@ class Net {
   // The ports of one device and direction.
   struct Shelf {
     std::weak_ptr<NetPort> newest;
-    int opened = 0;
+    int links = 0;
     int free_indices = 0;
   };
 
-  absl::StatusOr<std::pair<Link*, int>> AddLink(int device, bool sends);
+  absl::StatusOr<Link*> AddLink(int device, bool sends);
+  absl::StatusOr<std::shared_ptr<NetPort>> OpenPort(int device, bool sends, int peers);
+  absl::StatusOr<Flow*> AddOwnFlow(Link& link, int device, bool sends);
+  absl::StatusOr<bool> Dial(Link& link, int device);
+  static absl::StatusOr<bool> AllConnected(const Link& link);
   void Drop(Link& link);
   absl::Status Spread(const absl::Status& cause);
 

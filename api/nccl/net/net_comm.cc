@@ -41,34 +41,46 @@ absl::Status Malformed() { return absl::DataLossError("it sent a malformed messa
 
 }  // namespace
 
-void NetComm::Open(std::unique_ptr<transport::Connection> connection, Place self,
-                   bool device_memory, BounceBuffers& bounce_buffers) {
-  direct_only_ = device_memory;
+void NetComm::Open(std::unique_ptr<transport::Connection> connection, const Hello& hello,
+                   BounceBuffers& bounce_buffers) {
+  direct_only_ = hello.device_memory;
   bounce_buffers_ = &bounce_buffers;
   connection_ = std::move(connection);
-  connection_->Send(base::Encode(Message{Hello{self, device_memory}}));
+  connection_->Send(base::Encode(Message{hello}));
 }
 
 std::string NetComm::Pending() const { return connection_->Pending(); }
 
-absl::StatusOr<Transfer*> NetComm::Post(std::span<std::byte> buffer,
-                                        const Registration* registration, bool polled) {
-  Transfer& transfer = Numbered(posted_);
+Transfer* NetComm::Prepare(std::span<std::byte> buffer, const Registration* registration,
+                           bool polled) {
+  Transfer& transfer = Numbered(prepared_);
   if (transfer.state.load(std::memory_order_acquire) != Transfer::State::kFree) return nullptr;
   transfer.buffer = buffer;
   transfer.registration = registration;
   transfer.bounce = nullptr;
-  if (polled && direct_only_ && !buffer.empty()) {
-    WEFT_ASSIGN_OR_RETURN(transfer.bounce, bounce_buffers_->Take(buffer.size()));
-  }
   transfer.polled = polled;
   transfer.state.store(Transfer::State::kActive, std::memory_order_relaxed);
-  ++posted_;
+  ++prepared_;
   return &transfer;
+}
+
+void NetComm::Post() {
+  Transfer& transfer = Numbered(posted_++);
+  if (!transfer.polled || !direct_only_ || transfer.buffer.empty() || connection_ == nullptr)
+    return;
+  const absl::StatusOr<Bounce*> bounce = bounce_buffers_->Take(transfer.buffer.size());
+  transfer.bounce = bounce.value_or(nullptr);
+  fault_.Update(bounce.status());
+}
+
+transport::Pace NetComm::pace() const {
+  if (last_bytes_ > kPieceBytes) return transport::Pace::kStreaming;
+  return idle() ? transport::Pace::kIndifferent : transport::Pace::kUrgent;
 }
 
 bool NetComm::Poll() {
   if (idle() || !connected()) return false;
+  if (!fault_.ok()) return true;
   FabricChannel& channel = *connection_->fabric_channel();
   TendOffers(channel);
   while (started_ < posted_ && fault_.ok() && Start(channel, Numbered(started_))) {
@@ -82,6 +94,7 @@ bool NetComm::Poll() {
                                   finished_ < peer_finished_.value_or(0))) {
     if (Numbered(finished_).bounce != nullptr && !bounce_buffers_->Advance(Numbered(finished_)))
       break;
+    last_bytes_ = Numbered(finished_).bytes;
     Numbered(finished_++).state.store(Transfer::State::kDone, std::memory_order_release);
     moved_ = true;
   }
@@ -96,7 +109,7 @@ void NetComm::ReadControl() {
     if (!message) {
       if (!base::IsUnknown<Message>(*bytes)) fault_.Update(Malformed());
     } else if (const auto* hello = std::get_if<Hello>(&*message)) {
-      peer_ = hello->sender;
+      peer_ = *hello;
       direct_only_ |= hello->device_memory;
       greeted_ = true;
     } else if (const auto* goodbye = std::get_if<Goodbye>(&*message)) {
@@ -136,7 +149,7 @@ absl::Status NetComm::status() const {
 }
 
 std::string NetComm::PeerName() const {
-  return peer_.in_job < 0 ? "a peer" : absl::StrCat("rank ", peer_.in_job);
+  return peer_.sender.in_job < 0 ? "a peer" : absl::StrCat("rank ", peer_.sender.in_job);
 }
 
 bool NetComm::Uses(const Registration& registration) const {

@@ -28,6 +28,7 @@
 #include "api/nccl/net/net_messages.h"
 #include "api/nccl/net/transfer.h"
 #include "api/nccl/runtime/place.h"
+#include "transport/loop/task.h"
 #include "transport/network.h"
 
 namespace weft::nccl {
@@ -36,6 +37,7 @@ namespace weft::nccl {
 class NetComm {
  public:
   static constexpr size_t kDepth = 64;
+  static constexpr size_t kPieceBytes = 64 << 10;
   // The sender's rings. Stream 0 carries messages one way and offers the other.
   static constexpr transport::Geometry kGeometry = {.send = {512 << 10, 4096},
                                                     .receive = {16 << 10, 4096}};
@@ -43,25 +45,30 @@ class NetComm {
   NetComm(const NetComm&) = delete;
   virtual ~NetComm() = default;
 
-  // The peer uses `self` to name this end. `bounce_buffers` must outlive the connection.
-  void Open(std::unique_ptr<transport::Connection> connection, Place self, bool device_memory,
+  // `bounce_buffers` must outlive the connection.
+  void Open(std::unique_ptr<transport::Connection> connection, const Hello& hello,
             BounceBuffers& bounce_buffers);
+  // Once connected.
+  const Hello& peer_hello() const { return peer_; }
   bool connected() const {
     return connection_ != nullptr && connection_->channel() != nullptr && greeted_;
   }
   std::string Pending() const;
   // These two are ranks in the communicator, or -1. The culprit is whom status() blames.
-  int peer() const { return peer_.in_communicator; }
+  int peer() const { return peer_.sender.in_communicator; }
   int culprit() const { return peer_failure_.ok() ? peer() : -1; }
   std::vector<std::string> Lanes() const { return connection_->Lanes(); }
   // For how long a peer that has not left has not been heard from.
   int silent_ticks() const;
 
-  // Null if kDepth transfers are out. Only once connected.
-  absl::StatusOr<Transfer*> Post(std::span<std::byte> buffer, const Registration* registration,
-                                 bool polled);
+  // Fills in the next transfer, or gives null if kDepth are out. This alone needs no lock, from one
+  // thread at a time. Only once connected.
+  Transfer* Prepare(std::span<std::byte> buffer, const Registration* registration, bool polled);
+  // Takes on the oldest transfer that was prepared.
+  void Post();
   // Returns whether anything happened.
   bool Poll();
+  transport::Pace pace() const;
   void ReadControl();
   void Tick(int timeout_ticks);
 
@@ -81,8 +88,6 @@ class NetComm {
   void FailTransfers();
 
  protected:
-  static constexpr size_t kPieceBytes = 64 << 10;
-
   NetComm() = default;
 
   // Carries on with transfer `started_`. Returns true once only its direct writes are left.
@@ -110,8 +115,10 @@ class NetComm {
   std::array<Transfer, kDepth> transfers_;
   std::unique_ptr<transport::Connection> connection_;
   BounceBuffers* bounce_buffers_ = nullptr;
+  uint64_t prepared_ = 0;
+  size_t last_bytes_ = 0;  // Of the transfer that finished last.
   bool greeted_ = false;
-  Place peer_;
+  Hello peer_;
   std::optional<uint64_t> peer_finished_;  // From its goodbye.
   int ticks_after_goodbye_ = 0;
   absl::Status peer_failure_;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "api/nccl/runtime/place.h"
 
@@ -14,8 +15,14 @@ namespace weft::nccl {
 struct Hello {
   Place sender;
   bool device_memory = false;
+  // On a link's first flow: how many flows this end can have, and where a receiver has the others.
+  uint8_t flows = 1;
+  std::vector<std::string> handles;
 
-  void Fields(auto& visit) { visit(sender, device_memory); }
+  void Fields(auto& visit) {
+    visit(sender, device_memory);
+    visit.Appended(flows, handles);
+  }
 };
 struct Goodbye {
   uint64_t finished;  // Messages sent, or received, in full.

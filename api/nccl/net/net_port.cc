@@ -29,7 +29,8 @@ absl::StatusOr<std::shared_ptr<NetPort>> NetPort::Open(std::shared_ptr<transport
   const std::scoped_lock lock(self->worker_->loop());
   WEFT_ASSIGN_OR_RETURN(
       std::unique_ptr<transport::Port> port,
-      self->worker_->OpenPort({.device = options.device, .one_rail_per_device = true}));
+      self->worker_->OpenPort(
+          {.device = options.device, .rail_sharers = transport::PortOptions::kOneRailEach}));
   WEFT_RETURN_IF_ERROR(port->Provision(
       options.peers, options.sends ? NetComm::kGeometry : NetComm::kGeometry.Mirrored()));
   self->handle_ = port->contact().handle;
@@ -53,36 +54,40 @@ absl::Status NetPort::status() {
 }
 
 absl::Status NetPort::Dial(NetComm& comm, int peer_index, const transport::Contact& peer,
-                           int index_there) {
+                           int index_there, Hello hello) {
   const std::scoped_lock lock(worker_->loop());
-  if (status_.ok()) AddPeer(comm, port_->Dial(peer_index, peer, index_there));
+  if (status_.ok()) AddPeer(comm, port_->Dial(peer_index, peer, index_there), std::move(hello));
   return status_;
 }
 
-absl::Status NetPort::Accept(NetComm& comm, int peer_index) {
+absl::Status NetPort::Accept(NetComm& comm, int peer_index, Hello hello) {
   const std::scoped_lock lock(worker_->loop());
-  if (status_.ok()) AddPeer(comm, port_->Accept(peer_index, /*keys=*/""));
+  if (status_.ok()) AddPeer(comm, port_->Accept(peer_index, /*keys=*/""), std::move(hello));
   return status_;
 }
 
-void NetPort::AddPeer(NetComm& comm, std::unique_ptr<transport::Connection> connection) {
+void NetPort::AddPeer(NetComm& comm, std::unique_ptr<transport::Connection> connection,
+                      Hello hello) {
   comms_.push_back(&comm);
-  comm.Open(std::move(connection), monitor_->place(), options_.device_memory, *bounce_buffers_);
+  hello.sender = monitor_->place();
+  hello.device_memory = options_.device_memory;
+  comm.Open(std::move(connection), hello, *bounce_buffers_);
   worker_->loop().Kick();
 }
 
-absl::StatusOr<bool> NetPort::Connected(const NetComm& comm, Nanos deadline) {
+absl::StatusOr<std::optional<Hello>> NetPort::Connected(const NetComm& comm, Nanos deadline) {
   const std::scoped_lock lock(worker_->loop());
   WEFT_RETURN_IF_ERROR(status_);
-  if (comm.connected()) return true;
+  if (comm.connected()) return comm.peer_hello();
   WEFT_RETURN_IF_ERROR(comm.status());
-  if (base::Now() < deadline) return false;
+  if (base::Now() < deadline) return std::nullopt;
   return absl::DeadlineExceededError(
       absl::StrCat("no connection within WEFT_PEER_TIMEOUT: ", comm.Pending()));
 }
 
 bool NetPort::Close(NetComm& comm, Nanos deadline) {
   const std::scoped_lock lock(worker_->loop());
+  if (TakePosts()) worker_->loop().Kick();
   if (!comm.idle()) FailLocked(monitor_->Abandoned());
   // Offers are of no use to a peer whose receiver has gone.
   const bool drained =
@@ -111,6 +116,7 @@ absl::StatusOr<Registration*> NetPort::Register(const transport::Memory& memory)
 
 void NetPort::Deregister(const NetComm& comm, Registration& registration) {
   const std::scoped_lock lock(worker_->loop());
+  if (TakePosts()) worker_->loop().Kick();
   const auto uses = [&](const NetComm* user) { return user->Uses(registration); };
   const bool last = --registration.users == 0;
   if (last ? std::ranges::any_of(comms_, uses) || bounce_buffers_->Uses(registration)
@@ -130,17 +136,38 @@ absl::StatusOr<Transfer*> NetPort::Post(NetComm& comm, std::span<std::byte> buff
       (registration == nullptr || !Contains(registration->memory.bytes, buffer))) {
     return absl::InvalidArgumentError("a buffer lies outside the memory registered for it");
   }
-  const std::scoped_lock lock(worker_->loop());
-  WEFT_RETURN_IF_ERROR(status_);
-  WEFT_ASSIGN_OR_RETURN(
-      Transfer* const transfer,
-      comm.Post(buffer, buffer.empty() ? nullptr : registration, polled && !options_.sends));
+  if (failed_.load(std::memory_order_acquire)) return status();
+  Transfer* const transfer =
+      comm.Prepare(buffer, buffer.empty() ? nullptr : registration, polled && !options_.sends);
   if (transfer == nullptr) return nullptr;
-  // What can go at once goes from this thread, without waiting for another to wake.
+  // An offer or a small message goes from this thread, without waiting for another to wake.
+  std::unique_lock lock(worker_->loop(), std::defer_lock);
+  if ((options_.sends && buffer.size() > NetComm::kPieceBytes) || !lock.try_lock()) {
+    posts_.Put(&comm);
+    return transfer;
+  }
+  comm.Post();
+  TakePosts();
   comm.Poll();
   Check(comm);
+  if (!status_.ok()) comm.FailTransfers();
   worker_->loop().Kick();
   return transfer;
+}
+
+bool NetPort::TakePosts() {
+  const std::vector<NetComm*>& posts = posts_.Take();
+  for (NetComm* comm : posts) {
+    comm->Post();
+    if (!status_.ok()) comm->FailTransfers();
+  }
+  return !posts.empty();
+}
+
+transport::Pace NetPort::pace() const {
+  transport::Pace pace = transport::Pace::kIndifferent;
+  for (const NetComm* comm : comms_) pace = std::max(pace, comm->pace());
+  return pace;
 }
 
 absl::StatusOr<Transfer*> NetPort::Flush(std::span<std::byte> buffer,
@@ -158,9 +185,9 @@ std::vector<std::string> NetPort::Lanes(const NetComm& comm) {
 }
 
 bool NetPort::Poll() {
+  bool active = TakePosts();
   if (port_ == nullptr) return false;
   const bool news = std::exchange(events_, port_->events()) != port_->events();
-  bool active = false;
   for (NetComm* comm : comms_) {
     if (news) comm->ReadControl();
     const bool moved = comm->Poll();
@@ -198,6 +225,7 @@ void NetPort::Fail(const absl::Status& cause) {
 void NetPort::FailLocked(const absl::Status& cause) {
   if (!status_.ok()) return;
   status_ = cause;
+  failed_.store(true, std::memory_order_release);
   for (NetComm* comm : comms_) {
     monitor_->AddNetTraffic(comm->TakeTraffic());
     comm->Disconnect(cause);

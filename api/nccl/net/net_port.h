@@ -1,6 +1,7 @@
 #ifndef WEFT_API_NCCL_NET_NET_PORT_H_
 #define WEFT_API_NCCL_NET_NET_PORT_H_
 
+#include <atomic>
 #include <climits>
 #include <cstddef>
 #include <list>
@@ -12,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "api/nccl/net/net_comm.h"
 #include "api/nccl/runtime/monitor.h"
+#include "transport/loop/mailbox.h"
 #include "transport/loop/task.h"
 #include "transport/network.h"
 #include "transport/port/worker.h"
@@ -19,7 +21,7 @@
 namespace weft::nccl {
 
 // A port that carries comms of one direction, for one NCCL communicator, and the memory that
-// is registered with it. Thread-safe: every method takes the loop's lock.
+// is registered with it. Thread-safe, but one comm's Posts come from one thread at a time.
 //
 // The comms share a fate. Only closing the endpoint makes a provider let go of a buffer, so the
 // first comm that fails takes the others along; NCCL cannot go on after an error anyway.
@@ -46,10 +48,12 @@ class NetPort final : private transport::Task {
   absl::Status status();
 
   // Both put `comm`, which stays in place until Close, at a peer index that was never used.
-  absl::Status Dial(NetComm& comm, int peer_index, const transport::Contact& peer, int index_there);
-  absl::Status Accept(NetComm& comm, int peer_index);
-  // Whether it has connected. It is an error if it has not by `deadline`.
-  absl::StatusOr<bool> Connected(const NetComm& comm, Nanos deadline);
+  // They fill in the first two fields of `hello`.
+  absl::Status Dial(NetComm& comm, int peer_index, const transport::Contact& peer, int index_there,
+                    Hello hello);
+  absl::Status Accept(NetComm& comm, int peer_index, Hello hello);
+  // The peer's hello, once it has connected. It is an error if it has not by `deadline`.
+  absl::StatusOr<std::optional<Hello>> Connected(const NetComm& comm, Nanos deadline);
   // Waits until `deadline` at most for the peer to have what was sent. Returns whether it has.
   bool Close(NetComm& comm, Nanos deadline);
 
@@ -58,7 +62,8 @@ class NetPort final : private transport::Task {
   // On return nothing touches the memory for `comm`. Fails the port if that is what it takes.
   void Deregister(const NetComm& comm, Registration& registration);
 
-  // Null means try again. `registration` may be null for an empty buffer.
+  // Null means try again. `registration` may be null for an empty buffer. It never waits
+  // for the loop, which may be in a long copy while NCCL has other connections to serve.
   absl::StatusOr<Transfer*> Post(NetComm& comm, std::span<std::byte> buffer,
                                  const Registration* registration, bool polled);
 
@@ -76,7 +81,10 @@ class NetPort final : private transport::Task {
 
   bool Poll() override;
   void Tick() override;
-  void AddPeer(NetComm& comm, std::unique_ptr<transport::Connection> connection);
+  transport::Pace pace() const override;
+  void PrepareSleep(transport::SleepPlan& plan) override { posts_.PrepareSleep(plan); }
+  bool TakePosts();
+  void AddPeer(NetComm& comm, std::unique_ptr<transport::Connection> connection, Hello hello);
   void Check(const NetComm& comm);
   void FailLocked(const absl::Status& cause);
 
@@ -88,7 +96,9 @@ class NetPort final : private transport::Task {
   std::optional<BounceBuffers> bounce_buffers_;
   std::unique_ptr<transport::Port> port_;  // Null once `status_` is not OK.
   absl::Status status_;
+  std::atomic<bool> failed_{false};
   std::vector<NetComm*> comms_;
+  transport::Mailbox<NetComm*> posts_;  // One for each transfer that was prepared.
   uint64_t events_ = 0;
 };
 

@@ -81,6 +81,19 @@ TEST_P(NetTest, CarriesTheSizesThatNcclSends) {
   });
 }
 
+TEST_P(NetTest, ALinkHasAsManyFlowsAsBothEndsCan) {
+  const Job ranks(3, [](Job& job) {
+    SetVariable("WEFT_STREAMS", std::array{"3", "4", "1"}[job.rank()]);
+    SetVariable("WEFT_STRANDS", "3");
+    const Library library(GetParam());
+    const Comm comm(library);
+    Ring ring(job, comm, 8 * kMiB);
+    for (const bool polled : {false, true}) PassAround(job, ring, MixedSizes(), kMiB, 8, polled);
+    ring.Close();
+    EXPECT_EQ(Warnings(), "");
+  });
+}
+
 TEST_P(NetTest, Keeps64RequestsInFlightWhileMoreConnectionsOpen) {
   const Job ranks(2, [](Job& job) {
     const Library library(GetParam());
@@ -119,6 +132,7 @@ TEST_P(NetTest, AnUnreadConnectionHoldsUpNoOther) {
 
 TEST_P(NetTest, AbortsAtRandomPointsLeaveBuffersAlone) {
   const Job ranks(3, [](Job& job) {
+    SetVariable("WEFT_STREAMS", GetParam() == 11 ? "1" : "3");
     const Library library(GetParam());
     std::minstd_rand random(GetParam() * 10 + job.rank());
     for (uint64_t round = 0; round < 8; ++round) {

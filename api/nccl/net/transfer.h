@@ -11,10 +11,10 @@
 
 namespace weft::nccl {
 
-struct Link;
+struct Flow;
 struct Bounce;
 
-// What regMr hands to NCCL.
+// Memory that one port knows.
 struct Registration {
   transport::Memory memory;
   transport::Regions regions;  // Empty once the port has failed.
@@ -27,7 +27,7 @@ struct Transfer {
 
   // Readable without the loop's lock. Whoever sees kDone sets kFree.
   std::atomic<State> state{State::kFree};
-  Link* link = nullptr;  // For whoever tests it.
+  Flow* flow = nullptr;  // For whoever tests it.
   std::span<std::byte> buffer;
   const Registration* registration = nullptr;  // Null if the buffer is empty.
   bool polled = false;

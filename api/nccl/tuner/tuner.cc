@@ -1,5 +1,7 @@
 #include "api/nccl/tuner/tuner.h"
 
+#include <algorithm>
+
 #include "collnet/group_options.h"
 
 namespace weft::nccl {
@@ -23,6 +25,18 @@ bool Tuner::WantsCollNet(Function function, size_t bytes) const {
   if (mode_ != collnet::CollNetUse::kAuto) return mode_ == collnet::CollNetUse::kAlways;
   return collnet::GainsFromReducers(static_cast<int>(nodes_)) &&
          bytes >= kLeastBytesPerLocalRank * (ranks_ / nodes_);
+}
+
+// NCCL's chunks suit a switch, which answers in microseconds. A CPU needs more in flight.
+size_t Tuner::ChunkBytes(Algorithm algorithm, size_t bytes, size_t channels, size_t proposed) {
+  constexpr size_t kLargest = 512 << 10;  // A step of NCCL's default buffer.
+  constexpr size_t kLeastSteps = 16;      // So that filling and draining are a small part.
+  constexpr size_t kPage = 4096;
+  if (algorithm != Algorithm::kCollNetChain || channels == 0) return proposed;
+  const auto divide_up = [](size_t total, size_t parts) { return (total + parts - 1) / parts; };
+  // Equal steps, since NCCL pads the last one to a whole chunk.
+  const size_t steps = std::max(kLeastSteps, divide_up(bytes, channels * kLargest));
+  return std::max(proposed, divide_up(bytes, channels * steps * kPage) * kPage);
 }
 
 void Tuner::Adjust(Function function, size_t bytes, std::span<float> costs,

@@ -1,8 +1,8 @@
 // Decides which collectives NCCL gives to CollNet.
 //
 // Every rank decides alone, and ranks that differ hang. Only a node's head ranks ever connect
-// CollNet, so the choice is a pure function of what all ranks know, and never of a lease or a
-// measurement. That is safe because a group without reducers moves as many bytes as a ring.
+// CollNet, so the choice here is a pure function of what all ranks know. What only a connected
+// group knows reaches NCCL another way: see CollGroup::Register.
 //
 // The channel count is left to NCCL, which gives a CollNet collective every channel that it can
 // fill. A tuner is not told how many exist, and NCCL does not check a request for more.
@@ -29,6 +29,8 @@ class Tuner {
   // that use CollNet or the others, and lets NCCL pick among the rest. It never strikes out the
   // last choice, so NCCL_ALGO has the final word.
   void Adjust(Function function, size_t bytes, std::span<float> costs, size_t protocols) const;
+  // What each channel should hand CollNet at a time, where NCCL would hand it `proposed`.
+  static size_t ChunkBytes(Algorithm algorithm, size_t bytes, size_t channels, size_t proposed);
 
  private:
   bool WantsCollNet(Function function, size_t bytes) const;

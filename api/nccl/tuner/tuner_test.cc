@@ -84,6 +84,16 @@ TEST(TunerTest, NeverOverridesWhatNcclRuledOut) {
   EXPECT_EQ(Pick({CollNetUse::kNever, 4, 4}, kAllgather, 4, {kCollNetDirect}), kCollNetDirect);
 }
 
+TEST(TunerTest, ChunksGrowWithTheMessageAndLeaveLittlePadding) {
+  EXPECT_EQ(Tuner::ChunkBytes(kCollNetChain, 256 * kMiB, 2, 256 << 10), 512 << 10);
+  EXPECT_EQ(Tuner::ChunkBytes(kCollNetChain, kMiB, 8, 32 << 10), 32 << 10);
+  EXPECT_EQ(Tuner::ChunkBytes(kRing, 256 * kMiB, 2, 256 << 10), 256 << 10);
+  for (size_t bytes = 8 * kMiB; bytes < 200 * kMiB; bytes += 1'234'567) {
+    const size_t step = 2 * Tuner::ChunkBytes(kCollNetChain, bytes, 2, 128 << 10);
+    EXPECT_LE((bytes + step - 1) / step * step, bytes + bytes / 50) << bytes;
+  }
+}
+
 TEST(TunerTest, LeavesOneNodeAlone) {
   EXPECT_EQ(Pick({CollNetUse::kNever, 8, 1}, kAllreduce, kMiB, {kNvls, kRing}), kNvls);
 }

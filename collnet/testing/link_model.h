@@ -1,17 +1,17 @@
-// Times allreduces on clusters that are too large to run.
+// Times allreduces piece by piece on clusters that are too large to run, to check the forecast.
 //
 // The chunks, shares, credits and window are the product's own. The rest is modelled. Each node has
 // one link to a switch that never drops; a link carries one piece at a time in each direction, and
 // summing takes no time. So it shows what the algorithm allows, given enough cores.
-#ifndef WEFT_TOOLS_SCALE_LINK_MODEL_H_
-#define WEFT_TOOLS_SCALE_LINK_MODEL_H_
+#ifndef WEFT_COLLNET_TESTING_LINK_MODEL_H_
+#define WEFT_COLLNET_TESTING_LINK_MODEL_H_
 
 #include <cstddef>
 #include <cstdint>
 
 #include "base/clock.h"
 
-namespace weft::scale {
+namespace weft::collnet {
 
 struct Scenario {
   int ranks = 2;
@@ -26,15 +26,10 @@ struct Scenario {
   int depth = 1;
 };
 
-struct Outcome {
-  double seconds = 0;        // For all the calls, on the slowest rank.
-  int reducers = 0;          // Those that the group took.
-  size_t staging_bytes = 0;  // On each rank.
-};
+// The seconds for all the calls, on the slowest rank. The counts in `scenario` are positive, except
+// that there may be no reducers.
+double Simulate(const Scenario& scenario);
 
-// The counts in `scenario` are positive, except that there may be no reducers.
-Outcome Simulate(const Scenario& scenario);
+}  // namespace weft::collnet
 
-}  // namespace weft::scale
-
-#endif  // WEFT_TOOLS_SCALE_LINK_MODEL_H_
+#endif  // WEFT_COLLNET_TESTING_LINK_MODEL_H_

@@ -1,4 +1,4 @@
-#include "tools/scale/link_model.h"
+#include "collnet/testing/link_model.h"
 
 #include <algorithm>
 #include <functional>
@@ -6,43 +6,40 @@
 #include <vector>
 
 #include "base/queue.h"
+#include "collnet/plan/budget.h"
 #include "collnet/plan/forecast.h"
 #include "collnet/plan/plan.h"
 #include "collnet/session/leader.h"
 #include "collnet/strand/window.h"
 #include "collnet/wire/piece.h"
 
-namespace weft::scale {
+namespace weft::collnet {
 namespace {
 
-using collnet::Chunk;
-using collnet::kEveryone;
-using collnet::RingSizes;
-
 // The first epoch that rank 0 would commit.
-collnet::Epoch Agree(const Scenario& scenario, RingSizes ring_sizes) {
-  collnet::Leader leader(scenario.ranks, ring_sizes.max_shards(1));
-  leader.Offer({.offers = std::vector<collnet::ReducerOffer>(scenario.reducers,
-                                                             {.mbps = scenario.link_mbps})});
+Epoch Agree(const Scenario& scenario) {
+  Leader leader(scenario.ranks, MostShards(scenario.ranks, 1));
+  leader.Offer(
+      {.offers = std::vector<ReducerOffer>(scenario.reducers, {.mbps = scenario.link_mbps})});
   leader.Next();
   for (int rank = 0; rank < scenario.ranks; ++rank)
     leader.OnReached(rank, {.link_mbps = scenario.link_mbps});
-  return std::get<collnet::Commit>(leader.Next().value_or(collnet::Commit())).epoch;
+  return std::get<Commit>(leader.Next().value_or(Commit())).epoch;
 }
 
 // Nodes are numbered as Chunk::owner numbers them: the ranks, then the reducers.
 class Model {
  public:
-  Model(const Scenario& scenario, RingSizes ring_sizes, const collnet::Epoch& epoch)
+  Model(const Scenario& scenario, RingSizes ring_sizes, const Epoch& epoch)
       : scenario_(scenario),
         ring_sizes_(ring_sizes),
         nodes_(scenario.ranks + epoch.reducers.size()),
         ranks_(scenario.ranks) {
-    const collnet::Plan plan(scenario.ranks, ring_sizes, epoch);
+    const Plan plan(scenario.ranks, ring_sizes, epoch);
     const Signature signature{.kind = Kind::kAllreduce, .count = scenario.call_bytes};
     for (int call = 0; call < scenario.calls; ++call) {
-      for (collnet::Cursor cursor; !cursor.done;) {
-        const Chunk chunk = plan.Next(signature, call * collnet::Plan::Turn(signature), cursor);
+      for (Cursor cursor; !cursor.done;) {
+        const Chunk chunk = plan.Next(signature, call * Plan::Turn(signature), cursor);
         chunks_.push_back({.chunk = chunk, .call = call, .missing = scenario.ranks});
       }
     }
@@ -91,7 +88,7 @@ class Model {
     Direction in;
   };
   struct Rank {
-    collnet::Window window;
+    Window window;
     uint32_t issued = 0;
     uint32_t retired = 0;
     std::vector<uint16_t> pieces;  // By chunk, those that have come.
@@ -106,12 +103,10 @@ class Model {
     auto operator<=>(const Event&) const = default;
   };
 
-  uint32_t ResultFootprint(uint32_t chunk) const {
-    return collnet::ResultFootprint(chunks_[chunk].chunk.bytes);
-  }
+  uint32_t Footprint(uint32_t chunk) const { return ResultFootprint(chunks_[chunk].chunk.bytes); }
 
   Nanos WireTime(uint32_t chunk) const {
-    const double bits = 8.0 * ResultFootprint(chunk) / collnet::kPayloadShare;
+    const double bits = 8.0 * Footprint(chunk) / kPayloadShare;
     return std::max(scenario_.gap, static_cast<Nanos>(1e3 * bits / scenario_.link_mbps));
   }
 
@@ -151,8 +146,8 @@ class Model {
     } else {
       const size_t credit =
           chunk.owner < scenario_.ranks ? ring_sizes_.ring_bytes : ring_sizes_.reducer_window();
-      if (rank.owed[chunk.owner] + ResultFootprint(next) > credit) return false;
-      rank.owed[chunk.owner] += ResultFootprint(next);
+      if (rank.owed[chunk.owner] + Footprint(next) > credit) return false;
+      rank.owed[chunk.owner] += Footprint(next);
       Send(self, chunk.owner, next);
     }
     rank.window.Open(chunk.bytes);
@@ -194,7 +189,7 @@ class Model {
       Gather(owner, piece.chunk);
     } else {
       ++ranks_[piece.to].pieces[piece.chunk];
-      if (owner != kEveryone) ranks_[piece.to].owed[owner] -= ResultFootprint(piece.chunk);
+      if (owner != kEveryone) ranks_[piece.to].owed[owner] -= Footprint(piece.chunk);
     }
     if (piece.to < scenario_.ranks) Advance(piece.to);
   }
@@ -215,14 +210,9 @@ class Model {
 
 }  // namespace
 
-Outcome Simulate(const Scenario& scenario) {
+double Simulate(const Scenario& scenario) {
   const RingSizes ring_sizes = RingSizes::For(scenario.ranks);
-  const collnet::Epoch epoch = Agree(scenario, ring_sizes);
-  const Nanos took = Model(scenario, ring_sizes, epoch).Run();
-  return {.seconds = static_cast<double>(took) / kSecond,
-          .reducers = static_cast<int>(epoch.reducers.size()),
-          .staging_bytes = scenario.ranks * ring_sizes.bytes_per_peer() +
-                           epoch.reducers.size() * ring_sizes.bytes_per_reducer_link()};
+  return static_cast<double>(Model(scenario, ring_sizes, Agree(scenario)).Run()) / kSecond;
 }
 
-}  // namespace weft::scale
+}  // namespace weft::collnet

@@ -18,6 +18,12 @@
 namespace weft::base {
 namespace {
 
+double CpusOf(pid_t process) {
+  cpu_set_t set;
+  const bool known = sched_getaffinity(process, sizeof(set), &set) == 0;
+  return known ? CPU_COUNT(&set) : std::max(1.0, 1.0 * std::thread::hardware_concurrency());
+}
+
 // Lowers `cpus` to the quota of this process's cgroup and of each one above it.
 double ApplyQuota(double cpus) {
   double quota = 0;
@@ -41,11 +47,11 @@ double ApplyQuota(double cpus) {
 
 }  // namespace
 
-double UsableCpus() {
-  cpu_set_t set;
-  const bool known = sched_getaffinity(getpid(), sizeof(set), &set) == 0;
-  return ApplyQuota(known ? CPU_COUNT(&set)
-                          : std::max(1.0, 1.0 * std::thread::hardware_concurrency()));
+double UsableCpus(int siblings) {
+  const double own = CpusOf(getpid());
+  // A launcher that has pinned its processes has more CPUs than each of them.
+  const double pool = siblings > 1 ? std::max(own, CpusOf(getppid())) : own;
+  return std::min(own, ApplyQuota(pool) / siblings);
 }
 
 CpuPool OwnCpuPool() {

@@ -12,7 +12,8 @@
 namespace weft::base {
 
 // The cores that this process can keep busy: its cpuset, or its cgroup's quota if that is less.
-double UsableCpus();
+// Where `siblings` processes were launched together, this one included, it is its share.
+double UsableCpus(int siblings = 1);
 
 // The cores that this process may run on. Processes that compete for the same ones have the same
 // id, in whatever container they are. It is 0 if that cannot be known.

@@ -49,6 +49,19 @@ cc_library(
 )
 
 cc_library(
+    name = "link_probe",
+    srcs = ["link_probe.cc"],
+    hdrs = ["link_probe.h"],
+    deps = [
+        ":communicator",
+        "//base:clock",
+        "//base:status",
+        "//collnet/plan:forecast",
+        "//third_party:absl",
+    ],
+)
+
+cc_library(
     name = "settings",
     srcs = ["settings.cc"],
     hdrs = ["settings.h"],
@@ -80,7 +93,7 @@ cc_test(
     name = "communicator_test",
     size = "medium",
     srcs = ["communicator_test.cc"],
-    deps = [
+    deps = [":link_probe",
         ":communicator",
         "//third_party:gtest_main",
         "//transport/testing:known_leaks",

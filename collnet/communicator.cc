@@ -125,6 +125,13 @@ absl::Status Communicator::Join(JoinOptions options) {
   return status;
 }
 
+void Communicator::DismissReducers() {
+  leasing_.reset();
+  const std::scoped_lock lock(worker_->loop());
+  session_->DismissReducers();
+  worker_->loop().Kick();
+}
+
 Cluster Communicator::Survey(int size, const std::vector<ReducerOffer>& offers) const {
   std::set<std::string_view> reducers;
   std::set<std::string_view> near;

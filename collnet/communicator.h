@@ -72,6 +72,9 @@ class Communicator {
   // After a failure the communicator answers every collective with that error.
   absl::Status Join(JoinOptions options);
 
+  // On rank 0, after Join, from one thread: gives the reducers back, and leases no more.
+  void DismissReducers();
+
   // Runs a whole collective, driving the progress loop from this thread.
   absl::Status Run(const Signature& signature, const void* in, void* out);
   // Starts a whole collective, which a progress thread carries out. Any number may be outstanding;

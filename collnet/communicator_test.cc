@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "collnet/link_probe.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
@@ -89,6 +90,18 @@ TEST_P(CommunicatorTest, StrandsCarryLargeCallsBetweenHosts) {
       std::vector<int32_t> data(count);
       CheckSum(communicator, rank, 3, data, data);
     }
+  });
+}
+
+TEST_P(CommunicatorTest, OnlyRankZeroDecidesOnAProbeOfItsLinkAndLearnsTheRate) {
+  strands_ = 2;
+  Run(3, [&](int rank, Communicator& communicator) {
+    EXPECT_EQ(ProbeLink(communicator, rank, 3, /*wanted=*/rank != 0).value_or(-1), 0);
+    const absl::StatusOr<double> mbps = ProbeLink(communicator, rank, 3, /*wanted=*/rank == 0);
+    ASSERT_TRUE(mbps.ok()) << mbps.status();
+    EXPECT_EQ(*mbps > 0, rank == 0);
+    std::vector<int32_t> data(20000);
+    CheckSum(communicator, rank, 3, data, data);
   });
 }
 

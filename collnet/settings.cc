@@ -174,7 +174,7 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"WEFT_STREAMS", "", "",
      "Flows to a peer on each device; if unset, on tcp as many as the link needs",
      Count<&Settings::rails_per_device, 1, 16>},
-    {"WEFT_LANE_THREADS", "", "", "If `WEFT_STRANDS` is unset, the strands after the first",
+    {"WEFT_LANE_THREADS", "", "", "If `WEFT_STRANDS` is unset, the most strands after the first",
      Count<&Settings::lane_threads, 0, 15>},
     {"WEFT_GPU", "", "",
      "The PCI address of the GPU to keep NICs and threads near; if unset, the one that the process "
@@ -316,8 +316,7 @@ transport::HostOptions ToHostOptions(const Settings& settings) {
                                  .strands = settings.strands,
                                  .local_ranks = settings.local_world_size.value_or(1),
                                  .ports = settings.ports};
-  if (!options.strands.has_value() && settings.lane_threads.has_value())
-    options.strands = *settings.lane_threads + 1;
+  if (settings.lane_threads.has_value()) options.most_strands = *settings.lane_threads + 1;
   if (options.discovery.gpu.empty())
     options.discovery.gpu = transport::PciAddressOf(transport::MappedGpu());
   return options;

@@ -19,8 +19,7 @@ constexpr uint32_t kMbpsPerFlow = 10000;
 // A virtual NIC may hide a fast link. Threads that find it slow only sleep.
 constexpr uint32_t kMbpsIfUnknown = 40000;
 constexpr int kMostRails = 8;
-// NCCL makes two connections or more to a peer, and each of these flows has a port of its own.
-constexpr int kMostNetFlows = 4;
+constexpr int kMostStrands = 16;
 
 int ToFill(uint32_t mbps, uint32_t each) {
   return static_cast<int>(((mbps != 0 ? mbps : kMbpsIfUnknown) - 1) / each + 1);
@@ -36,7 +35,8 @@ bool HasPortsToSpare(base::PortRange ports) {
 
 // The other half is for the trainer and its data loaders.
 int StrandsFor(uint32_t mbps, double cpus) {
-  return std::max(1, std::min(ToFill(mbps, kMbpsPerStrand), static_cast<int>(cpus / 2)));
+  return std::clamp(std::min(ToFill(mbps, kMbpsPerStrand), static_cast<int>(cpus / 2)), 1,
+                    kMostStrands);
 }
 
 int ThreadsFor(double cpus) { return std::clamp(static_cast<int>(cpus / 4), 1, 4); }
@@ -49,21 +49,19 @@ absl::StatusOr<std::unique_ptr<Host>> Host::Create(const HostOptions& options) {
   const bool tcp = discovery.provider.starts_with("tcp");
   const uint32_t fastest = discovery.devices[0].mbps;
   const uint32_t mbps = fastest != 0 ? TotalMbps(OfferLanes(discovery, {}, 1)) : 0;
-  const double cpus = base::UsableCpus();
+  const bool spreads = tcp && HasPortsToSpare(options.ports);
 
-  const int strands = options.strands.value_or(
-      tcp && HasPortsToSpare(options.ports) ? StrandsFor(mbps, cpus / options.local_ranks) : 1);
-  // Strands are flows too.
+  const int strands = options.strands.value_or(std::min(
+      options.most_strands, spreads ? StrandsFor(mbps, base::UsableCpus(options.local_ranks)) : 1));
+  // A group's strands divide these among them.
   wiring.rails_per_device = options.rails_per_device.value_or(
-      tcp && strands == 1 && fastest != 0 ? std::min(ToFill(fastest, kMbpsPerFlow), kMostRails)
-                                          : 1);
-  const int threads = options.threads > 0 ? options.threads : ThreadsFor(cpus);
+      tcp && fastest != 0 ? std::min(ToFill(fastest, kMbpsPerFlow), kMostRails) : 1);
+  const int threads = options.threads > 0 ? options.threads : ThreadsFor(base::UsableCpus());
 
   std::unique_ptr<Host> host(new Host(wiring, threads, strands));
   host->strands_given_ = options.strands.has_value();
-  if (tcp) {
-    const int needed = std::min(ToFill(mbps, 2 * kMbpsPerFlow), std::max(1, strands / 2));
-    host->flows_ = std::min(options.rails_per_device.value_or(needed), kMostNetFlows);
+  if (spreads) {
+    host->flows_ = options.rails_per_device.value_or(std::min(ToFill(mbps, kMbpsPerFlow), strands));
   }
   return host;
 }

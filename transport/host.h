@@ -1,6 +1,7 @@
 #ifndef WEFT_TRANSPORT_HOST_H_
 #define WEFT_TRANSPORT_HOST_H_
 
+#include <climits>
 #include <memory>
 #include <optional>
 
@@ -19,7 +20,8 @@ struct HostOptions {
   std::optional<int> rails_per_device;
   // The strands of one group. Unless given, as many as tcp needs and the CPUs allow.
   std::optional<int> strands;
-  int local_ranks = 1;  // The processes that share this one's CPUs.
+  int most_strands = INT_MAX;  // Bounds that default.
+  int local_ranks = 1;         // The processes that were launched on this host.
   base::PortRange ports;
 };
 
@@ -41,7 +43,7 @@ class Host {
   int strands() const { return strand_workers_.size(); }
   // Whether the user chose their number, which a group then does not lower of its own accord.
   bool strands_given() const { return strands_given_; }
-  // For one of NCCL's connections.
+  // The TCP flows that it takes to fill the link to one peer.
   int flows() const { return flows_; }
   // Whether the port with that contact runs on this process's CPUs.
   bool SharesCpus(const Contact& contact) const;

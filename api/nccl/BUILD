@@ -18,6 +18,7 @@ cc_binary(
     deps = [
         ":abi",
         ":edge",
+        "//api/nccl/collnet:choice",
         "//api/nccl/collnet:coll_group",
         "//api/nccl/net",
         "//api/nccl/profiler",

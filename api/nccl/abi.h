@@ -69,6 +69,13 @@ using PropertiesV12 = DeviceProperties<8>;
 // A slot that NCCL allows to be null, and that Weft leaves so.
 using UnusedSlot = void (*)();
 
+// What NCCL expects of its next connections or transfers. Fields after these are not read.
+struct NetAttributes {
+  int32_t most_peers;  // That it sends to at once.
+  int32_t least_peers;
+  int32_t most_channels;  // To each. -1 if it does not say.
+};
+
 template <typename Properties>
 struct NetTable {
   const char* name;
@@ -96,7 +103,7 @@ struct NetTable {
   UnusedSlot irecv_consumed;
   UnusedSlot make_virtual_device;
   Result (*finalize)(void* context);
-  UnusedSlot set_attributes;
+  Result (*set_attributes)(void* context, NetAttributes* attributes);
 };
 
 // One part of the buffer that holds a whole window.

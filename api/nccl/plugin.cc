@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "api/nccl/abi.h"
+#include "api/nccl/collnet/choice.h"
 #include "api/nccl/collnet/coll_group.h"
 #include "api/nccl/edge.h"
 #include "api/nccl/net/net.h"
@@ -170,16 +171,22 @@ constexpr NetTable<Properties> kNet = {
     .close_recv = CloseLink,
     .close_listen = CloseLink,
     .finalize = Delete<Net>,
+    .set_attributes =
+        [](void* net, NetAttributes* attributes) {
+          static_cast<Net*>(net)->SetChannels(attributes->most_channels);
+          return Result::kSuccess;
+        },
 };
 
 struct CollContext {
   Runtime& runtime;
   std::shared_ptr<Monitor> monitor;
-  std::shared_ptr<std::atomic<bool>> declined = std::make_shared<std::atomic<bool>>(false);
+  std::shared_ptr<Choice> choice = std::make_shared<Choice>();
 };
 
-// reduce_support names no communicator. It is asked on the thread that called init for it.
-thread_local std::weak_ptr<std::atomic<bool>> declined_on_this_thread;
+// reduce_support names no communicator. It is asked on the thread that called init for it, except
+// for one that was split off with shared resources.
+thread_local std::weak_ptr<Choice> choice_on_this_thread;
 
 // A listener and the group that it becomes are closed one by one.
 using SharedGroup = std::shared_ptr<CollGroup>;
@@ -207,7 +214,7 @@ constexpr CollNetTable<Properties> kCollNet = {
           return Produce(context, [&]() -> absl::StatusOr<CollContext*> {
             WEFT_ASSIGN_OR_RETURN(Runtime * runtime, Runtime::WithNetwork());
             auto* made = new CollContext{*runtime, Monitor::Join(*runtime, comm_id)};
-            declined_on_this_thread = made->declined;
+            choice_on_this_thread = made->choice;
             return made;
           });
         },
@@ -217,10 +224,11 @@ constexpr CollNetTable<Properties> kCollNet = {
     .listen =
         [](void* context, int device, void* handle, void** listener) {
           return Produce(listener, [&]() -> absl::StatusOr<SharedGroup*> {
-            const auto& [runtime, monitor, declined] = *static_cast<CollContext*>(context);
+            const auto& [runtime, monitor, choice] = *static_cast<CollContext*>(context);
             WEFT_RETURN_IF_ERROR(runtime.CheckDevice(device));
-            return new SharedGroup(
-                std::make_shared<CollGroup>(runtime, monitor, declined, device, handle));
+            auto group = std::make_shared<CollGroup>(runtime, monitor, device, handle);
+            choice->Add(group);
+            return new SharedGroup(std::move(group));
           });
         },
     .connect =
@@ -233,10 +241,12 @@ constexpr CollNetTable<Properties> kCollNet = {
         },
     .reduce_support =
         [](int type, int op, int* supported) {
-          const auto declined = declined_on_this_thread.lock();
-          *supported = static_cast<int>(CheckTypeAndOp(type, op).ok() &&
-                                        (declined == nullptr || !*declined));
-          return Result::kSuccess;
+          return Guard([&] {
+            const std::shared_ptr<Choice> choice = choice_on_this_thread.lock();
+            *supported = static_cast<int>(CheckTypeAndOp(type, op).ok() &&
+                                          (choice == nullptr || choice->KeepsCollNet()));
+            return absl::OkStatus();
+          });
         },
     .reg_mr =
         [](void* group, void* data, size_t bytes, int pointer_kind, void** region) {

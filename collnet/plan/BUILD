@@ -66,13 +66,17 @@ cc_library(
     name = "budget",
     srcs = ["budget.cc"],
     hdrs = ["budget.h"],
-    deps = [":ring_sizes"],
+    deps = [
+        ":ring_sizes",
+        "//collnet:group_options",
+    ],
 )
 
 cc_test(
     name = "forecast_test",
     srcs = ["forecast_test.cc"],
     deps = [
+        ":budget",
         ":forecast",
         "//collnet/testing:link_model",
         "//third_party:gtest_main",

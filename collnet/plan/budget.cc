@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "collnet/group_options.h"
 #include "collnet/plan/ring_sizes.h"
 
 namespace weft::collnet {
@@ -10,7 +11,7 @@ namespace {
 // The rest is for the libraries and the counters.
 constexpr size_t kBudget = 224 << 20;
 // libfabric's tcp keeps this for each loop.
-constexpr size_t kBytesPerLoop = 16 << 20;
+constexpr size_t kBytesPerLoop = 2 << 20;
 constexpr size_t kBytesPerConnection = 48 << 10;
 // Whatever the ranks take among themselves, reducers may have rings of this much.
 constexpr size_t kLeastForShards = 52 << 20;
@@ -30,7 +31,9 @@ size_t RankBytes(int ranks, int strands, size_t shards) {
 int MostStrands(int ranks) {
   const size_t reducers = ranks > 2 ? ranks : 0;
   int strands = 1;
-  while (RankBytes(ranks, strands + 1, reducers * (strands + 1)) <= kBudget) ++strands;
+  while (strands < kMaxStrands &&
+         RankBytes(ranks, strands + 1, reducers * (strands + 1)) <= kBudget)
+    ++strands;
   return strands;
 }
 

@@ -20,8 +20,10 @@ constexpr double kBytesPerPiece = 12 << 10;
 constexpr double kMeasuredChunk = 256 << 10;
 // A rank's own data is not in its cache, and it copies each result once more. NCCL's ring over the
 // net has no such copy, and the GPU sums.
-constexpr double kRankCost = 1.2;
-constexpr double kNetCost = 1.0;
+constexpr double kRankCost = 1.5;
+constexpr double kNetCost = 1.3;
+// Under NCCL, its proxy and the trainer that waits for the GPU each keep a core busy.
+constexpr double kNcclCoresPerNode = 2;
 
 struct LimitText {
   const char* name;
@@ -88,7 +90,8 @@ void Lease(const Cluster& cluster, Forecast& forecast) {
   forecast.limit =
       std::cmp_less(reducers, cluster.reducers) ? Limit::kShards : Limit::kReducerLinks;
   if (cluster.reducer_cores > 0) {
-    const size_t threads = shards / std::max<size_t>(1, reducers);
+    const size_t strands = std::max(1, cluster.strands);
+    const size_t threads = shards / std::max<size_t>(1, reducers) / strands * strands;
     const double cores = std::min(cluster.reducer_cores, static_cast<double>(threads));
     if (cores * cluster.core_mbps < capacity) {
       capacity = cores * cluster.core_mbps;
@@ -109,12 +112,12 @@ void Lease(const Cluster& cluster, Forecast& forecast) {
   }
 }
 
-double RingSeconds(const Cluster& cluster, double bytes) {
+double RingSeconds(const Cluster& cluster, double shared_cores, double bytes) {
   const double moved = bytes * 2 * (cluster.nodes - 1) / cluster.nodes;
   const double cpu = moved * kNetCost * SecondsPerByte(cluster.core_mbps);
   return std::max({moved * SecondsPerByte(cluster.node_mbps * kPayloadShare),
                    cluster.net_threads > 0 ? cpu / cluster.net_threads : 0,
-                   cluster.shared_cores > 0 ? cpu * cluster.nodes / cluster.shared_cores : 0});
+                   shared_cores > 0 ? cpu * cluster.nodes / shared_cores : 0});
 }
 
 }  // namespace
@@ -125,7 +128,11 @@ const char* Advice(Limit limit) { return kLimits[static_cast<size_t>(limit)].adv
 Forecast Predict(const Cluster& cluster, uint64_t bytes, uint64_t call_bytes) {
   const double total = std::max<double>(1, static_cast<double>(bytes));
   const double nodes = cluster.nodes;
-  Forecast forecast{.ring_seconds = RingSeconds(cluster, total)};
+  // Threads that compete for too few cores get a part of them each.
+  const double shared_cores =
+      std::max(cluster.shared_cores - (call_bytes > 0 ? kNcclCoresPerNode * nodes : 0),
+               cluster.shared_cores / 2);
+  Forecast forecast{.ring_seconds = RingSeconds(cluster, shared_cores, total)};
   Lease(cluster, forecast);
   call_bytes = call_bytes == 0 ? bytes : std::min(bytes, call_bytes);
   const Pieces piece = SamplePieces(cluster, forecast.epoch, call_bytes);
@@ -155,10 +162,11 @@ Forecast Predict(const Cluster& cluster, uint64_t bytes, uint64_t call_bytes) {
     const auto reducers = static_cast<double>(forecast.epoch.reducers.size());
     needs(on_reducers / (reducers * cluster.reducer_cores), Limit::kReducerCores);
   }
-  if (cluster.shared_cores > 0)
-    needs((nodes * on_rank + on_reducers) / cluster.shared_cores, Limit::kSharedCores);
+  if (shared_cores > 0) needs((nodes * on_rank + on_reducers) / shared_cores, Limit::kSharedCores);
 
-  forecast.seconds = busy + round_trip;
+  // One long call also starts with every node sending to the same owner.
+  const bool long_call = call_bytes == bytes && chunks >= nodes;
+  forecast.seconds = busy + round_trip + (long_call ? nodes * piece.seconds : 0);
   return forecast;
 }
 

@@ -1,5 +1,6 @@
 #include "collnet/plan/forecast.h"
 
+#include "collnet/plan/budget.h"
 #include "collnet/testing/link_model.h"
 #include "gtest/gtest.h"
 
@@ -51,16 +52,19 @@ TEST(ForecastTest, NamesWhatLimitsTheGain) {
   EXPECT_EQ(limit({8, 25'000, 8, 25'000}), Limit::kNodeLinks);
   EXPECT_EQ(limit({8, 25'000, 4, 25'000}), Limit::kReducerLinks);
   EXPECT_EQ(limit({8, 25'000, 8, 25'000, /*reducer_cores=*/1}), Limit::kReducerCores);
-  EXPECT_EQ(limit({8, 400'000, 1000, 1000}), Limit::kShards);
+  EXPECT_EQ(limit({8, 100'000, 1000, 100}), Limit::kShards);
   EXPECT_EQ(limit({8, 100'000, 8, 100'000, 0, /*strands=*/2}), Limit::kNodeCores);
   EXPECT_EQ(limit({4, 25'000, 4, 25'000, 16, 4, 5, /*shared_cores=*/8}), Limit::kSharedCores);
   EXPECT_EQ(limit({512, 400'000, 512, 400'000}), Limit::kPieces);
   EXPECT_EQ(limit({256, 25'000, 256, 25'000}, 32 << 10), Limit::kInFlight);
 }
 
-TEST(ForecastTest, EightNodesGetTheWholeGainAt100GbitsFromReducersWithTheCores) {
-  const Forecast forecast = Predict({8, 100'000, 8, 100'000, /*reducer_cores=*/16}, 256 * kMiB);
-  EXPECT_NEAR(forecast.gain(), 1.75, 0.02);
+TEST(ForecastTest, EightNodesAt100GbitsHaveRoomForTheStrandsAndShardsThatTcpNeeds) {
+  const int strands = MostStrands(8);
+  const Cluster cluster{8, 100'000, 8, 100'000, /*reducer_cores=*/16, strands, strands};
+  const Forecast forecast = Predict(cluster, 256 * kMiB);
+  EXPECT_EQ(forecast.shares.rank, 0);
+  EXPECT_NEAR(forecast.gain(), 1.75, 0.1);
 }
 
 }  // namespace

@@ -87,7 +87,7 @@ Chunk Plan::Next(const Signature& signature, uint64_t turned, Cursor& cursor) co
         chunk = OfAllreduce(bytes, turned, cursor.offset);
         break;
       case Shape::Owners::kRelays:
-        chunk = Relayed(signature.root, bytes, cursor.offset);
+        chunk = Relayed(signature.root, bytes, turned, cursor.offset);
         break;
       case Shape::Owners::kSliceRank:
         chunk = Plain(bytes, cursor.offset);
@@ -121,12 +121,14 @@ Chunk Plan::Plain(uint64_t bytes, uint64_t offset) const {
           .round = link_chunk_ * ranks_};
 }
 
-Chunk Plan::Relayed(int32_t root, uint64_t bytes, uint64_t offset) const {
+Chunk Plan::Relayed(int32_t root, uint64_t bytes, uint64_t turned, uint64_t offset) const {
   Chunk chunk = Plain(bytes, offset);
   chunk.owner = chunk.contributor = root;
   if (ranks_ > 2 && !epoch_.one_host && bytes > link_chunk_) {
-    // The root sends each byte once, and the others pass it on.
-    const auto turn = static_cast<int32_t>(offset / link_chunk_ % (ranks_ - 1));
+    // The root sends each byte once, and the others pass it on. A stripe may have fewer chunks
+    // than there are ranks, so it goes on where the last one stopped.
+    const uint64_t position = offset + (epoch_.strands > 0 ? turned : 0);
+    const auto turn = static_cast<int32_t>(position / link_chunk_ % (ranks_ - 1));
     chunk.owner = (root + 1 + turn) % ranks_;
   }
   return chunk;

@@ -67,7 +67,7 @@ class Plan {
   bool IsDirect(uint64_t bytes) const;
   Chunk OfAllreduce(uint64_t bytes, uint64_t turned, uint64_t offset) const;
   Chunk OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset) const;
-  Chunk Relayed(int32_t root, uint64_t bytes, uint64_t offset) const;
+  Chunk Relayed(int32_t root, uint64_t bytes, uint64_t turned, uint64_t offset) const;
   Chunk Plain(uint64_t bytes, uint64_t offset) const;
 
   int ranks_;

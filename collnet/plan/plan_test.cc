@@ -116,5 +116,19 @@ TEST(PlanTest, AStreamOfSmallCallsMeetsTheShares) {
     EXPECT_NEAR(owned[owner] / static_cast<double>(turned), shares[owner], 0.005);
 }
 
+TEST(PlanTest, TheStripesOfABroadcastShareTheRelayingEvenly) {
+  constexpr int kRanks = 16;
+  const Plan plan(kRanks, RingSizes::For(kRanks), {.link_mbps = 10'000, .strands = 2});
+  const Signature stripe{.kind = Kind::kBroadcast, .root = 0, .count = 1 << 20};
+  std::vector<uint64_t> relayed(kRanks);
+  for (uint64_t index = 0; index < kRanks - 1; ++index) {
+    for (Cursor cursor; !cursor.done;) {
+      const Chunk chunk = plan.Next(stripe, index * Plan::Turn(stripe), cursor);
+      if (chunk.bytes > 0) relayed[chunk.owner] += chunk.bytes;
+    }
+  }
+  for (int rank = 1; rank < kRanks; ++rank) EXPECT_EQ(relayed[rank], stripe.count) << rank;
+}
+
 }  // namespace
 }  // namespace weft::collnet

@@ -24,7 +24,7 @@ struct RingSizes {
 
   // Those of each bulk strand. A reducer does not know how many there are, so its rings stay.
   RingSizes OfStrand(int ranks, int strands) const {
-    static const size_t kShared = getenv("X_RING") ? atoi(getenv("X_RING")) << 20 : 48 << 20;
+    constexpr size_t kShared = 48 << 20;
     constexpr uint32_t kLeast = 256 << 10;  // Smaller chunks would cost more CPU than they save.
     RingSizes sizes = *this;
     while (sizes.ring_bytes > kLeast && sizes.bytes_per_peer() * (ranks - 1) * strands > kShared)

@@ -51,6 +51,10 @@ void BulkStrand::OfferReducers(const ReducerNews& news) {
   loop_->Visit([&] { session_->OfferReducers(news); });
 }
 
+void BulkStrand::DismissReducers() {
+  loop_->Visit([&] { session_->DismissReducers(); });
+}
+
 Failure BulkStrand::failure() {
   Failure failure;
   loop_->Visit([&] { failure = session_->failure().value_or(Failure()); });

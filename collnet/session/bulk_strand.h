@@ -46,6 +46,7 @@ class BulkStrand final : private transport::Task {
   const std::string& handle() const { return handle_; }
   void Connect(const GroupOptions& options, RingSizes ring_sizes);
   void OfferReducers(const ReducerNews& news);
+  void DismissReducers();
 
   // A stripe's first range comes with its signature, and with its whole collective's digest. So
   // ranks that disagree on the collective never match on a stripe. Ranges are done in order.

@@ -26,6 +26,10 @@ void Epochs::Offer(ReducerNews news) {
   if (leader_.has_value()) leader_->Offer(std::move(news));
 }
 
+void Epochs::DismissReducers() {
+  if (leader_.has_value()) leader_->Dismiss();
+}
+
 void Epochs::OnGrant(uint32_t reducer, uint32_t mbps) {
   if (leader_.has_value()) leader_->OnGrant(reducer, mbps);
 }

@@ -42,6 +42,7 @@ class Epochs {
 
   // These do nothing, except on rank 0.
   void Offer(ReducerNews news);
+  void DismissReducers();
   void OnGrant(uint32_t reducer, uint32_t mbps);
   void OnLost(const Unreached& reducer);
   bool wants_reducers() const { return leader_.has_value() && leader_->wants_reducers(); }

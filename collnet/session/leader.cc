@@ -19,6 +19,11 @@ void Leader::Offer(ReducerNews news) {
   std::ranges::move(news.refusals, std::back_inserter(fallbacks_));
 }
 
+void Leader::Dismiss() {
+  offers_.clear();
+  for (uint32_t id = 0; id < next_id_; ++id) OnGrant(id, 0);
+}
+
 void Leader::OnGrant(uint32_t id, uint32_t mbps) {
   const auto found = grants_.find(id);
   if (found == grants_.end()) return;

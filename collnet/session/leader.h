@@ -30,6 +30,8 @@ class Leader {
   // Before the first epoch. Bulk strands have the reducers then, and say if they lack them.
   void SetStrands(int strands) { strands_ = strands; }
   void Offer(ReducerNews news);
+  // As if every reducer had asked the group to leave.
+  void Dismiss();
   void OnGrant(uint32_t id, uint32_t mbps);
   void OnLost(const Unreached& reducer);
   // `member` is any numbering of the ranks from 0.

@@ -123,6 +123,14 @@ void Session::OfferReducers(ReducerNews news) {
   attention_ = true;
 }
 
+void Session::DismissReducers() {
+  if (mesh_ == nullptr) return;
+  options_.reducers = {};
+  epochs_->DismissReducers();
+  if (striper_.has_value()) striper_->DismissReducers();
+  attention_ = true;
+}
+
 // Reducers wait here until it is known whether bulk strands will take them.
 void Session::PassOnReducers() {
   if (options_.reducers.empty() || !epochs_->started()) return;
@@ -253,7 +261,7 @@ void Session::StartStrand(std::vector<transport::Channel*> channels) {
 void Session::StartEpochs() {
   int strands = strands_;
   // A release 1 reducer, or one that is short of memory, may give fewer shards than were asked for.
-  if (options_.require_reducers)
+  if (options_.require_reducers && GainsFromReducers(mesh_->size()))
     strands = std::min(strands, static_cast<int>(options_.reducers.offers.size()));
   epochs_->Start(*strand_, one_host_, strands > 1 ? strands : 0);
 }

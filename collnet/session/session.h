@@ -63,6 +63,8 @@ class Session final : public transport::Task, public Inlet {
 
   // On rank 0: reducers that were leased after Connect. The group takes them up by itself.
   void OfferReducers(ReducerNews news);
+  // On rank 0, once connected: moves the group off those that it has.
+  void DismissReducers();
   // Once connected: whether this is rank 0 of a group that would take them.
   bool WantsReducers() const { return epochs_.has_value() && epochs_->wants_reducers(); }
   std::vector<std::string> Lanes() const {

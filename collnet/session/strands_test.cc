@@ -85,6 +85,28 @@ TEST(StrandsTest, WhereReducersAreRequiredNoStrandGoesWithout) {
   }
 }
 
+TEST(StrandsTest, APairKeepsThemThoughItRequiresReducersAndLeasesNone) {
+  SimulatedJob job(1, 2, {}, kRingBytes);
+  AllowStrands(job, 4);
+  ASSERT_TRUE(job.Connect(/*require_reducers=*/true));
+  EXPECT_EQ(job.rank(1).session->strands(), 4);
+}
+
+TEST(StrandsTest, AGroupThatDismissesItsReducersFreesEveryShard) {
+  for (const int strands : {1, 3}) {
+    SimulatedJob job(1, 3, {}, kRingBytes);
+    AllowStrands(job, strands);
+    const std::vector<SimulatedJob::Reducer*> lease = AddLease(job, 3);
+    ASSERT_TRUE(job.Connect());
+    job.StartAll(Sum(200'000));
+    job.rank(0).session->DismissReducers();
+    ASSERT_TRUE(job.AllExact());
+    Pass(job, 2 * kSecond);
+    for (const SimulatedJob::Reducer* shard : lease) EXPECT_TRUE(shard->shard->ended());
+    EXPECT_THAT(job.rank(1).observed.fallbacks, testing::IsEmpty());
+  }
+}
+
 TEST(StrandsTest, EqualChunksOfDifferentCallsDoNotMatch) {
   SimulatedJob job(1, 2, {}, kRingBytes);
   AllowStrands(job, 2);

@@ -73,6 +73,10 @@ void Striper::OfferReducers(ReducerNews news) {
   }
 }
 
+void Striper::DismissReducers() {
+  for (const Dealt& dealt : strands_) dealt.strand->DismissReducers();
+}
+
 bool Striper::Poll() {
   if (!started()) return false;
   const std::vector<BulkEvent>& events = events_.Take();

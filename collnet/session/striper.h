@@ -35,6 +35,7 @@ class Striper {
   bool connected() const { return started() && connected_ == strands_.size(); }
   // After Connect.
   void OfferReducers(ReducerNews news);
+  void DismissReducers();
 
   // Returns whether anything happened. Look at failure() afterwards.
   bool Poll();

@@ -12,6 +12,8 @@ constexpr int kPollsPerClockRead = 16;
 // Less than this is the tail of a call, or a small one, where a wake-up would show.
 constexpr uint64_t kStreamingBytes = 1 << 20;
 constexpr uint32_t kStreamingChunkBytes = 32 << 10;
+// More than NCCL keeps unfinished, since its calls wait for each other.
+constexpr uint64_t kBatchingStripes = 9;
 
 }  // namespace
 
@@ -89,7 +91,9 @@ transport::Pace Strand::pace() const {
   const bool streaming = epoch().strands > 0
                              ? issuer_.last_chunk_bytes() >= kStreamingChunkBytes
                              : !epoch().one_host && issuer_.unissued_bytes() >= kStreamingBytes;
-  return streaming ? Pace::kStreaming : Pace::kUrgent;
+  if (!streaming) return Pace::kUrgent;
+  const bool deep = epoch().strands > 0 && backlog_.next() - backlog_.oldest() >= kBatchingStripes;
+  return deep ? Pace::kBatching : Pace::kStreaming;
 }
 
 bool Strand::Own() {

@@ -105,14 +105,16 @@ absl::StatusOr<LeaseTable::Granted> LeaseTable::Open(const Request& request) {
   Group group{.row = {.request = request}, .busy_at = base::Now()};
   Granted granted;
   for (uint64_t i = 0; i < count; ++i) {
-    WEFT_ASSIGN_OR_RETURN(auto shard, RunningShard::Open(host_, request));
-    granted.shards.push_back(shard->contact);
-    group.shards.push_back(std::move(shard));
+    absl::StatusOr<std::unique_ptr<RunningShard>> shard = RunningShard::Open(host_, request);
+    if (!shard.ok() && i == 0) return shard.status();
+    if (!shard.ok()) break;  // Fewer are of use too.
+    granted.shards.push_back((*shard)->contact);
+    group.shards.push_back(*std::move(shard));
   }
   const Group& stored = groups_[request.group] = std::move(group);
   ++opened_;
   Grant();
-  granted.mbps_per_shard = stored.row.granted_mbps / count;
+  granted.mbps_per_shard = stored.row.granted_mbps / granted.shards.size();
   base::LogInfo("leased to " + Describe(request));
   return granted;
 }

@@ -63,7 +63,7 @@ class LinksTest(DeploymentTest):
         self.assertIn("lab2/0 -> lab2/0", self.site.ctl("lanes", host=hosts[0]).stdout)
 
     def test_several_streams_on_threads_of_their_own(self):
-        ranks = self.site.job(2, {"WEFT_STREAMS": "4", "WEFT_LANE_THREADS": "2"})
+        ranks = self.site.job(2, {"WEFT_STREAMS": "4", "WEFT_STRANDS": "2"})
         do(ranks, "sum", count=8 * COUNT)
         eventually(lambda: "lab0/3 -> lab0/3" in self.site.ctl("lanes", "job").stdout)
 

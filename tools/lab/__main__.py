@@ -79,6 +79,8 @@ def main() -> int:
         parser.error("only the suite fast-links takes --hosts")
     if options.hosts and not options.link:
         parser.error("--hosts needs --link, the speed of their links, such as 25G")
+    if options.hosts and not options.scratch:
+        parser.error("--hosts needs --scratch, a folder that all of them see")
     options.fast_size = options.size or console.size(_FAST_SIZE)
     options.size, options.link = options.size or console.size(_SIZE), options.link or _rate(_LINK)
     return console.run(options, SUITES, default=["table"])

@@ -64,8 +64,9 @@ class FastLinksTest(unittest.TestCase):
 
     def test_each_shape_that_fits_runs_once_on_given_hosts(self):
         hosts = self.make_hosts(2)
-        ssh = shlex.join(self.make_ssh(hosts))
-        done, rows = run_suite("--rows=libweft", "--hosts=h0,h1", "--link=1G", f"--ssh={ssh}")
+        ssh = self.make_ssh(hosts)
+        flags = [f"--ssh={shlex.join(ssh)}", f"--scratch={Path(ssh[1]).parent}"]
+        done, rows = run_suite("--rows=libweft", "--hosts=h0,h1", "--link=1G", *flags)
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assertEqual(len(rows), 3)
         self.assertEqual(rows["libweft 1G 4+4"]["notes"], "skipped: needs 8 hosts")

@@ -54,7 +54,10 @@ absl::StatusOr<collnet::Cluster> ToCluster(const PlanOptions& options) {
       .reducer_cores = or_shared(options.reducer_cores),
       .shared_cores = options.shared_cores,
       .core_mbps = 1.0 * options.core_mbps};
-  if (const double cores = or_shared(options.node_cores); cores > 0) {
+  // Cores of any kind mean TCP, where a node's strands are a limit even if its cores are not.
+  if (options.node_cores > 0 || cluster.reducer_cores > 0) {
+    const double cores =
+        or_shared(options.node_cores) > 0 ? or_shared(options.node_cores) : kMaxCount;
     const int offered =
         transport::StrandsFor(static_cast<uint32_t>(std::min(cluster.node_mbps, 1e9)), cores);
     cluster.net_threads = std::max(offered, transport::ThreadsFor(cores));

@@ -116,7 +116,7 @@ TEST_F(DiscoveryTest, SpeedIsTheLinksOrItsShapers) {
   const Discovery discovery = Found();
   ASSERT_EQ(discovery.devices.size(), 2);
   EXPECT_EQ(discovery.devices[0].name, "eth1");
-  EXPECT_EQ(discovery.devices[0].mbps, 10000);  // What every veth claims.
+  EXPECT_EQ(discovery.devices[0].mbps, 40000);  // Not the 10000 that every veth claims.
   EXPECT_EQ(discovery.devices[1].mbps, 500);
   EXPECT_EQ(Found({.interfaces = "lo"}).devices[0].mbps, 40000);
   EXPECT_EQ(Found({.link_mbps = 25000}).devices[0].mbps, 25000);

@@ -22,6 +22,7 @@ constexpr Nanos kShortSpin = 30 * kMicrosecond;
 constexpr Nanos kSlowYield = 4 * kMicrosecond;
 constexpr Nanos kSocketInterval = 500 * kMicrosecond;
 constexpr Nanos kVisitInterval = 100 * kMicrosecond;
+constexpr Nanos kNap = 150 * kMicrosecond;
 constexpr Nanos kBriefSleep = kMillisecond;
 constexpr uint32_t kPassesPerClockRead = 16;
 
@@ -31,11 +32,6 @@ Nanos SpinAfter(Nanos slept, bool unannounced, bool crowded) {
   if (unannounced) return 2 * kBriefSleep;
   if (crowded) return slept < kCrowdedSpin ? kCrowdedSpin : 0;
   return slept < kLongSpin ? kLongSpin : kShortSpin;
-}
-
-Nanos Nap() {
-  static const Nanos n = getenv("X_NAP") ? atoi(getenv("X_NAP")) * 1000 : 0;
-  return n;
 }
 
 void Ring(const base::Fd& bell) { eventfd_write(bell.get(), 1); }
@@ -193,7 +189,7 @@ void Loop::StandBy() {
 void Loop::Run(absl::FunctionRef<bool()> done, Nanos deadline, const base::Fd& bell) {
   Nanos idle_since = 0;
   bool was_active = true;
-  bool nap = true;
+  bool may_nap = true;
   while (!done()) {
     bool active = PollTasks();
     if (contenders_.load(std::memory_order_relaxed) > 0) {
@@ -203,24 +199,19 @@ void Loop::Run(absl::FunctionRef<bool()> done, Nanos deadline, const base::Fd& b
       active = true;
     }
     was_active |= active;
-    nap |= active;
+    may_nap |= active;
     if (active && waiters_ > 0) changed_.notify_all();
-    const bool streaming = !active && Streaming();
+    const Pace pace = active ? Pace::kUrgent : WantedPace();
+    const bool streaming = pace == Pace::kBatching || pace == Pace::kStreaming;
     if (++passes_ % kPassesPerClockRead != 0 && (active || !(crowded_ || streaming))) continue;
 
     const Nanos now = base::Now();
     if (now >= deadline) return;
     if (PollSlowly(now) || (std::exchange(was_active, false) && !streaming)) {
       idle_since = now;
+    } else if (pace == Pace::kBatching && std::exchange(may_nap, false)) {
+      Nap(bell);
     } else if (streaming || now - idle_since >= spin_) {
-      if (streaming && std::exchange(nap, false) && Nap() > 0) {
-        unlock();
-        pollfd entry{.fd = bell.get(), .events = POLLIN};
-        const timespec timeout{.tv_sec = 0, .tv_nsec = Nap()};
-        ppoll(&entry, 1, &timeout, nullptr);
-        lock();
-        continue;
-      }
       if (done()) return;
       const bool briefly = Sleep(std::min(deadline, next_tick_), bell);
       const Nanos woke = base::Now();
@@ -242,14 +233,21 @@ bool Loop::PollTasks() {
   return active;
 }
 
-bool Loop::Streaming() const {
-  static const bool off = getenv("X_SPIN");
-  if (off) return false;
+Pace Loop::WantedPace() const {
   Pace pace = Pace::kIndifferent;
   for (const Task* task : tasks_) {
     if (task != nullptr) pace = std::max(pace, task->pace());
   }
-  return pace == Pace::kStreaming;
+  return pace;
+}
+
+// A sleep that packets do not end.
+void Loop::Nap(const base::Fd& bell) {
+  pollfd entry{.fd = bell.get(), .events = POLLIN};
+  const timespec timeout{.tv_sec = 0, .tv_nsec = kNap};
+  unlock();
+  ppoll(&entry, 1, &timeout, nullptr);
+  lock();
 }
 
 // Sockets and ticks: what is not worth a system call on every pass.

@@ -77,7 +77,8 @@ class Loop {
   void StandBy();
   void Run(absl::FunctionRef<bool()> done, Nanos deadline, const base::Fd& bell);
   bool PollTasks();
-  bool Streaming() const;
+  Pace WantedPace() const;
+  void Nap(const base::Fd& bell);
   bool PollSlowly(Nanos now);
   void Yield(Nanos now);
   bool Sleep(Nanos until, const base::Fd& bell);

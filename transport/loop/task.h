@@ -23,6 +23,7 @@ struct SleepPlan {
 // demanding.
 enum class Pace : uint8_t {
   kIndifferent,
+  kBatching,   // So much is queued that packets may gather for a while, to be read in fewer calls.
   kStreaming,  // Enough is under way to hide a wake-up, so spinning would only waste the core.
   kUrgent,     // A wake-up would show.
 };

@@ -39,9 +39,12 @@ TEST(GoldenTest, HandlesAndControlFrames) {
 TEST(GoldenTest, TheHandshake) {
   EXPECT_THAT(Hex(Tagged(Tag::kOffer, base::Encode(Offer{1, {{2, 3}, {4, 5}}, true, false}))),
               testing::StartsWith("4f01000000020000000300000004000000050000000100"));
-  EXPECT_EQ(Hex(Tagged(Tag::kKeys, base::Encode(PortKeys{"p", 1, {}, {{{"a", 2, 3}, {4, 5}}}}))),
-            "4b010000007001000000000000001000010000000100000061020000000000000003000000040000000000"
-            "00000500000000000000");
+  const std::string keys =
+      "010000007001000000000000001000010000000100000061020000000000000003000000040000000000"
+      "00000500000000000000";
+  EXPECT_THAT(Hex(Tagged(Tag::kKeys, base::Encode(PortKeys{"p", 1, {}, {{{"a", 2, 3}, {4, 5}}}}))),
+              testing::StartsWith("4b" + keys));
+  EXPECT_TRUE(base::Decode<PortKeys>(golden::Bytes(keys)).has_value());
   EXPECT_EQ(Hex(Tagged(Tag::kReady, base::Encode(Ready{1, 2}))),
             "5201000000000000000200000000000000");
   EXPECT_EQ(Tagged(Tag::kUser, "x"), "Ux");

@@ -36,7 +36,7 @@ class WorkerPool {
   absl::StatusOr<std::shared_ptr<Worker>> Acquire();
 
  private:
-  // Domains stay open for the next worker. tcp allocates 16 MiB for each, and making them again and
+  // Domains stay open for the next worker. tcp allocates a pool for each, and making them again and
   // again would fragment the host's heap.
   struct Slot {
     std::weak_ptr<Worker> worker;

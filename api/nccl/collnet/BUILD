@@ -3,6 +3,19 @@ load("//third_party:cc.bzl", "cc_library", "cc_test")
 package(default_visibility = ["//:api_and_above"])
 
 cc_library(
+    name = "choice",
+    srcs = ["choice.cc"],
+    hdrs = ["choice.h"],
+    deps = [
+        ":coll_group",
+        "//base:log",
+        "//base:text",
+        "//collnet/plan:forecast",
+        "//third_party:absl",
+    ],
+)
+
+cc_library(
     name = "coll_group",
     srcs = ["coll_group.cc"],
     hdrs = ["coll_group.h"],
@@ -16,6 +29,7 @@ cc_library(
         "//base:signature",
         "//base:status",
         "//collnet:communicator",
+        "//collnet:link_probe",
         "//collnet/plan:forecast",
         "//third_party:absl",
     ],

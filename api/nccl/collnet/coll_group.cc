@@ -7,22 +7,17 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "api/nccl/abi.h"
 #include "api/nccl/collnet/group_id.h"
 #include "base/log.h"
 #include "base/shape.h"
 #include "base/status.h"
-#include "collnet/plan/forecast.h"
+#include "collnet/link_probe.h"
 
 namespace weft::nccl {
 
-CollGroup::CollGroup(Runtime& runtime, std::shared_ptr<Monitor> monitor,
-                     std::shared_ptr<std::atomic<bool>> declined, int device, void* handle)
-    : runtime_(runtime),
-      monitor_(std::move(monitor)),
-      declined_(std::move(declined)),
-      device_(device) {
+CollGroup::CollGroup(Runtime& runtime, std::shared_ptr<Monitor> monitor, int device, void* handle)
+    : runtime_(runtime), monitor_(std::move(monitor)), device_(device) {
   // If listening fails the handle stays blank, which fails the other nodes too.
   std::memset(handle, 0, kHandleBytes);
   collnet::CommunicatorOptions options = collnet::ToCommunicatorOptions(runtime_.settings());
@@ -43,11 +38,7 @@ CollGroup::~CollGroup() {
 void CollGroup::Connect(std::span<void* const> handles, int rank) {
   size_ = static_cast<int>(handles.size());
   if (status_.ok()) status_ = Join(handles, rank);
-  // A user who names the algorithm, or requires reducers, has made the choice.
-  const collnet::Settings& settings = runtime_.settings();
-  may_decline_ = status_.ok() && rank == 0 && collnet::GainsFromReducers(size_) &&
-                 settings.collnet == collnet::CollNetUse::kAuto && settings.nccl_algo.empty() &&
-                 settings.reducers != collnet::ReducerUse::kRequire;
+  if (status_.ok() && collnet::GainsFromReducers(size_)) status_ = Survey(rank);
   if (status_.ok()) return;
   base::LogError(absl::StrCat("CollNet did not connect, so its first collective will fail: ",
                               status_.message()));
@@ -75,6 +66,33 @@ absl::Status CollGroup::Join(std::span<void* const> handles, int rank) {
                               .observer = recorder_.get()});
 }
 
+absl::Status CollGroup::Survey(int rank) {
+  // A user who names the algorithm, or requires reducers, has made the choice.
+  const collnet::Settings& settings = runtime_.settings();
+  const bool chooses = rank == 0 && settings.collnet == collnet::CollNetUse::kAuto &&
+                       settings.nccl_algo.empty() &&
+                       settings.reducers != collnet::ReducerUse::kRequire;
+  collnet::Cluster cluster = communicator_->cluster();
+  // With one strand the ring has one thread too, and the link's speed decides nothing.
+  if (communicator_->strands() > 1) {
+    const bool unknown =
+        runtime_.host().discovery().devices[runtime_.devices()[device_].index].mbps == 0;
+    WEFT_ASSIGN_OR_RETURN(const double mbps,
+                          collnet::ProbeLink(*communicator_, rank, size_, chooses && unknown));
+    // Reducers have their shares by the ratio of the reported speeds.
+    if (mbps > 0) cluster.reducer_mbps *= mbps / std::exchange(cluster.node_mbps, mbps);
+  }
+  const std::scoped_lock lock(mutex_);
+  if (chooses) cluster_ = cluster;
+  return absl::OkStatus();
+}
+
+std::optional<CollGroup::Prospect> CollGroup::prospect() {
+  const std::scoped_lock lock(mutex_);
+  if (!cluster_.has_value() || registered_.empty()) return std::nullopt;
+  return Prospect{*cluster_, registered_.front().size()};
+}
+
 absl::Status CollGroup::Explain(const absl::Status& status) {
   if (absl::IsInvalidArgument(status)) return status;
   const absl::Status explained(
@@ -86,24 +104,7 @@ absl::Status CollGroup::Explain(const absl::Status& status) {
 
 CollGroup::Memory* CollGroup::Register(Memory memory) {
   const std::scoped_lock lock(mutex_);
-  if (std::exchange(may_decline_, false)) Weigh(memory.size());
   return &registered_.emplace_back(memory);
-}
-
-void CollGroup::Weigh(size_t region_bytes) {
-  constexpr uint64_t kTypicalBytes = 64 << 20;
-  // On a tie CollNet stays: its sums are the exact ones, and reducers may yet come.
-  constexpr double kLeastGain = 0.97;
-  // The region has 8 steps each way, and a call fills about half of one.
-  const uint64_t call_bytes = std::clamp<uint64_t>(region_bytes / 32, 32 << 10, 2 << 20);
-  const collnet::Cluster& cluster = communicator_->cluster();
-  const collnet::Forecast forecast = collnet::Predict(cluster, kTypicalBytes, call_bytes);
-  if (forecast.gain() >= kLeastGain) return;
-  *declined_ = true;
-  base::LogInfo(absl::StrFormat(
-      "WEFT_COLLNET=auto leaves this communicator on NCCL's ring: with %d nodes and %d reducers, "
-      "CollNet would run at %.2fx of that. The limit is %s",
-      cluster.nodes, cluster.reducers, forecast.gain(), Advice(forecast.limit)));
 }
 
 void CollGroup::Deregister(const Memory* memory) {

@@ -2,12 +2,12 @@
 #ifndef WEFT_API_NCCL_COLLNET_COLL_GROUP_H_
 #define WEFT_API_NCCL_COLLNET_COLL_GROUP_H_
 
-#include <atomic>
 #include <cstddef>
 #include <deque>
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -36,18 +36,24 @@ class CollGroup {
     bool done() const { return parts == 0 || requests[parts - 1].done(); }
   };
   using Memory = std::span<const std::byte>;
+  // What a forecast needs. The region's size says how much NCCL keeps in flight.
+  struct Prospect {
+    collnet::Cluster cluster;
+    size_t region_bytes = 0;
+  };
 
-  // Listens, and fills `handle`. `declined` is its communicator's.
-  CollGroup(Runtime& runtime, std::shared_ptr<Monitor> monitor,
-            std::shared_ptr<std::atomic<bool>> declined, int device, void* handle);
+  // Listens, and fills `handle`.
+  CollGroup(Runtime& runtime, std::shared_ptr<Monitor> monitor, int device, void* handle);
   ~CollGroup();
 
   // Blocks until the nodes have agreed on a plan, as Communicator::Join does.
   void Connect(std::span<void* const> handles, int rank);
 
-  // The group stages all data, so the provider never sees this memory. The first region's size
-  // says how much NCCL keeps in flight. If the forecast then finds NCCL's ring quicker, the first
-  // node sets `declined`, and supports no reduction. NCCL tells that to every rank, heads or not.
+  // Once memory is registered, on the node that chooses whether CollNet is used.
+  std::optional<Prospect> prospect();
+  void DismissReducers() { communicator_->DismissReducers(); }
+
+  // The group stages all data, so the provider never sees this memory.
   Memory* Register(Memory memory);
   // On return nothing touches the memory. Aborts the group if that is what it takes.
   void Deregister(const Memory* memory);
@@ -64,7 +70,7 @@ class CollGroup {
 
  private:
   absl::Status Join(std::span<void* const> handles, int rank);
-  void Weigh(size_t region_bytes);
+  absl::Status Survey(int rank);
   // Records an error of the group, and words it for a user of NCCL.
   absl::Status Explain(const absl::Status& status);
   absl::StatusOr<Call*> Post(Memory whole, const void* other, auto start);
@@ -72,7 +78,6 @@ class CollGroup {
 
   Runtime& runtime_;
   const std::shared_ptr<Monitor> monitor_;
-  const std::shared_ptr<std::atomic<bool>> declined_;
   const int device_;
   std::unique_ptr<metrics::GroupRecorder> recorder_;
   std::unique_ptr<collnet::Communicator> communicator_;
@@ -80,9 +85,9 @@ class CollGroup {
   agent::Agent::Registration on_abort_;
   absl::Status status_;
   int size_ = 0;
-  bool may_decline_ = false;
 
   std::mutex mutex_;
+  std::optional<collnet::Cluster> cluster_;
   std::list<Memory> registered_;
   std::deque<Call> calls_;
   std::vector<Call*> free_;

@@ -14,8 +14,9 @@ namespace {
 // descriptors and the cost of polling.
 constexpr int kSoloPorts = 8;
 constexpr int kSharedPeers = 16;
-// With more links than this, NCCL's own channels are flows enough.
-constexpr int kWideLinks = 4;
+// Each of a link's flows has a port of its own, so only this many links get several.
+constexpr int kWideLinks = 8;
+constexpr int kMostFlows = 4;
 
 // Less than a second, so that destroying a communicator is prompt whatever its peers do.
 constexpr Nanos kLinger = 800 * kMillisecond;
@@ -70,7 +71,9 @@ absl::StatusOr<Link*> Net::AddLink(int device, bool sends) {
     shelf.free_indices = peers;
   }
   Link& link = links_.emplace_back(Link{*this});
-  link.most_flows = shelf.links++ < kWideLinks ? runtime_.host().flows() : 1;
+  // NCCL's channels are flows too. More than are needed only make messages finish later.
+  const int needed = (runtime_.host().flows() - 1) / channels_ + 1;
+  link.most_flows = shelf.links++ < kWideLinks ? std::min(needed, kMostFlows) : 1;
   link.flows.push_back({*this, std::move(port), NewComm(sends), --shelf.free_indices});
   return &link;
 }
@@ -85,7 +88,8 @@ absl::StatusOr<Link*> Net::Listen(int device, void* handle) {
   WEFT_ASSIGN_OR_RETURN(Link* const link, AddLink(device, /*sends=*/false));
   Hello hello;
   while (link->flows.size() < link->most_flows) {
-    WEFT_ASSIGN_OR_RETURN(const Flow* flow, AddOwnFlow(*link, device, /*sends=*/false));
+    const Flow* flow = AddOwnFlow(*link, device, /*sends=*/false).value_or(nullptr);
+    if (flow == nullptr) break;
     WEFT_RETURN_IF_ERROR(flow->port->Accept(*flow->comm, 0, {}));
     hello.handles.push_back(flow->port->handle());
   }

@@ -2,6 +2,8 @@
 #ifndef WEFT_API_NCCL_NET_NET_H_
 #define WEFT_API_NCCL_NET_NET_H_
 
+#include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <deque>
 #include <list>
@@ -60,6 +62,9 @@ class Net {
   absl::StatusOr<Link*> Accept(Link& listener);
   void Close(Link& link);
 
+  // How many links NCCL will use side by side, to one peer.
+  void SetChannels(int channels) { channels_ = std::max(1, channels); }
+
   static absl::StatusOr<Registrations*> Register(Link& link, const transport::Memory& memory);
   // On return nothing touches the memory for this link, and `registrations` are gone.
   static void Deregister(Link& link, Registrations* registrations);
@@ -92,6 +97,7 @@ class Net {
   Runtime& runtime_;
   const std::shared_ptr<Monitor> monitor_;
 
+  std::atomic<int> channels_{1};
   std::mutex mutex_;  // Taken before any loop's lock.
   std::list<Link> links_;
   std::map<std::pair<int, bool>, Shelf> shelves_;

@@ -28,7 +28,7 @@ coordinator:
 reducers:
   replicas: 2
   metricsPort: 9472
-  # Each core sums about 8 Gbit/s: see reducers.md.
+  # Each core sums about 12 Gbit/s: see reducers.md.
   cpu: "4"
   memory: 4Gi
   # What all leases together may take. Keep it below `memory`.

@@ -19,7 +19,8 @@ constexpr uint32_t kMbpsPerFlow = 10000;
 // A virtual NIC may hide a fast link. Threads that find it slow only sleep.
 constexpr uint32_t kMbpsIfUnknown = 40000;
 constexpr int kMostRails = 8;
-constexpr int kMostStrands = 16;
+// tcp takes 16 MiB for each loop.
+constexpr int kMostStrands = 8;
 
 int ToFill(uint32_t mbps, uint32_t each) {
   return static_cast<int>(((mbps != 0 ? mbps : kMbpsIfUnknown) - 1) / each + 1);

@@ -54,10 +54,8 @@ class Host {
   absl::StatusOr<std::shared_ptr<Worker>> AcquireStrandWorker() {
     return strand_workers_.Acquire();
   }
-  // The same, for work that can go on either kind: it gets the kind that there are more of.
-  absl::StatusOr<std::shared_ptr<Worker>> AcquireAnyWorker() {
-    return strands() > threads() ? AcquireStrandWorker() : AcquireWorker();
-  }
+  // For work that can go on either kind, and places itself: the kind that there are more of.
+  WorkerPool& larger_pool() { return strands() > threads() ? strand_workers_ : workers_; }
 
  private:
   Host(const Wiring& wiring, int threads, int strands)

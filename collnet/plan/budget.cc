@@ -11,7 +11,7 @@ namespace {
 // The rest is for the libraries and the counters.
 constexpr size_t kBudget = 224 << 20;
 // libfabric's tcp keeps this for each loop.
-constexpr size_t kBytesPerLoop = 2 << 20;
+constexpr size_t kBytesPerLoop = 16 << 20;
 constexpr size_t kBytesPerConnection = 48 << 10;
 // Whatever the ranks take among themselves, reducers may have rings of this much.
 constexpr size_t kLeastForShards = 52 << 20;

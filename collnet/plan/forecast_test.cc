@@ -59,12 +59,12 @@ TEST(ForecastTest, NamesWhatLimitsTheGain) {
   EXPECT_EQ(limit({256, 25'000, 256, 25'000}, 32 << 10), Limit::kInFlight);
 }
 
-TEST(ForecastTest, EightNodesAt100GbitsHaveRoomForTheStrandsAndShardsThatTcpNeeds) {
-  const int strands = MostStrands(8);
-  const Cluster cluster{8, 100'000, 8, 100'000, /*reducer_cores=*/16, strands, strands};
-  const Forecast forecast = Predict(cluster, 256 * kMiB);
-  EXPECT_EQ(forecast.shares.rank, 0);
-  EXPECT_NEAR(forecast.gain(), 1.75, 0.1);
+TEST(ForecastTest, EightNodesAt100GbitsGetTheWholeGainWithEnoughStrands) {
+  const auto with = [](int strands) {
+    return Predict({8, 100'000, 8, 100'000, /*reducer_cores=*/16, strands, strands}, 256 * kMiB);
+  };
+  EXPECT_EQ(with(MostStrands(8)).limit, Limit::kNodeCores);
+  EXPECT_NEAR(with(16).gain(), 1.75, 0.05);
 }
 
 }  // namespace

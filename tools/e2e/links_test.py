@@ -1,8 +1,10 @@
 """Hosts with several links, and links that fail. Every sum is checked."""
 
+import re
 import shutil
 import time
 import unittest
+from pathlib import Path
 
 from tools.e2e.fixture import DeploymentTest
 from tools.lab.process import do, eventually, stop_training, tell
@@ -66,6 +68,21 @@ class LinksTest(DeploymentTest):
         ranks = self.site.job(2, {"WEFT_STREAMS": "4", "WEFT_STRANDS": "2"})
         do(ranks, "sum", count=8 * COUNT)
         eventually(lambda: "lab0/3 -> lab0/3" in self.site.ctl("lanes", "job").stdout)
+
+    def test_data_sockets_leave_bbr_unless_their_route_insists(self):
+        if "bbr" not in Path("/proc/sys/net/ipv4/tcp_available_congestion_control").read_text():
+            self.skipTest("this kernel has no BBR")
+        hosts = self.hosts([], [])
+        for host, control in zip(hosts, ["bbr", "lock bbr"], strict=True):
+            host.configure("ip", f"route change 10.77.0.0/16 dev lab0 congctl {control}")
+        do(self.site.job(2, hosts=hosts), "sum", count=COUNT)
+
+        def busy_on_bbr(host):
+            sockets = host.run(["ss", "--tcp", "--info", "--oneline"]).splitlines()
+            return {" bbr " in line for line in sockets if re.search(r"bytes_sent:\d{5}", line)}
+
+        eventually(lambda: busy_on_bbr(hosts[0]) == {False}, "another congestion control")
+        self.assertEqual(busy_on_bbr(hosts[1]), {True})
 
     def test_the_only_link_is_reset_and_then_out_for_3_s(self):
         hosts = self.hosts([], [], [])

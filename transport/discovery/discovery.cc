@@ -98,9 +98,6 @@ absl::StatusOr<Discovery> Discover(const DiscoveryOptions& options) {
   // Otherwise a fork, by a data loader for one, corrupts registered memory. rdma-core reads this
   // once, in the first fi_getinfo.
   if (rdma) setenv("RDMAV_FORK_SAFE", "1", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
-  // tcp sets 1024 buffers of this size aside for each loop, for tagged messages, which Weft has
-  // none of. The default would cost every strand 16 MiB.
-  setenv("FI_TCP_MAX_RX_SIZE", "1024", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
 
   WEFT_ASSIGN_OR_RETURN(const InfoList list, GetInfo(0));
   std::vector<Candidate> candidates;

@@ -22,6 +22,7 @@ cc_library(
     hdrs = ["completion_queue.h"],
     deps = [
         ":domain",
+        ":tcp_sockets",
         "//base:log",
         "//base:process",
         "//base:status",
@@ -29,6 +30,12 @@ cc_library(
         "//third_party:libfabric",
         "//transport/loop:task",
     ],
+)
+
+cc_library(
+    name = "tcp_sockets",
+    srcs = ["tcp_sockets.cc"],
+    hdrs = ["tcp_sockets.h"],
 )
 
 cc_library(

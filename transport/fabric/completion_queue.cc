@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/status.h"
+#include "transport/fabric/tcp_sockets.h"
 
 namespace weft::transport {
 namespace {
@@ -128,6 +129,10 @@ CompletionQueue::Reader* CompletionQueue::ReaderOf(const Entry& entry) const {
   const auto found = by_context_.lower_bound(context);
   const bool known = found != by_context_.end() && context - found->first < found->second.bytes;
   return known ? found->second.reader : nullptr;
+}
+
+void CompletionQueue::Tick() {
+  if (std::exchange(new_sockets_, false)) AvoidBbr(wait_fds_);
 }
 
 void CompletionQueue::PrepareSleep(SleepPlan& plan) {

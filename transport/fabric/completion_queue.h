@@ -52,6 +52,10 @@ class CompletionQueue {
   bool Poll(Reader& caller);
   void PrepareSleep(SleepPlan& plan);
 
+  // The provider may have opened a socket, which the next Tick sets up.
+  void NoteNewSocket() { new_sockets_ = shared_; }
+  void Tick();
+
  private:
   struct Entry {
     uint64_t flags = 0;
@@ -75,6 +79,7 @@ class CompletionQueue {
   std::vector<int> wait_fds_;
   std::map<uint32_t, Reader*> by_tag_;
   std::map<uintptr_t, Contexts, std::greater<>> by_context_;
+  bool new_sockets_ = false;
   uint64_t polls_ = 0;
   std::vector<Entry> entries_;  // Read, and not delivered yet.
 };

@@ -79,6 +79,7 @@ absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Open(Domain& domain, int pee
       *endpoint, {endpoint->operations_.data(), endpoint->operations_.size()});
   WEFT_RETURN_IF_ERROR(endpoint->OpenObjects(peers, ports));
   WEFT_RETURN_IF_ERROR(endpoint->PostReceives(receives, transmits));
+  endpoint->queue_->NoteNewSocket();
   return endpoint;
 }
 
@@ -213,7 +214,10 @@ bool Endpoint::Copy(const Region& from, std::span<const std::byte> source, const
 // Any failure counts as "try later": a peer's death is for the control link to declare.
 bool Endpoint::Start(const Operation& operation) {
   if (free_.empty()) return false;
-  if (Post(*new (free_.back()) Operation(operation)) != 0) return false;
+  if (Post(*new (free_.back()) Operation(operation)) != 0) {
+    queue_->NoteNewSocket();  // tcp refuses while it connects.
+    return false;
+  }
   free_.pop_back();
   return true;
 }

@@ -63,6 +63,7 @@ class Endpoint final : private CompletionQueue::Reader {
   // Delivers completions to lanes' listeners, perhaps other endpoints' too. Returns whether there
   // were any.
   bool Poll();
+  void Tick() { queue_->Tick(); }
   void PrepareSleep(SleepPlan& plan);
 
  private:

@@ -186,6 +186,7 @@ bool HostPort::Poll() {
 
 void HostPort::Tick() {
   listener_->Tick();
+  for (Rail& rail : rails_) rail.Tick();
   for (HostConnection* connection : connections_) connection->Tick();
   if (ticks_since_renewal_ < kTicksBetweenRenewals) {
     ++ticks_since_renewal_;

@@ -21,7 +21,7 @@ class Rail {
   void Close();
   bool open() const { return endpoint_ != nullptr; }
 
-  // The rest need it to be open, except for Poll and PrepareSleep. All are as on Endpoint.
+  // The rest need it to be open, except for Poll, Tick and PrepareSleep. All are as on Endpoint.
   const Endpoint::Name& name() const { return endpoint_->name(); }
   std::string Protocol() const { return endpoint_->Protocol(); }
   absl::StatusOr<Lane*> AddLane(int peer_index, const Endpoint::Name& peer, int index_there);
@@ -33,6 +33,9 @@ class Rail {
   bool Copy(const Region& from, std::span<const std::byte> source, const Region& to,
             std::byte* target, std::atomic<CopyState>& outcome);
   bool Poll() { return in_use_ && endpoint_->Poll(); }
+  void Tick() {
+    if (open()) endpoint_->Tick();
+  }
   void PrepareSleep(SleepPlan& plan) {
     if (in_use_) endpoint_->PrepareSleep(plan);
   }

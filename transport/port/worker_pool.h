@@ -34,14 +34,18 @@ class WorkerPool {
   int size() const { return static_cast<int>(workers_.size()); }
   // The one with the fewest users. It may outlive the pool.
   absl::StatusOr<std::shared_ptr<Worker>> Acquire();
+  // The one with that index, modulo the size.
+  absl::StatusOr<std::shared_ptr<Worker>> Acquire(size_t index);
 
  private:
-  // Domains stay open for the next worker. tcp allocates a pool for each, and making them again and
+  // Domains stay open for the next worker. tcp allocates 16 MiB for each, and making them again and
   // again would fragment the host's heap.
   struct Slot {
     std::weak_ptr<Worker> worker;
     std::shared_ptr<Domains> domains = std::make_shared<Domains>();
   };
+
+  absl::StatusOr<std::shared_ptr<Worker>> Use(Slot& slot);
 
   const Wiring wiring_;
   std::mutex mutex_;

@@ -1,6 +1,7 @@
 #include "api/nccl/net/net.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "api/nccl/abi.h"
@@ -24,6 +25,10 @@ constexpr Nanos kLinger = 800 * kMillisecond;
 // NCCL's handle is the port's, with the peer index in its last byte.
 constexpr size_t kPeerIndexByte = kHandleBytes - 1;
 
+// Links take the loops in turn. The number of a loop's users would mislead, since a listener opens
+// flows that its peer may not want.
+std::atomic<size_t> next_loop{0};
+
 std::unique_ptr<NetComm> NewComm(bool sends) {
   if (sends) return std::make_unique<SendComm>();
   return std::make_unique<RecvComm>();
@@ -45,9 +50,10 @@ Net::~Net() {
   while (!links_.empty()) Drop(links_.front());
 }
 
-absl::StatusOr<std::shared_ptr<NetPort>> Net::OpenPort(int device, bool sends, int peers) {
+absl::StatusOr<std::shared_ptr<NetPort>> Net::OpenPort(int device, bool sends, int peers,
+                                                       size_t loop) {
   const NetDevice& found = runtime_.devices()[device];
-  WEFT_ASSIGN_OR_RETURN(auto worker, runtime_.host().AcquireAnyWorker());
+  WEFT_ASSIGN_OR_RETURN(auto worker, runtime_.host().larger_pool().Acquire(loop));
   WEFT_ASSIGN_OR_RETURN(auto port,
                         NetPort::Open(std::move(worker), monitor_,
                                       {.device = found.index,
@@ -66,11 +72,12 @@ absl::StatusOr<Link*> Net::AddLink(int device, bool sends) {
   std::shared_ptr<NetPort> port = shelf.newest.lock();
   if (port == nullptr || shelf.free_indices == 0) {
     const int peers = shelf.links < kSoloPorts ? 1 : kSharedPeers;
-    WEFT_ASSIGN_OR_RETURN(port, OpenPort(device, sends, peers));
+    shelf.loop = next_loop++;
+    WEFT_ASSIGN_OR_RETURN(port, OpenPort(device, sends, peers, shelf.loop));
     shelf.newest = port;
     shelf.free_indices = peers;
   }
-  Link& link = links_.emplace_back(Link{*this});
+  Link& link = links_.emplace_back(Link{.net = *this, .loop = shelf.loop});
   // NCCL's channels are flows too. More than are needed only make messages finish later.
   const int needed = (runtime_.host().flows() - 1) / channels_ + 1;
   link.most_flows = shelf.links++ < kWideLinks ? std::min(needed, kMostFlows) : 1;
@@ -79,7 +86,10 @@ absl::StatusOr<Link*> Net::AddLink(int device, bool sends) {
 }
 
 absl::StatusOr<Flow*> Net::AddOwnFlow(Link& link, int device, bool sends) {
-  WEFT_ASSIGN_OR_RETURN(auto port, OpenPort(device, sends, /*peers=*/1));
+  // Far from the loops of the first flows, which are neighbours.
+  constexpr std::array<size_t, kMostFlows> kQuarters = {0, 2, 1, 3};
+  const size_t away = kQuarters[link.flows.size()] * runtime_.host().larger_pool().size() / 4;
+  WEFT_ASSIGN_OR_RETURN(auto port, OpenPort(device, sends, /*peers=*/1, link.loop + away));
   return &link.flows.emplace_back(Flow{*this, std::move(port), NewComm(sends)});
 }
 

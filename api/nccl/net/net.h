@@ -38,6 +38,7 @@ struct Flow {
 // flows, which take its messages in turn.
 struct Link {
   Net& net;
+  size_t loop = 0;  // Of the first flow.
   std::deque<Flow> flows;
   size_t turn = 0;
   int holders = 1;
@@ -82,12 +83,13 @@ class Net {
   // The ports of one device and direction.
   struct Shelf {
     std::weak_ptr<NetPort> newest;
+    size_t loop = 0;  // Its.
     int links = 0;
     int free_indices = 0;
   };
 
   absl::StatusOr<Link*> AddLink(int device, bool sends);
-  absl::StatusOr<std::shared_ptr<NetPort>> OpenPort(int device, bool sends, int peers);
+  absl::StatusOr<std::shared_ptr<NetPort>> OpenPort(int device, bool sends, int peers, size_t loop);
   absl::StatusOr<Flow*> AddOwnFlow(Link& link, int device, bool sends);
   absl::StatusOr<bool> Dial(Link& link, int device);
   static absl::StatusOr<bool> AllConnected(const Link& link);

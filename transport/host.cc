@@ -13,11 +13,11 @@ namespace weft::transport {
 namespace {
 
 // What one slow core can send, receive and sum at once.
-constexpr uint32_t kMbpsPerStrand = 5000;
+constexpr uint32_t kMbpsPerStrand = 6500;
 // About where clouds cap a flow.
 constexpr uint32_t kMbpsPerFlow = 10000;
 // A virtual NIC may hide a fast link. Threads that find it slow only sleep.
-constexpr uint32_t kMbpsIfUnknown = 40000;
+constexpr uint32_t kMbpsIfUnknown = 50000;
 constexpr int kMostRails = 8;
 // tcp takes 16 MiB for each loop.
 constexpr int kMostStrands = 8;

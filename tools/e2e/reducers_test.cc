@@ -350,7 +350,7 @@ TEST(PlanTest, PredictsTheGain) {
   EXPECT_THAT(plan({"--nodes=8", "--nics=2", "--reducers=16"}), HasSubstr("ring: 1.73x"));
   EXPECT_THAT(
       plan({"--nodes=1024", "--nics=4", "--reducer-link=400G", "--reducers=1024", "--bytes=64M"}),
-      testing::ContainsRegex("ring: 0.7.x.\nThe limit is the number of pieces"));
+      HasSubstr("ring: 0.69x.\nThe limit is the number of pieces"));
   EXPECT_THAT(plan({"--nodes=8", "--reducers=8", "--node-cores=4", "--json"}),
               testing::AllOf(HasSubstr("\"limit\": \"node_cores\""),
                              HasSubstr("\"reducer_cores_for_full_gain\": 67")));

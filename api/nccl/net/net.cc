@@ -18,6 +18,9 @@ constexpr int kSharedPeers = 16;
 // Each of a link's flows has a port of its own, so only this many links get several.
 constexpr int kWideLinks = 8;
 constexpr int kMostFlows = 4;
+// Each step of a ring waits for the last. On a link this fast, a loop that sleeps and then has to
+// wait for a core holds them all up.
+constexpr uint32_t kSpinMbps = 20000;
 
 // Less than a second, so that destroying a communicator is prompt whatever its peers do.
 constexpr Nanos kLinger = 800 * kMillisecond;
@@ -53,6 +56,7 @@ Net::~Net() {
 absl::StatusOr<std::shared_ptr<NetPort>> Net::OpenPort(int device, bool sends, int peers,
                                                        size_t loop) {
   const NetDevice& found = runtime_.devices()[device];
+  const uint32_t mbps = runtime_.host().discovery().devices[found.index].mbps;
   WEFT_ASSIGN_OR_RETURN(auto worker, runtime_.host().larger_pool().Acquire(loop));
   WEFT_ASSIGN_OR_RETURN(auto port,
                         NetPort::Open(std::move(worker), monitor_,
@@ -60,6 +64,7 @@ absl::StatusOr<std::shared_ptr<NetPort>> Net::OpenPort(int device, bool sends, i
                                        .device_memory = found.pointer_kinds != kHostPointer,
                                        .peers = peers,
                                        .sends = sends,
+                                       .spins = mbps == 0 || mbps >= kSpinMbps,
                                        .peer_timeout = runtime_.settings().peer_timeout}));
   if (port->handle().size() > kPeerIndexByte) return absl::InternalError("a handle is too long");
   return port;

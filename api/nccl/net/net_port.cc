@@ -166,7 +166,9 @@ bool NetPort::TakePosts() {
 
 transport::Pace NetPort::pace() const {
   transport::Pace pace = transport::Pace::kIndifferent;
-  for (const NetComm* comm : comms_) pace = std::max(pace, comm->pace());
+  for (const NetComm* comm : comms_)
+    pace =
+        std::max(pace, options_.spins && !comm->idle() ? transport::Pace::kUrgent : comm->pace());
   return pace;
 }
 

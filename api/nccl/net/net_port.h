@@ -35,6 +35,7 @@ class NetPort final : private transport::Task {
     bool device_memory = false;
     int peers = 1;
     bool sends = false;
+    bool spins = false;  // Even between the packets of a large message.
     Nanos peer_timeout = 0;
   };
 

@@ -165,3 +165,16 @@ cc_library(
     hdrs = ["versions.h"],
     deps = ["//third_party:absl"],
 )
+
+cc_library(
+    name = "headroom",
+    srcs = ["headroom.cc"],
+    hdrs = ["headroom.h"],
+    deps = [
+        ":fd",
+        ":memory",
+        ":process",
+        ":status",
+        "//third_party:absl",
+    ],
+)

@@ -3,7 +3,10 @@
 #include <array>
 #include <atomic>
 #include <cstdio>
+#include <mutex>
+#include <set>
 
+#include "absl/base/no_destructor.h"
 #include "absl/strings/str_cat.h"
 
 namespace weft::base {
@@ -48,6 +51,13 @@ void Log(LogLevel level, std::string_view text) {
   const std::string line =
       absl::StrCat("weft ", kNames[static_cast<size_t>(level)], ": ", Printable(text), "\n");
   (void)std::fwrite(line.data(), 1, line.size(), stderr);
+}
+
+void LogWarningOnce(std::string_view text) {
+  static absl::NoDestructor<std::mutex> mutex;
+  static absl::NoDestructor<std::set<std::string>> said;
+  const std::scoped_lock lock(*mutex);
+  if (said->emplace(text).second) LogWarning(text);
 }
 
 std::string Printable(std::string_view text) {

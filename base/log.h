@@ -23,6 +23,8 @@ void SetLogLevel(LogLevel level);
 void Log(LogLevel level, std::string_view text);
 inline void LogError(std::string_view text) { Log(LogLevel::kError, text); }
 inline void LogWarning(std::string_view text) { Log(LogLevel::kWarning, text); }
+// Says nothing if it has said the same before. For text that has few variants.
+void LogWarningOnce(std::string_view text);
 inline void LogInfo(std::string_view text) { Log(LogLevel::kInfo, text); }
 inline void LogDebug(std::string_view text) { Log(LogLevel::kDebug, text); }
 

@@ -7,7 +7,9 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdio>
 #include <fstream>
+#include <new>
 #include <random>
 #include <string>
 #include <system_error>
@@ -80,7 +82,16 @@ absl::StatusOr<std::thread> StartThread(const char* name, std::function<void()> 
   pthread_sigmask(SIG_SETMASK, &all, &before);
   const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); };
   try {
-    std::thread thread(std::move(body));
+    std::thread thread([name, body = std::move(body)] {
+      for (bool told = false;; told = true) {
+        try {
+          return body();
+        } catch (const std::bad_alloc&) {
+          if (!told) (void)std::fprintf(stderr, "weft warning: %s is short of memory\n", name);
+          std::this_thread::sleep_for(std::chrono::milliseconds(100));
+        }
+      }
+    });
     pthread_setname_np(thread.native_handle(), name);
     if (cpu_set_t set; sched_getaffinity(getpid(), sizeof(set), &set) == 0) {
       cpu_set_t near{};
@@ -92,7 +103,9 @@ absl::StatusOr<std::thread> StartThread(const char* name, std::function<void()> 
     }
     return thread;
   } catch (const std::system_error& error) {
-    return absl::ResourceExhaustedError(absl::StrCat("starting a thread: ", error.what()));
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "starting a thread: ", error.what(),
+        "; raise `ulimit -u` or the container's limit on processes, or `ulimit -v` for its stack"));
   }
 }
 

@@ -29,8 +29,9 @@ CpuPool OwnCpuPool();
 uint64_t RandomWord();
 
 // Starts a thread that takes none of the host's signals, and runs on all of the process's CPUs
-// even if the caller is pinned: or on those that are `preferred`, if any are. `name` has at most 15
-// characters.
+// even if the caller is pinned: or on those that are `preferred`, if any are. If `body` runs out of
+// memory it is called again after a pause, so it must be able to resume. `name` is a literal of at
+// most 15 characters.
 absl::StatusOr<std::thread> StartThread(const char* name, std::function<void()> body,
                                         std::span<const int> preferred = {});
 

@@ -30,6 +30,8 @@ namespace weft::base {
 // kResourceExhausted or kUnknown, since the other codes have meanings of their own in Weft.
 absl::Status ErrnoError(std::string_view action);
 
+absl::Status OutOfMemoryError(std::string_view action);
+
 }  // namespace weft::base
 
 #endif  // WEFT_BASE_STATUS_H_

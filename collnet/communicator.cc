@@ -105,7 +105,7 @@ absl::Status Communicator::Join(JoinOptions options) {
   if (leases && session_->meshed()) {
     const int strands = session_->strands();
     lock.unlock();
-    leased = Lease(options.lease, strands);
+    leased = Lease(options, strands);
     lock.lock();
     session_->OfferReducers(leased);
   }
@@ -171,15 +171,15 @@ std::vector<std::shared_ptr<StrandLoop>> Communicator::StrandLoops(int size) {
   return loops;
 }
 
-ReducerNews Communicator::Lease(const JoinOptions::Leaser& lease, int strands) {
+ReducerNews Communicator::Lease(const JoinOptions& options, int strands) {
   absl::StatusOr<std::shared_ptr<void>> leasing =
-      lease(strands, [this](ReducerNews news) { news_.Put(std::move(news)); });
+      options.lease(strands, [this](ReducerNews news) { news_.Put(std::move(news)); });
   if (!leasing.ok()) {
     return {
         .refusals = {{metrics::FallbackReason::kAbsent, std::string(leasing.status().message())}}};
   }
   leasing_ = *std::move(leasing);
-  return news_.Await(kLeaseWait);
+  return news_.Await(std::min(kLeaseWait, options.lease_timeout));
 }
 
 absl::Status Communicator::Run(const Signature& signature, const void* in, void* out) {

@@ -47,6 +47,7 @@ struct JoinOptions {
   std::vector<transport::Contact> members;
   ReducerUse reducers = ReducerUse::kOff;
   Leaser lease;  // Called on rank 0 of a group that may gain, unless reducers are off.
+  Nanos lease_timeout = INT64_MAX;             // Bounds the wait for that first answer.
   metrics::GroupObserver* observer = nullptr;  // May be null. Must outlive the communicator.
 };
 
@@ -123,7 +124,7 @@ class Communicator {
 
   std::vector<std::shared_ptr<StrandLoop>> StrandLoops(int size);
   Cluster Survey(int size, const std::vector<ReducerOffer>& offers) const;
-  ReducerNews Lease(const JoinOptions::Leaser& lease, int strands);
+  ReducerNews Lease(const JoinOptions& options, int strands);
 
   transport::Host& host_;
   const std::shared_ptr<transport::Worker> worker_;

@@ -82,8 +82,8 @@ struct GroupOptions {
   std::vector<transport::Contact> members;
   // Read on rank 0 only: what it leased for the group.
   ReducerNews reducers;
-  // If any rank sets this, connecting fails on all of them when a reducer was refused or none is
-  // left. Ignored in groups too small to gain.
+  // If any rank sets this, connecting fails on all of them when no reducer is left.
+  // Ignored in groups too small to gain.
   bool require_reducers = false;
   // On rank 0: the first epoch waits for Session::OfferReducers.
   bool awaits_reducers = false;

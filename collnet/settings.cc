@@ -7,6 +7,7 @@
 #include <climits>
 #include <initializer_list>
 #include <numeric>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -89,7 +90,8 @@ constexpr auto kVariables = std::to_array<Variable>({
      }},
     {"WEFT_JOB", "", "", "The job's name. Ranks that give the same name meet",
      AnyText<&Settings::job>},
-    {"WEFT_ATTEMPT", "TORCHELASTIC_RESTART_COUNT", "", "Tells restarts of one job apart",
+    {"WEFT_ATTEMPT", "", "",
+     "Tells restarts of one job apart. Only ranks that give the same one meet",
      AnyText<&Settings::attempt>},
     {"WEFT_SIDECAR", "", "/run/weft/sidecar.sock", "The sidecar's socket",
      [](Value value, Settings& settings) {
@@ -244,6 +246,26 @@ absl::StatusOr<int> Integer(Value value, int least, int most, Text note = "") {
   return value.Refuse(absl::StrCat("expected a number from ", least, " to ", most, note));
 }
 
+// A pod that is one worker of a job has RANK=0 and WORLD_SIZE=1, and a launcher that is started
+// inside it passes those on. But a sweep may set them on purpose, in each of a launcher's tasks.
+// torchrun and `weftctl run` set LOCAL_WORLD_SIZE too, and so leave no doubt.
+absl::Status CheckForTwoLaunchers(const Environment& environment) {
+  if (Get(environment, "WORLD_SIZE").text != "1" ||
+      !Get(environment, "LOCAL_WORLD_SIZE").text.empty())
+    return absl::OkStatus();
+  for (const auto& [rank, variable] : std::span(kLaunchers).subspan(1)) {
+    const absl::StatusOr<int> size = Integer(Get(environment, variable), 1, INT_MAX);
+    if (!size.ok()) continue;
+    // A batch script has Slurm's pair too, without being one of several tasks.
+    if (*size == 1 || (rank == "SLURM_PROCID" && Get(environment, "SLURM_STEP_ID").text.empty()))
+      break;
+    return absl::InvalidArgumentError(absl::StrCat(
+        "WORLD_SIZE=1 conflicts with ", variable, "=", *size, "; for one job of ", *size,
+        " ranks, unset RANK and WORLD_SIZE; for jobs of one rank each, set LOCAL_WORLD_SIZE=1"));
+  }
+  return absl::OkStatus();
+}
+
 // Both come from one launcher: a rank from one and a size from another would describe no job.
 void ReadPlacement(const Environment& environment, Settings& settings) {
   const auto* launcher = std::ranges::find_if(kLaunchers, [&](const auto& names) {
@@ -255,6 +277,12 @@ void ReadPlacement(const Environment& environment, Settings& settings) {
   const int ranks = settings.world_size.value_or(INT_MAX);
   settings.rank = Integer(Get(environment, rank), 0, ranks - 1,
                           settings.world_size.ok() ? absl::StrCat(", as ", size, "=", ranks) : "");
+  if (const absl::Status conflict = CheckForTwoLaunchers(environment); !conflict.ok())
+    settings.rank = settings.world_size = conflict;
+  // torchrun's count differs between nodes once one has been replaced. Release 1 takes it for the
+  // attempt, and this meets its ranks at least on a job's first start.
+  if (settings.attempt.empty() && !Get(environment, "TORCHELASTIC_RESTART_COUNT").text.empty())
+    settings.attempt = "0";
   // Only a hint, so a value that makes no sense is passed over.
   for (const Text variable : {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS",
                               "SLURM_NTASKS_PER_NODE"}) {

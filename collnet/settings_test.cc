@@ -51,9 +51,21 @@ TEST(SettingsTest, ValuesReachTheOptions) {
 TEST(SettingsTest, OwnVariablesWinOverFallbacks) {
   Environment environment = {{"NCCL_SOCKET_IFNAME", "eth"}, {"TORCHELASTIC_RESTART_COUNT", "2"}};
   EXPECT_EQ(Parsed(environment).discovery.interfaces_variable, "NCCL_SOCKET_IFNAME");
-  EXPECT_EQ(Parsed(environment).attempt, "2");
+  EXPECT_EQ(Parsed(environment).attempt, "0") << "each node counts its own restarts";
   environment["WEFT_IFNAME"] = "lo";
   EXPECT_EQ(Parsed(environment).discovery.interfaces, "lo");
+}
+
+TEST(SettingsTest, ALauncherOfSeveralRanksConflictsWithAWorldOfOne) {
+  const auto outcome = [](Environment environment) {
+    environment.insert({{"RANK", "0"}, {"WORLD_SIZE", "1"}});
+    return Parsed(environment).world_size.status().ToString();
+  };
+  EXPECT_THAT(outcome({{"OMPI_COMM_WORLD_SIZE", "2"}}), HasSubstr("OMPI_COMM_WORLD_SIZE=2"));
+  EXPECT_THAT(outcome({{"PMI_SIZE", "2"}, {"LOCAL_RANK", "0"}}), HasSubstr("PMI_SIZE=2"));
+  EXPECT_THAT(outcome({{"SLURM_NTASKS", "4"}, {"SLURM_STEP_ID", "0"}}), HasSubstr("conflicts"));
+  EXPECT_EQ(outcome({{"SLURM_NTASKS", "4"}}), "OK");
+  EXPECT_EQ(outcome({{"PMI_SIZE", "2"}, {"LOCAL_WORLD_SIZE", "1"}}), "OK");
 }
 
 TEST(SettingsTest, RankAndSizeComeFromOneLauncher) {

@@ -15,7 +15,10 @@ cc_library(
 
 cc_library(
     name = "exporter",
-    srcs = ["exporter.cc"],
+    srcs = [
+        "exporter.cc",
+        "patient_accept.cc",
+    ],
     hdrs = ["exporter.h"],
     deps = [
         ":report",
@@ -23,4 +26,5 @@ cc_library(
         "//third_party:absl",
         "//third_party:prometheus",
     ],
+    alwayslink = True,
 )

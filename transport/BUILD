@@ -28,15 +28,18 @@ cc_library(
 
 cc_library(
     name = "network",
+    srcs = ["network.cc"],
     hdrs = ["network.h"],
     deps = [
         ":contact",
         "//base:clock",
+        "//base:headroom",
         "//base:versions",
         "//third_party:absl",
         "//transport/channel",
         "//transport/channel:fabric_channel",
         "//transport/channel:lane",
+        "//transport/loop:task",
         "//transport/port:port_options",
     ],
 )

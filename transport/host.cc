@@ -60,6 +60,7 @@ absl::StatusOr<std::unique_ptr<Host>> Host::Create(const HostOptions& options) {
   const int threads = options.threads > 0 ? options.threads : ThreadsFor(base::UsableCpus());
 
   std::unique_ptr<Host> host(new Host(wiring, threads, strands));
+  host->mbps_ = mbps;
   host->strands_given_ = options.strands.has_value();
   if (spreads) {
     host->flows_ = options.rails_per_device.value_or(std::min(ToFill(mbps, kMbpsPerFlow), strands));

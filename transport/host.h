@@ -39,6 +39,8 @@ class Host {
 
   const Wiring& wiring() const { return workers_.wiring(); }
   const Discovery& discovery() const { return wiring().discovery; }
+  // Of its devices together, or 0 if that is unknown.
+  uint32_t mbps() const { return mbps_; }
   int threads() const { return workers_.size(); }
   int strands() const { return strand_workers_.size(); }
   // Whether the user chose their number, which a group then does not lower of its own accord.
@@ -65,6 +67,7 @@ class Host {
   WorkerPool strand_workers_;
   bool strands_given_ = false;
   int flows_ = 1;
+  uint32_t mbps_ = 0;
 };
 
 }  // namespace weft::transport

@@ -55,12 +55,19 @@ class Connection {
   virtual std::string Pending() const = 0;
   // For how long the peer has sent no heartbeat, or has not answered on the lane.
   virtual int silent_ticks() const = 0;
+  // For how long the peer has answered heartbeats, and taken none of the data that it was sent. A
+  // peer that is only late takes it all the same.
+  virtual int stalled_ticks() const = 0;
+  // Not OK once that has lasted so long. The text reads on from the peer's name.
+  absl::Status CheckProgress(int timeout_ticks) const;
   // For people, once there is a channel: each lane, and why each other candidate was left out.
   virtual std::vector<std::string> Lanes() const { return {}; }
   // The peer has finished: stop talking to it. What has arrived stays readable.
   virtual void HangUp() = 0;
 
  protected:
+  std::string LaneNames() const;
+
   Channel* channel_ = nullptr;
   base::Versions common_versions_;
 };
@@ -79,6 +86,8 @@ class Port {
   virtual const PortOptions& options() const = 0;
   // The speed of its devices together, or a guess.
   virtual uint32_t mbps() const = 0;
+  // It can grow while a peer connects. Memory must then be registered again for that peer.
+  virtual size_t rails() const = 0;
   // Opens the endpoints and registers the rings. Once, before the rest.
   virtual absl::Status Provision(int peers, const Geometry& geometry) = 0;
 

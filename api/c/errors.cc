@@ -57,7 +57,8 @@ weft_status ReportException(const char* call) {
   } catch (const abi::__forced_unwind&) {
     throw;
   } catch (const std::bad_alloc&) {
-    return Set(WEFT_ERROR_RESOURCES, call, "out of memory");
+    return Set(WEFT_ERROR_RESOURCES, call,
+               "out of memory; raise `ulimit -v`, or the container's memory limit");
   } catch (const std::exception& exception) {
     return Set(WEFT_ERROR_SYSTEM, call, exception.what());
   } catch (...) {

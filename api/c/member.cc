@@ -53,6 +53,11 @@ absl::Status Member::OpenPlane(const collnet::Settings& settings) {
   }
   WEFT_ASSIGN_OR_RETURN(transport::Loop* const loop, process_->GetLoop());
   WEFT_ASSIGN_OR_RETURN(agent_, process_->GetAgent(options_));
+  if (!agent_->page_memfd().valid()) {
+    return absl::ResourceExhaustedError(
+        "WEFT_PROGRESS=sidecar needs shared memory; allow memfd_create and raise `ulimit -f`, or "
+        "unset WEFT_PROGRESS");
+  }
   // A sidecar that has died cannot release the kernels that wait for it.
   const auto release_kernels = [this] {
     if (cuda::Streamer* streamer = streamer_) streamer->Stop();

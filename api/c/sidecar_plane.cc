@@ -16,8 +16,6 @@ namespace {
 
 namespace tenancy = agent::tenancy;
 
-// With two peer timeouts, more than any release's sidecar takes to lease reducers and connect.
-constexpr Nanos kConnectTimeout = 70 * kSecond;
 constexpr int kLingerMilliseconds = 900;
 
 }  // namespace
@@ -97,7 +95,7 @@ absl::StatusOr<control::DataPlane::Connected> SidecarPlane::Connect(
   metrics::PageWriter& page = parts_.agent->page();
   WEFT_ASSIGN_OR_RETURN(Answer connected,
                         Ask(base::Encode(tenancy::Request(tenancy::Connect{page.SlotOf(recorder)})),
-                            kConnectTimeout + 2 * options_.peer_timeout));
+                            2 * (place.timeout + options_.peer_timeout)));
   steps_ = page.OpenGroup({group_id_, place.name, metrics::Role::kProxy, place.rank, place.size});
   WEFT_ASSIGN_OR_RETURN(Answer opened, Ask(tenancy::OpenFifo{page.SlotOf(*steps_)}));
   WEFT_ASSIGN_OR_RETURN(fifo::End end, fifo::End::Open(std::move(opened.fd)));

@@ -59,9 +59,16 @@ class ExitList {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(std::string socket, Identity identity) {
-  WEFT_ASSIGN_OR_RETURN(base::Fd memfd,
-                        base::CreateMemfd("weft-page", metrics::PageWriter::kBytes));
-  WEFT_ASSIGN_OR_RETURN(base::Mapping memory, base::Mapping::Shared(memfd));
+  absl::StatusOr<base::Fd> shared = base::CreateMemfd("weft-page", metrics::PageWriter::kBytes);
+  if (!shared.ok()) {
+    base::LogWarning(
+        absl::StrCat("running without the counter page, so with no metrics or verdicts: ",
+                     shared.status().message()));
+  }
+  WEFT_ASSIGN_OR_RETURN(base::Mapping memory,
+                        shared.ok() ? base::Mapping::Shared(*shared)
+                                    : base::Mapping::Anonymous(metrics::PageWriter::kBytes));
+  base::Fd memfd = std::move(shared).value_or(base::Fd());
   base::Fd stop(eventfd(0, EFD_CLOEXEC));
   if (!stop.valid()) return base::ErrnoError("creating an event");
   std::unique_ptr<Agent> self(new Agent(std::move(socket), std::move(identity), std::move(memfd),
@@ -177,7 +184,7 @@ bool Agent::Send(const ToSidecar& message, const base::Fd* fd) {
 
 void Agent::Flush() {
   if (!announced_) {
-    if (!Send(announce_, &memfd_)) return;
+    if (!Send(announce_, memfd_.valid() ? &memfd_ : nullptr)) return;
     announced_ = true;
     changed_ = false;
   }
@@ -200,6 +207,7 @@ void Agent::Receive() {
 }
 
 void Agent::Handle(const Refusal& refusal) {
+  if (!memfd_.valid()) return;  // That has been said.
   base::LogWarning(absl::StrCat("the sidecar does not watch this process: ", refusal.reason));
 }
 

@@ -77,7 +77,7 @@ class Agent {
   bool Send(const ToSidecar& message, const base::Fd* fd = nullptr);
 
   const std::string path_;
-  const base::Fd memfd_;
+  const base::Fd memfd_;  // Not valid if the page could not be shared.
   const base::Mapping memory_;
   metrics::PageWriter page_;
   const base::Fd stop_;

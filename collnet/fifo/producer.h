@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/queue.h"
 #include "base/signature.h"
+#include "base/status.h"
 #include "collnet/fifo/cut.h"
 #include "collnet/fifo/end.h"
 #include "collnet/fifo/layout.h"
@@ -50,6 +51,7 @@ class Producer final : public transport::Task {
 
   bool Poll() override;
   void Tick() override;
+  void OnOutOfMemory() override { Fail(base::OutOfMemoryError("on a progress thread")); }
   void PrepareSleep(transport::SleepPlan& plan) override;
 
  private:

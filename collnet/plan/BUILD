@@ -82,3 +82,9 @@ cc_test(
         "//third_party:gtest_main",
     ],
 )
+
+cc_library(
+    name = "sample",
+    hdrs = ["sample.h"],
+    deps = ["//base:clock"],
+)

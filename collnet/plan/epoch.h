@@ -20,9 +20,10 @@ struct Epoch {
   uint64_t first_chunk = 0;
   uint32_t rank_weight = 1;  // Of each rank. The weights are not all 0.
   std::vector<ReducerShare> reducers;
-  // These two are the same in all of a group's epochs.
-  bool one_host = false;   // Every lane between ranks is mapped.
-  uint32_t link_mbps = 0;  // The slowest rank's, or its part that one bulk strand has.
+  bool one_host =
+      false;  // Every lane between ranks is mapped. The same in all of a group's epochs.
+  // What chunks are cut for: the slowest rank's link, or the part of it that one bulk strand has.
+  uint32_t link_mbps = 0;
   // If the collectives are stripes, the strands that they are dealt to. Each rank knows this, so it
   // is not sent.
   int strands = 0;

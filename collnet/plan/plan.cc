@@ -13,8 +13,6 @@ constexpr uint64_t kMaxDirectBytes = 8 << 10;  // Sent by one rank.
 // Between two hosts the direct way moves no more bytes at any size, but copies and sums twice as
 // many.
 constexpr uint64_t kMaxPairBytes = 128 << 10;
-// Below this a reducer saves less link time than its extra wake-ups cost.
-constexpr uint64_t kMinReducerBytes = 8 << 10;
 constexpr uint64_t kMinChunk = 4 << 10;
 constexpr uint64_t kMinLinkChunk = 16 << 10;
 

@@ -22,6 +22,8 @@ namespace weft::collnet {
 inline constexpr int32_t kEveryone = -1;
 // Up to here, one hop with everyone writing to everyone beats two hops through an owner.
 inline constexpr int kMaxDirectRanks = 8;
+// Below this a reducer saves less link time than its extra wake-ups cost.
+inline constexpr uint64_t kMinReducerBytes = 8 << 10;
 
 struct Chunk {
   uint64_t offset = 0;  // In the buffer, or in the slice.

@@ -49,6 +49,7 @@ struct RingSizes {
   size_t bytes_per_reducer_link() const {
     return ToReducer().send_bytes() + ToReducer().receive_bytes();
   }
+  size_t bytes_per_shard(int ranks) const { return bytes_per_reducer_link() * ranks; }
 
   static constexpr uint32_t kUnused = 4096;
   uint32_t ring_bytes = 0;

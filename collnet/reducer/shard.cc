@@ -18,9 +18,14 @@ namespace {
 constexpr size_t kBytesPerTurn = 512 << 10;
 // Only large collectives have chunks of this size.
 constexpr size_t kStreamingChunkBytes = 16 << 10;
-// Ranks have their own timeouts, and say goodbye. These only free what a vanished group left.
-constexpr int kUnclaimedTicks = transport::Ticks(120 * kSecond);
-constexpr int kAbandonedTicks = transport::Ticks(600 * kSecond);
+// Ranks have their own timeouts, and say goodbye. These free what a vanished group left. One
+// that was only suspended goes on without this shard, and leases another.
+constexpr int kUnclaimedTicks = transport::Ticks(60 * kSecond);
+constexpr int kAbandonedTicks = transport::Ticks(30 * kSecond);
+// Ranks finish a reducer's chunks without it, so hanging up on them costs only a stall. It ends the
+// wait for results that never arrive, and for a group that a frozen rank keeps from leaving.
+constexpr int kStalledTicks = transport::Ticks(5 * kSecond);
+constexpr int kLeavingTicks = transport::Ticks(10 * kSecond);
 // Ranks that disagree send different chunks, and say so better themselves within this time.
 constexpr int kStrayTicks = transport::Ticks(4 * kSecond);
 // Release 1's ranks ignore a reducer's complaint. Once it hangs up they go on without it.
@@ -125,6 +130,15 @@ void Shard::RefuseStray() {
                       outvoted ? 1 : 0, " sent"));
 }
 
+bool Shard::Stalled(const Rank& rank) const {
+  const absl::Status status = rank.connection->CheckProgress(kStalledTicks);
+  if (!status.ok()) {
+    base::LogWarning(
+        absl::StrCat("hanging up on rank ", &rank - ranks_.data(), ": ", status.message()));
+  }
+  return !status.ok();
+}
+
 // A rank that is lost does not end the shard. The others must learn of it from their own links, or
 // they would blame this reducer.
 void Shard::Control() {
@@ -134,7 +148,8 @@ void Shard::Control() {
   for (Rank& rank : ranks_) {
     transport::Connection& connection = *rank.connection;
     if (!rank.gone &&
-        (SaysGoodbye(connection) || !connection.status().ok() || refused_ticks_ >= kRefusedTicks)) {
+        (SaysGoodbye(connection) || !connection.status().ok() || refused_ticks_ >= kRefusedTicks ||
+         leaving_ticks_ >= kLeavingTicks || Stalled(rank))) {
       rank.gone = true;
       connection.HangUp();
     }
@@ -150,12 +165,19 @@ void Shard::Control() {
 
 void Shard::Tick() {
   ticks_ = std::min(ticks_, kUnclaimedTicks) + 1;
+  leaving_ticks_ += static_cast<int>(grant_ == 0U);
   stray_ticks_ = owner_.has_value() && owner_->found_stray() ? stray_ticks_ + 1 : 0;
   if (refused_ticks_.has_value()) {
     ++*refused_ticks_;
   } else if (stray_ticks_ >= kStrayTicks) {
     RefuseStray();
   }
+  Control();
+}
+
+// Its ranks go on without it.
+void Shard::OnOutOfMemory() {
+  refused_ticks_ = kRefusedTicks;
   Control();
 }
 

@@ -41,6 +41,7 @@ class Shard final : public transport::Task {
 
   bool Poll() override;
   void Tick() override;
+  void OnOutOfMemory() override;
   transport::Pace pace() const override { return pace_; }
 
  private:
@@ -51,6 +52,7 @@ class Shard final : public transport::Task {
 
   Shard() = default;
   void Control();
+  bool Stalled(const Rank& rank) const;
   // Returns the chunk's size, if there was one.
   std::optional<size_t> ReduceOne();
   void Refuse(int culprit, std::string_view what);
@@ -65,6 +67,7 @@ class Shard final : public transport::Task {
   std::optional<uint32_t> grant_;
   int ticks_ = 0;
   int stray_ticks_ = 0;
+  int leaving_ticks_ = 0;
   std::optional<int> refused_ticks_;  // Since Refuse.
   transport::Pace pace_ = transport::Pace::kIndifferent;
   bool ended_ = false;

@@ -48,6 +48,7 @@ cc_library(
     srcs = ["leader.cc"],
     hdrs = ["leader.h"],
     deps = [
+        ":balancer",
         "//collnet:group_options",
         "//collnet/plan:epoch",
         "//collnet/plan:shares",
@@ -94,6 +95,7 @@ cc_test(
     size = "medium",
     srcs = [
         "leader_test.cc",
+        "rates_test.cc",
         "reducers_test.cc",
         "session_test.cc",
         "strands_test.cc",
@@ -154,4 +156,17 @@ cc_library(
     srcs = ["strand_observers.cc"],
     hdrs = ["strand_observers.h"],
     deps = ["//metrics:group_observer"],
+)
+
+cc_library(
+    name = "balancer",
+    srcs = ["balancer.cc"],
+    hdrs = ["balancer.h"],
+    deps = [
+        "//collnet/plan:epoch",
+        "//collnet/plan:forecast",
+        "//collnet/plan:sample",
+        "//collnet/plan:shares",
+        "//third_party:absl",
+    ],
 )

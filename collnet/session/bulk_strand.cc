@@ -80,6 +80,8 @@ void BulkStrand::Tick() { session_->Tick(); }
 
 transport::Pace BulkStrand::pace() const { return session_->pace(); }
 
+void BulkStrand::OnOutOfMemory() { session_->OnOutOfMemory(); }
+
 void BulkStrand::Obey(const Order& order) {
   draining_ |= order.drain;
   if (order.drain || !session_->status().ok()) return;

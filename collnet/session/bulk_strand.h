@@ -75,6 +75,7 @@ class BulkStrand final : private transport::Task {
   bool Poll() override;
   void Tick() override;
   transport::Pace pace() const override;
+  void OnOutOfMemory() override;
   void PrepareSleep(transport::SleepPlan& plan) override { orders_.PrepareSleep(plan); }
   void Obey(const Order& order);
   // Returns whether there was anything to tell.

@@ -38,6 +38,14 @@ void Epochs::OnLost(const Unreached& reducer) {
   if (leader_.has_value()) leader_->OnLost(reducer);
 }
 
+void Epochs::Measure() {
+  if (!leader_.has_value() || !committed_) return;
+  if (const std::optional<Sample> sample = strand_->TakeSample()) leader_->OnSample(*sample);
+  for (const std::string& line : leader_->TakeNews()) {
+    if (logs()) base::LogWarning(line);
+  }
+}
+
 std::optional<Failure> Epochs::Handle(int member, Message& message) {
   if (auto* commit = std::get_if<Commit>(&message)) return Follow(*commit);
   if (auto* propose = std::get_if<Propose>(&message)) {
@@ -90,8 +98,6 @@ void Epochs::AnswerProposal() {
 std::optional<Failure> Epochs::Follow(Commit& commit) {
   Epoch& epoch = commit.epoch;
   epoch.strands = parts_.bulk.has_value() ? parts_.bulk->strands : 0;
-  // Every bulk strand would say the same.
-  const bool logs = leader_.has_value() && (!parts_.bulk.has_value() || parts_.bulk->index == 0);
   const bool has_owner =
       epoch.rank_weight > 0 || std::ranges::any_of(epoch.reducers, &ReducerShare::weight);
   if (strand_ == nullptr || !has_owner || commit.strands > parts_.mesh.strands() ||
@@ -102,9 +108,9 @@ std::optional<Failure> Epochs::Follow(Commit& commit) {
   }
   for (const ReducerRefusal& fallback : commit.fallbacks) {
     parts_.observer.FellBack(fallback.reason);
-    if (logs) base::LogWarning(fallback.message + "; the ranks do that part of the sum");
+    if (logs()) base::LogWarning(fallback.message + "; the ranks do that part of the sum");
   }
-  if (logs && (epoch.number > 0 || !epoch.reducers.empty())) {
+  if (logs() && (epoch.number > 0 || !epoch.reducers.empty())) {
     base::LogInfo(absl::StrCat("epoch ", epoch.number, ": ", parts_.mesh.size(), " ranks, ",
                                epoch.reducers.size(), " reducers"));
   }

@@ -45,6 +45,8 @@ class Epochs {
   void DismissReducers();
   void OnGrant(uint32_t reducer, uint32_t mbps);
   void OnLost(const Unreached& reducer);
+  // Each tick: lets the leader see what the strand has measured.
+  void Measure();
   bool wants_reducers() const { return leader_.has_value() && leader_->wants_reducers(); }
 
   // Ignores messages that are not about epochs.
@@ -57,6 +59,10 @@ class Epochs {
  private:
   std::optional<Failure> Follow(Commit& commit);
   void AnswerProposal();
+  // Every bulk strand would say the same.
+  bool logs() const {
+    return leader_.has_value() && (!parts_.bulk.has_value() || parts_.bulk->index == 0);
+  }
 
   const Parts parts_;
   std::optional<Leader> leader_;

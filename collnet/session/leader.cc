@@ -4,8 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "collnet/plan/shares.h"
-
 namespace weft::collnet {
 namespace {
 
@@ -25,14 +23,22 @@ void Leader::Dismiss() {
 }
 
 void Leader::OnGrant(uint32_t id, uint32_t mbps) {
-  const auto found = grants_.find(id);
-  if (found == grants_.end()) return;
-  found->second = mbps;
-  if (mbps == 0) grants_.erase(found);
+  if (mbps == 0) {
+    balancer_.Remove(id);
+  } else {
+    balancer_.Regrant(id, mbps);
+  }
 }
 
 void Leader::OnLost(const Unreached& reducer) {
-  if (grants_.erase(reducer.id) != 0) fallbacks_.push_back(reducer.refusal);
+  if (balancer_.Remove(reducer.id)) fallbacks_.push_back(reducer.refusal);
+}
+
+void Leader::OnSample(const Sample& sample) {
+  if (phase_ == Phase::kIdle && epoch_.has_value() && sample.epoch == epoch_->number &&
+      !WantsChange()) {
+    balancer_.OnSample(sample);
+  }
 }
 
 void Leader::OnReached(int member, const Reached& reached) {
@@ -40,6 +46,7 @@ void Leader::OnReached(int member, const Reached& reached) {
   answered_[member] = true;
   if (!epoch_.has_value()) {
     link_mbps_ = std::clamp(reached.link_mbps, 1U, link_mbps_);
+    balancer_.SetLink(link_mbps_);
     one_host_ &= reached.one_host;
     requires_reducers_ |= reached.requires_reducers;
   }
@@ -79,17 +86,18 @@ std::optional<Message> Leader::Next() {
 
 bool Leader::WantsChange() const {
   if (!epoch_.has_value() || !offers_.empty() || !fallbacks_.empty()) return true;
-  return !std::ranges::equal(
-      MakeEpoch().reducers, epoch_->reducers, [](const auto& a, const auto& b) {
-        return a.id == b.id && std::abs(1.0 * a.weight - b.weight) <= kTolerance * b.weight;
-      });
+  const Epoch wanted = MakeEpoch();
+  return wanted.link_mbps != epoch_->link_mbps ||
+         !std::ranges::equal(wanted.reducers, epoch_->reducers, [](const auto& a, const auto& b) {
+           return a.id == b.id && std::abs(1.0 * a.weight - b.weight) <= kTolerance * b.weight;
+         });
 }
 
 Message Leader::MakeProposal() {
   Propose propose;
   for (ReducerOffer& offer : std::exchange(offers_, {})) {
-    if (grants_.size() >= max_reducers_) break;
-    grants_[next_id_] = std::max(offer.mbps, 1U);
+    if (balancer_.shards() >= max_reducers_) break;
+    balancer_.Add(next_id_, offer.name, offer.mbps);
     propose.candidates.push_back({next_id_++, std::move(offer)});
   }
   phase_ = Phase::kProposed;
@@ -101,11 +109,11 @@ Message Leader::MakeCommit() {
   phase_ = Phase::kIdle;
   const bool connecting = !epoch_.has_value();
   if (!wants_reducers()) {
-    grants_.clear();
+    for (uint32_t id = 0; id < next_id_; ++id) balancer_.Remove(id);
     fallbacks_.clear();
   }
   if (connecting && strands_ == 0 && requires_reducers_ && wants_reducers() &&
-      (grants_.empty() || !fallbacks_.empty())) {
+      balancer_.shards() == 0) {
     const std::string why = fallbacks_.empty() ? "rank 0 leased no reducer" : fallbacks_[0].message;
     epoch_ = MakeEpoch();
     return Failure{.code = absl::StatusCode::kUnavailable,
@@ -119,17 +127,9 @@ Message Leader::MakeCommit() {
 }
 
 Epoch Leader::MakeEpoch() const {
-  std::vector<double> offered;
-  offered.reserve(grants_.size());
-  for (const auto& [id, mbps] : grants_) offered.push_back(mbps);
-  const Shares shares = Divide(static_cast<int>(answered_.size()), link_mbps_, offered);
-  Epoch epoch{.first_chunk = furthest_chunk_,
-              .rank_weight = Weight(shares.rank),
-              .one_host = one_host_,
-              .link_mbps = link_mbps_};
-  for (const auto& [id, mbps] : grants_) {
-    epoch.reducers.push_back({id, Weight(shares.reducers[epoch.reducers.size()])});
-  }
+  Epoch epoch = balancer_.Plan();
+  epoch.first_chunk = furthest_chunk_;
+  epoch.one_host = one_host_;
   return epoch;
 }
 

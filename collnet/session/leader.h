@@ -9,12 +9,13 @@
 
 #include "collnet/group_options.h"
 #include "collnet/plan/epoch.h"
+#include "collnet/session/balancer.h"
 #include "collnet/wire/messages.h"
 
 namespace weft::collnet {
 
-// Rank 0's side of agreeing on epochs. Connecting, a new reducer, a new grant and a drain are all
-// one operation:
+// Rank 0's side of agreeing on epochs. Connecting, a new reducer, a new grant, new shares and a
+// drain are all one operation:
 //
 //   1. Propose: every rank dials the new reducers, while data still flows, and says which it
 //   reached.
@@ -25,7 +26,8 @@ namespace weft::collnet {
 // A state machine with no I/O: feed it answers, and send all ranks, rank 0 too, what Next returns.
 class Leader {
  public:
-  Leader(int ranks, size_t max_reducers) : max_reducers_(max_reducers), answered_(ranks) {}
+  Leader(int ranks, size_t max_reducers)
+      : max_reducers_(max_reducers), answered_(ranks), balancer_(ranks) {}
 
   // Before the first epoch. Bulk strands have the reducers then, and say if they lack them.
   void SetStrands(int strands) { strands_ = strands; }
@@ -34,6 +36,8 @@ class Leader {
   void Dismiss();
   void OnGrant(uint32_t id, uint32_t mbps);
   void OnLost(const Unreached& reducer);
+  void OnSample(const Sample& sample);
+  std::vector<std::string> TakeNews() { return balancer_.TakeNews(); }
   // `member` is any numbering of the ranks from 0.
   void OnReached(int member, const Reached& reached);
   void OnPaused(int member, const Paused& paused);
@@ -63,7 +67,7 @@ class Leader {
   std::map<int, uint64_t> departed_;  // Members that have finished, and their last chunk.
   std::vector<ReducerOffer> offers_;
   std::vector<ReducerRefusal> fallbacks_;
-  std::map<uint32_t, uint32_t> grants_;  // By reducer.
+  Balancer balancer_;
   uint32_t next_id_ = 0;
   std::optional<Epoch> epoch_;
   uint64_t furthest_chunk_ = 0;

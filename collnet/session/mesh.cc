@@ -182,6 +182,11 @@ std::optional<Failure> Mesh::Check(int timeout_ticks) const {
           ErrorKind::kPeerLost, peer.rank,
           absl::StrCat("rank ", rank(), " lost rank ", peer.rank, ": ", status.message())};
     }
+    if (const absl::Status status = peer.connection->CheckProgress(timeout_ticks); !status.ok()) {
+      return Failure{status.code(), ErrorKind::kPeerTimeout, peer.rank,
+                     absl::StrCat("rank ", rank(), " gave up on rank ", peer.rank,
+                                  " (WEFT_PEER_TIMEOUT): ", status.message())};
+    }
     if (peer.connection->silent_ticks() >= timeout_ticks) {
       return Failure{
           absl::StatusCode::kDeadlineExceeded, ErrorKind::kPeerTimeout, peer.rank,

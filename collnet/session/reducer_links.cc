@@ -52,7 +52,7 @@ std::optional<std::vector<Unreached>> ReducerLinks::Unreachable() const {
     absl::Status status = link.opened.ok() ? link.connection->status() : link.opened;
     if (status.ok()) {
       if (link.connection->channel() != nullptr) continue;
-      if (link.ticks < kDialTicks) return std::nullopt;
+      if (link.ticks < std::min(timeout_ticks_, kDialTicks)) return std::nullopt;
       status = absl::DeadlineExceededError(link.connection->Pending());
     }
     const auto reason = absl::IsUnimplemented(status) ? metrics::FallbackReason::kIncompatible
@@ -106,17 +106,17 @@ std::optional<Failure> ReducerLinks::Receive(
   return std::nullopt;
 }
 
-std::string ReducerLinks::Loss(const Link& link, int timeout_ticks) const {
+std::string ReducerLinks::Loss(const Link& link) const {
   absl::Status status = link.connection->status();
-  if (link.connection->silent_ticks() >= std::min(timeout_ticks, kSilenceTicks)) {
+  status.Update(link.connection->CheckProgress(std::min(timeout_ticks_, kSilenceTicks)));
+  if (link.connection->silent_ticks() >= std::min(timeout_ticks_, kSilenceTicks)) {
     status.Update(absl::DeadlineExceededError("it has gone silent"));
   }
   if (status.ok()) return "";
   return absl::StrCat("rank ", rank_, " lost reducer ", link.name, ": ", status.message());
 }
 
-std::vector<Unreached> ReducerLinks::Prune(Strand& strand, Salvage& salvage, int timeout_ticks,
-                                           bool closing) {
+std::vector<Unreached> ReducerLinks::Prune(Strand& strand, Salvage& salvage, bool closing) {
   std::vector<Unreached> lost;
   for (auto it = links_.begin(); it != links_.end();) {
     auto& [id, link] = *it;
@@ -126,7 +126,7 @@ std::vector<Unreached> ReducerLinks::Prune(Strand& strand, Salvage& salvage, int
     }
     Departure departure{id, strand.Taken(id), salvage.Loss(id)};
     const bool needed = !closing && strand.NeedsReducer(id);
-    if (needed && departure.loss.empty()) departure.loss = Loss(link, timeout_ticks);
+    if (needed && departure.loss.empty()) departure.loss = Loss(link);
     if (needed && departure.loss.empty() && !salvage.MustLeave(id, departure.taken)) {
       ++it;
       continue;

@@ -24,13 +24,14 @@ class ReducerLinks {
  public:
   // `network` must outlive this. `options` are those of the rank's own port.
   ReducerLinks(transport::Network& network, const transport::PortOptions& options, int rank,
-               RingSizes ring_sizes)
+               RingSizes ring_sizes, int timeout_ticks)
       : network_(network),
         options_{.device = options.device,
                  .rail_sharers = transport::PortOptions::kOneRailEach,
                  .versions = options.versions},
         rank_(rank),
-        ring_sizes_(ring_sizes) {}
+        ring_sizes_(ring_sizes),
+        timeout_ticks_(timeout_ticks) {}
   // Says goodbye to all of them.
   ~ReducerLinks();
 
@@ -47,7 +48,7 @@ class ReducerLinks {
   std::optional<Failure> Receive(absl::FunctionRef<void(uint32_t id, uint32_t mbps)> take_grant);
   // Leaves the reducers that are lost or no longer needed, or all of them if `closing`. Returns
   // those that were lost.
-  std::vector<Unreached> Prune(Strand& strand, Salvage& salvage, int timeout_ticks, bool closing);
+  std::vector<Unreached> Prune(Strand& strand, Salvage& salvage, bool closing);
   void Tick();
 
   metrics::Traffic traffic() const;
@@ -64,12 +65,13 @@ class ReducerLinks {
 
   absl::Status Open(Link& link, const transport::Contact& contact);
   void Leave(Link& link);
-  std::string Loss(const Link& link, int timeout_ticks) const;
+  std::string Loss(const Link& link) const;
 
   transport::Network& network_;
   transport::PortOptions options_;
   const int rank_;
   const RingSizes ring_sizes_;
+  const int timeout_ticks_;
   std::map<uint32_t, Link> links_;
   metrics::Traffic closed_traffic_;
   uint64_t closed_events_ = 0;

@@ -201,7 +201,7 @@ TEST(ReducerTest, AShardEndsWhenItsGroupDiesOrNeverComes) {
   EXPECT_TRUE(job.simulation().RunUntil([&] { return reducer.shard->ended(); }, 3 * kSecond));
 
   const SimulatedJob::Reducer& unclaimed = job.AddReducer();
-  EXPECT_FALSE(job.simulation().RunUntil([&] { return unclaimed.shard->ended(); }, 100 * kSecond));
+  EXPECT_FALSE(job.simulation().RunUntil([&] { return unclaimed.shard->ended(); }, 50 * kSecond));
   EXPECT_TRUE(job.simulation().RunUntil([&] { return unclaimed.shard->ended(); }));
 }
 

@@ -58,7 +58,7 @@ absl::Status Session::Open(GroupOptions& options) {
     striper_.emplace(loops, port_->options(), timeout_ticks_ * transport::kTick, network_,
                      *backlog_, *strand_observers_);
   }
-  reducers_.emplace(network_, port_->options(), rank_, ring_sizes_);
+  reducers_.emplace(network_, port_->options(), rank_, ring_sizes_, timeout_ticks_);
   const Member self{rank_, size, may_stripe ? striper_->handles() : std::vector<std::string>(),
                     options.cpu_pool};
   WEFT_ASSIGN_OR_RETURN(mesh_,
@@ -188,6 +188,8 @@ bool Session::Poll() {
   return (strand_.has_value() && strand_->Poll()) || control || striped;
 }
 
+void Session::OnOutOfMemory() { Fail(base::OutOfMemoryError("on a progress thread")); }
+
 void Session::PrepareSleep(transport::SleepPlan& plan) {
   if (striper_.has_value()) striper_->PrepareSleep(plan);
 }
@@ -267,8 +269,7 @@ void Session::StartEpochs() {
 }
 
 void Session::PruneReducers() {
-  for (const Unreached& lost :
-       reducers_->Prune(*strand_, *salvage_, timeout_ticks_, closing_ticks_.has_value())) {
+  for (const Unreached& lost : reducers_->Prune(*strand_, *salvage_, closing_ticks_.has_value())) {
     epochs_->OnLost(lost);
   }
 }
@@ -277,6 +278,7 @@ void Session::Tick() {
   if (backlog_.has_value()) observer_->Beat(network_.Now());
   if (mesh_ == nullptr) return;
   reducers_->Tick();
+  epochs_->Measure();
   if (closing_ticks_.has_value()) ++*closing_ticks_;
   Report();
   Raise(connected_ ? ProbeStall(strand_->Tick(), *mesh_, *backlog_, *strand_)

@@ -95,6 +95,7 @@ class Session final : public transport::Task, public Inlet {
   transport::Pace pace() const override {
     return strand_.has_value() ? strand_->pace() : Task::pace();
   }
+  void OnOutOfMemory() override;
   void PrepareSleep(transport::SleepPlan& plan) override;
 
  private:

@@ -46,6 +46,7 @@ cc_library(
         ":flights",
         ":issuer",
         ":lender",
+        ":meter",
         ":owner",
         ":remotes",
         ":rescuer",
@@ -113,8 +114,10 @@ cc_library(
         ":backlog",
         ":blame",
         ":flights",
+        ":meter",
         ":remotes",
         "//collnet/wire:piece",
+        "//transport:network",
         "//transport/channel",
     ],
 )
@@ -133,6 +136,7 @@ cc_library(
     name = "flights",
     hdrs = ["flights.h"],
     deps = [
+        "//base:clock",
         "//base:queue",
         "//collnet/kernels:reduce",
         "//collnet/plan",
@@ -217,5 +221,16 @@ cc_test(
         ":owner",
         ":window",
         "//third_party:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "meter",
+    srcs = ["meter.cc"],
+    hdrs = ["meter.h"],
+    deps = [
+        ":flights",
+        "//base:clock",
+        "//collnet/plan:sample",
     ],
 )

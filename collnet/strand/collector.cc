@@ -63,6 +63,7 @@ bool Collector::Take(Remote& remote, std::span<const std::byte> record, Piece& p
     if (piece.lends() && channel->Revoked()) return false;
   }
   if (piece.lends()) channel->CountInPlace(0, bytes);
+  if (flight.issued_at != 0) meter_.Answered(flight, network_.Now());
   flights_.Serve(flight);
   remote.awaited_bytes -= ResultFootprint(bytes);
   remote.awaited.Pop();

@@ -8,9 +8,11 @@
 #include "collnet/strand/backlog.h"
 #include "collnet/strand/blame.h"
 #include "collnet/strand/flights.h"
+#include "collnet/strand/meter.h"
 #include "collnet/strand/remotes.h"
 #include "collnet/wire/piece.h"
 #include "transport/channel/channel.h"
+#include "transport/network.h"
 
 namespace weft::collnet {
 
@@ -18,8 +20,14 @@ namespace weft::collnet {
 class Collector {
  public:
   // All must outlive it.
-  Collector(const Backlog& backlog, Remotes& remotes, Flights& flights, Blame& blame)
-      : backlog_(backlog), remotes_(remotes), flights_(flights), blame_(blame) {}
+  Collector(const Backlog& backlog, Remotes& remotes, Flights& flights, Blame& blame, Meter& meter,
+            const transport::Network& network)
+      : backlog_(backlog),
+        remotes_(remotes),
+        flights_(flights),
+        blame_(blame),
+        meter_(meter),
+        network_(network) {}
 
   // Takes about that much from each owner that has a channel. Returns whether it took any.
   bool Collect(size_t bytes_per_turn);
@@ -37,6 +45,8 @@ class Collector {
   Remotes& remotes_;
   Flights& flights_;
   Blame& blame_;
+  Meter& meter_;
+  const transport::Network& network_;
   bool found_stray_ = false;
 };
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/clock.h"
 #include "base/queue.h"
 #include "collnet/kernels/reduce.h"
 #include "collnet/plan/plan.h"
@@ -20,7 +21,8 @@ struct Flight {
   Cursor after;
   size_t range = 0;  // In the backlog.
   Stores stores = Stores::kCached;
-  int waits = 0;  // Stages and loans that it still needs.
+  Nanos issued_at = 0;  // Or 0, if it says nothing of the links.
+  int waits = 0;        // Stages and loans that it still needs.
 };
 
 // What a strand's stages pass to each other.

@@ -50,14 +50,15 @@ bool Issuer::IssueOne() {
   if (!sent && !HasCredit(chunk)) return false;
 
   window.Open(Cost(chunk));
-  Route(parts_.flights.chunks.Push({.chunk = chunk,
-                                    .header = NextHeader(signature, collective.digest),
-                                    .sequence = issuing_,
-                                    .after = after,
-                                    .range = backlog.FirstRange(collective, chunk),
-                                    .stores = signature.bytes() >= kNonTemporalBytes
-                                                  ? Stores::kNonTemporal
-                                                  : Stores::kCached}),
+  Route(parts_.flights.chunks.Push(
+            {.chunk = chunk,
+             .header = NextHeader(signature, collective.digest),
+             .sequence = issuing_,
+             .after = after,
+             .range = backlog.FirstRange(collective, chunk),
+             .stores =
+                 signature.bytes() >= kNonTemporalBytes ? Stores::kNonTemporal : Stores::kCached,
+             .issued_at = IsTimed(signature, chunk) ? parts_.network.Now() : 0}),
         sent);
   if (chunk.owner != kEveryone) {
     const metrics::Path path =
@@ -70,6 +71,18 @@ bool Issuer::IssueOne() {
   if (after.done) ++issuing_;
   parts_.schedule.Reach(parts_.flights.issued());
   return true;
+}
+
+// Only rank 0 measures. A small call on its own takes a round trip, whatever the links carry.
+bool Issuer::IsTimed(const Signature& signature, const Chunk& chunk) const {
+  constexpr uint64_t kLeastBytes = 256 << 10;
+  constexpr uint64_t kLeastQueued = 4;
+  const bool on_wheel =
+      chunk.owner != kEveryone && chunk.contributor == kEveryone && !chunk.scattered;
+  return parts_.remotes.rank() == 0 && on_wheel && signature.bytes() >= kMinReducerBytes &&
+         !parts_.schedule.plan().epoch().one_host &&
+         (signature.bytes() >= kLeastBytes ||
+          parts_.backlog.next() - parts_.backlog.oldest() >= kLeastQueued);
 }
 
 bool Issuer::HasCredit(const Chunk& chunk) {

@@ -53,6 +53,7 @@ class Issuer {
 
  private:
   bool IssueOne();
+  bool IsTimed(const Signature& signature, const Chunk& chunk) const;
   bool HasCredit(const Chunk& chunk);
   // Sends what this rank contributes, and queues the chunk for the stages that it needs.
   void Route(Flight& flight, bool sent);

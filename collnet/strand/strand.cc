@@ -30,7 +30,8 @@ Strand::Strand(const Parts& parts)
           {parts.ring_sizes, network_, backlog_, schedule_, remotes_, flights_, lender_, window_}),
       owner_(parts.channels),
       blame_(remotes_, flights_, owner_, observer_),
-      collector_(backlog_, remotes_, flights_, blame_),
+      meter_(remotes_.ranks()),
+      collector_(backlog_, remotes_, flights_, blame_, meter_, network_),
       rescuer_({backlog_, flights_, remotes_, collector_, parts.salvage}),
       shortcut_(parts.rank, parts.channels) {}
 
@@ -131,6 +132,7 @@ bool Strand::Retire() {
       blame_.EndWait(now);
     }
     ++flights_.moves;
+    if (flight.issued_at != 0) meter_.Retired(flight);
     window_.Close(Cost(flight.chunk));
     backlog_.Advance(flight.after, now);
   }

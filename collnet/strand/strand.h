@@ -12,6 +12,7 @@
 #include "collnet/strand/flights.h"
 #include "collnet/strand/issuer.h"
 #include "collnet/strand/lender.h"
+#include "collnet/strand/meter.h"
 #include "collnet/strand/owner.h"
 #include "collnet/strand/remotes.h"
 #include "collnet/strand/rescuer.h"
@@ -85,6 +86,7 @@ class Strand {
   // Once it has been given one.
   const Epoch& epoch() const { return schedule_.plan().epoch(); }
   uint64_t chunks_issued() const { return flights_.issued(); }
+  std::optional<Sample> TakeSample() { return meter_.Take(); }
   const Blame& blame() const { return blame_; }
   // Whether a piece that this rank does not expect is in the way.
   bool found_stray() const {
@@ -109,6 +111,7 @@ class Strand {
   Issuer issuer_;
   Owner owner_;
   Blame blame_;
+  Meter meter_;
   Collector collector_;
   Rescuer rescuer_;
   Shortcut shortcut_;

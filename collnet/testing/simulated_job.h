@@ -33,7 +33,10 @@ class SimulatedJob {
     }
     void WaitedFor(int peer, int64_t nanoseconds) override { waited[peer] += nanoseconds; }
     void FellBack(metrics::FallbackReason reason) override { fallbacks.push_back(reason); }
-    void EnteredEpoch(uint32_t /*epoch*/, int count) override { reducers = count; }
+    void EnteredEpoch(uint32_t number, int count) override {
+      epoch = number;
+      reducers = count;
+    }
     void SetTraffic(metrics::LaneKind /*lane*/, bool with_reducers,
                     const metrics::Traffic& totals) override {
       sent[with_reducers] = std::max(sent[with_reducers], totals.sent_bytes);
@@ -47,6 +50,7 @@ class SimulatedJob {
     int culprit = -1;
     std::map<int, int64_t> waited;
     std::vector<metrics::FallbackReason> fallbacks;
+    uint32_t epoch = 0;
     int reducers = 0;
   };
 

@@ -13,6 +13,7 @@ cc_library(
         "//base:status",
         "//base:text",
         "//control/proto:rendezvous",
+        "//control/rpc:call_over",
         "//control/rpc:channel",
         "//third_party:absl",
         "//transport:contact",

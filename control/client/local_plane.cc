@@ -13,7 +13,9 @@ absl::StatusOr<std::unique_ptr<LocalPlane>> LocalPlane::Create(transport::Host& 
   WEFT_ASSIGN_OR_RETURN(auto communicator, collnet::Communicator::Listen(
                                                host, {options.rendezvous.size, options.mapped_lanes,
                                                       options.peer_timeout}));
-  return std::unique_ptr<LocalPlane>(new LocalPlane(std::move(options), std::move(communicator)));
+  std::unique_ptr<LocalPlane> plane(new LocalPlane(std::move(options), std::move(communicator)));
+  plane->link_mbps_ = host.mbps();
+  return plane;
 }
 
 LocalPlane::~LocalPlane() {
@@ -42,14 +44,15 @@ absl::StatusOr<DataPlane::Connected> LocalPlane::Connect(metrics::GroupRecorder&
   const RendezvousOptions& place = options_.rendezvous;
   const auto lease = [&](int strands,
                          collnet::NewsHandler handler) -> absl::StatusOr<std::shared_ptr<void>> {
-    return LeaseClient::Start(
-        {place.coordinator, place.job, membership_.group_id, place.size, strands},
-        std::move(handler));
+    return LeaseClient::Start({place.coordinator, place.job, membership_.group_id, place.size,
+                               strands, transport::kWireVersions, link_mbps_},
+                              std::move(handler));
   };
   WEFT_RETURN_IF_ERROR(communicator_->Join({.rank = place.rank,
                                             .members = std::move(membership_.contacts),
                                             .reducers = options_.reducers,
                                             .lease = lease,
+                                            .lease_timeout = place.timeout,
                                             .observer = &recorder}));
   return Connected{communicator_->OnOneHost(), communicator_->Lanes()};
 }

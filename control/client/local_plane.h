@@ -54,6 +54,7 @@ class LocalPlane final : public DataPlane {
   const PlaneOptions options_;
   const std::unique_ptr<collnet::Communicator> communicator_;
   std::atomic<bool> aborted_{false};
+  uint32_t link_mbps_ = 0;
   Membership membership_;
   std::vector<std::unique_ptr<fifo::Proxy>> proxies_;  // Under the loop's lock.
 };

@@ -5,12 +5,14 @@
 #include <future>
 #include <thread>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "control/proto/rendezvous.grpc.pb.h"
+#include "control/rpc/call_over.h"
 #include "control/rpc/channel.h"
 
 namespace weft::control {
@@ -37,10 +39,10 @@ v1::JoinRequest MakeRequest(const RendezvousOptions& options) {
 }
 
 // kUnavailable means that another try may work.
-absl::StatusOr<Membership> JoinOnce(const RendezvousOptions& options, v1::JoinRequest& request,
-                                    Nanos timeout) {
+absl::StatusOr<Membership> JoinOnce(const RendezvousOptions& options,
+                                    const std::shared_ptr<grpc::Channel>& channel,
+                                    v1::JoinRequest& request, Nanos timeout) {
   const std::string& coordinator = options.coordinator;
-  WEFT_ASSIGN_OR_RETURN(const auto channel, rpc::Dial(coordinator));
   request.set_timeout_ms(std::clamp<Nanos>(timeout / kMillisecond, 1, UINT32_MAX));
   grpc::ClientContext context;
   rpc::Prepare(context, timeout + kAnswerGrace);
@@ -87,9 +89,19 @@ absl::StatusOr<Membership> Rendezvous(const RendezvousOptions& options) {
   const Nanos start = base::Now();
   const auto left = [&] { return options.timeout - (base::Now() - start); };
   bool warned = false;
+  std::shared_ptr<grpc::Channel> channel;
   for (Nanos pause = 20 * kMillisecond;; pause = std::min(2 * pause, kLongestPause)) {
-    absl::StatusOr<Membership> membership = JoinOnce(options, request, left());
+    if (channel == nullptr || channel->GetState(false) != GRPC_CHANNEL_READY) {
+      WEFT_ASSIGN_OR_RETURN(channel, rpc::Dial(options.coordinator));
+    }
+    absl::StatusOr<Membership> membership = JoinOnce(options, channel, request, left());
     if (!absl::IsUnavailable(membership.status())) return membership;
+    // The coordinator has answered, and wants to see that this rank lives.
+    if (absl::StrContains(membership.status().message(), rpc::kCallOver) &&
+        left() > -kAnswerGrace) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      continue;
+    }
     const std::string problem = absl::StrCat(
         "rank ", options.rank, " could not reach the coordinator at ", options.coordinator, " in ",
         base::DurationText(base::Now() - start), " (", membership.status().message(), ")");

@@ -1,11 +1,15 @@
 #include "control/coordinator/meetings.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "collnet/group_options.h"
+#include "control/rpc/call_over.h"
 
 namespace weft::control {
 namespace {
@@ -13,6 +17,11 @@ namespace {
 using Arrival = Meetings::Arrival;
 
 constexpr Nanos kReplayFor = 30 * kSecond;
+// A rank that came this lately is known to live.
+constexpr Nanos kFresh = 250 * kMillisecond;
+constexpr Nanos kExpectFor = 3 * kSecond;
+
+absl::Status CallAgain() { return absl::UnavailableError(rpc::kCallOver); }
 
 std::string Describe(const MeetingKey& key) {
   return base::Printable(
@@ -90,10 +99,12 @@ absl::Status Meetings::Admit(Arrival& arrival, Nanos now, Replies& replies) {
   }
   const auto entry = meetings_.try_emplace(arrival.key, Meeting{.since = now}).first;
   Meeting& meeting = entry->second;
-  for (const auto& [rank, other] : meeting.waiting) {
-    WEFT_RETURN_IF_ERROR(CheckAgainst(arrival, other));
-  }
-  meeting.came.resize(arrival.size);
+  WEFT_RETURN_IF_ERROR(Challenge(arrival, meeting, now, replies));
+  meeting.expected.erase(arrival.rank);
+  // However late it is. Or two that are slow to call again would keep calling each other over.
+  const bool back = meeting.called.erase(arrival.nonce) > 0;
+  arrival.at = now;
+  if (std::ssize(meeting.came) != arrival.size) meeting.came.assign(arrival.size, false);
   meeting.came[arrival.rank] = true;
   const auto [waiter, fresh] = meeting.waiting.try_emplace(arrival.rank);
   if (fresh) {
@@ -102,11 +113,48 @@ absl::Status Meetings::Admit(Arrival& arrival, Nanos now, Replies& replies) {
     replies.emplace_back(std::move(waiter->second.reply), absl::CancelledError("called again"));
   }
   waiter->second = std::move(arrival);
-  if (meeting.waiting.size() == meeting.came.size()) {
+  if (meeting.waiting.size() < meeting.came.size()) return absl::OkStatus();
+  for (int rank = 0; !back && rank < std::ssize(meeting.came); ++rank) {
+    const Arrival& other = meeting.waiting[rank];
+    // A caller with no nonce is not one of Weft's, and may not call again.
+    if (other.nonce != 0 && now - other.at > kFresh) CallOver(meeting, rank, now, replies);
+  }
+  if (meeting.expected.empty()) {
     Conclude(meeting, now, replies);
     meetings_.erase(entry);
   }
   return absl::OkStatus();
+}
+
+// A conflict stands only with a rank that has called since it was first met.
+absl::Status Meetings::Challenge(const Arrival& arrival, Meeting& meeting, Nanos now,
+                                 Replies& replies) {
+  const auto known = meeting.challengers.find(arrival.nonce);
+  std::vector<int> doubted;
+  for (const auto& [rank, other] : meeting.waiting) {
+    absl::Status conflict = CheckAgainst(arrival, other);
+    if (conflict.ok()) continue;
+    if (arrival.nonce == 0 || other.nonce == 0 || meeting.challengers.size() >= kMaxWaitingRanks ||
+        (known != meeting.challengers.end() && other.at > known->second)) {
+      return conflict;
+    }
+    doubted.push_back(rank);
+  }
+  for (const int rank : doubted) CallOver(meeting, rank, now, replies);
+  const auto conflicts = [&](const auto& other) {
+    return !CheckAgainst(arrival, other.second).ok();
+  };
+  if (std::ranges::none_of(meeting.expected, conflicts)) return absl::OkStatus();
+  meeting.challengers.try_emplace(arrival.nonce, now);
+  return CallAgain();
+}
+
+void Meetings::CallOver(Meeting& meeting, int rank, Nanos now, Replies& replies) {
+  Arrival& arrival = meeting.expected.insert(meeting.waiting.extract(rank)).position->second;
+  --waiting_;
+  arrival.deadline = now + kExpectFor;
+  if (meeting.called.size() < kMaxWaitingRanks) meeting.called.insert(arrival.nonce);
+  replies.emplace_back(std::exchange(arrival.reply, nullptr), CallAgain());
 }
 
 void Meetings::Conclude(Meeting& meeting, Nanos now, Replies& replies) {
@@ -134,7 +182,7 @@ void Meetings::Leave(const MeetingKey& key, int rank, const void* call) {
     reply = std::move(waiter->second.reply);
     waiting.erase(waiter);
     --waiting_;
-    if (waiting.empty()) meetings_.erase(entry);
+    if (waiting.empty() && entry->second.expected.empty()) meetings_.erase(entry);
   }
   reply(absl::CancelledError("the rank left"));
 }
@@ -166,8 +214,11 @@ void Meetings::Expire(Nanos now) {
         replies.emplace_back(std::move(waiter.second.reply), error);
       }
       waiting_ -= std::erase_if(meeting.waiting, due);
+      std::erase_if(meeting.expected, due);
     }
-    std::erase_if(meetings_, [](const auto& entry) { return entry.second.waiting.empty(); });
+    std::erase_if(meetings_, [](const auto& entry) {
+      return entry.second.waiting.empty() && entry.second.expected.empty();
+    });
   }
   for (auto& [reply, outcome] : replies) reply(outcome);
 }
@@ -179,7 +230,8 @@ std::vector<Meetings::Incomplete> Meetings::incomplete() const {
     Incomplete& one = all.emplace_back(Incomplete{
         .key = key, .size = static_cast<int>(meeting.came.size()), .since = meeting.since});
     for (int rank = 0; rank < one.size; ++rank) {
-      if (!meeting.waiting.contains(rank)) one.missing.push_back(rank);
+      if (!meeting.waiting.contains(rank) && !meeting.expected.contains(rank))
+        one.missing.push_back(rank);
     }
   }
   return all;

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,10 @@ struct MeetingKey {
 };
 
 // The communicators whose ranks are still arriving. Thread-safe.
+//
+// A rank's node may vanish while it waits, and its call then stays open. So before a rank is
+// counted in, or another is refused for its sake, it is *called over*: answered kUnavailable, on
+// which every release calls again at once.
 class Meetings {
  public:
   // A meeting's outcome, encoded once and shared by all its ranks: the reply grows with the size.
@@ -46,6 +51,7 @@ class Meetings {
     Nanos deadline = 0;
     const void* call = nullptr;  // Tells Leave which call has ended.
     Reply reply;                 // Called exactly once, with no lock held.
+    Nanos at = 0;                // Filled in by Join.
   };
 
   struct Incomplete {
@@ -68,8 +74,13 @@ class Meetings {
  private:
   struct Meeting {
     Nanos since = 0;
-    std::map<int, Arrival> waiting;  // Never empty.
-    std::vector<bool> came;          // By rank; stays set when a rank gives up.
+    std::map<int, Arrival> waiting;
+    // Those that were called over, with no call, until they are back or given up. One of the two
+    // maps has an entry.
+    std::map<int, Arrival> expected;
+    std::set<uint64_t> called;              // Their nonces, until they are back.
+    std::map<uint64_t, Nanos> challengers;  // By nonce: when each first met a conflict.
+    std::vector<bool> came;                 // By rank; stays set when a rank gives up.
   };
   struct Recent {
     Roster roster;
@@ -78,6 +89,8 @@ class Meetings {
   using Replies = std::vector<std::pair<Reply, absl::StatusOr<Roster>>>;
 
   absl::Status Admit(Arrival& arrival, Nanos now, Replies& replies);
+  absl::Status Challenge(const Arrival& arrival, Meeting& meeting, Nanos now, Replies& replies);
+  void CallOver(Meeting& meeting, int rank, Nanos now, Replies& replies);
   void Conclude(Meeting& meeting, Nanos now, Replies& replies);
   static absl::Status TimedOut(const MeetingKey& key, const Meeting& meeting);
 

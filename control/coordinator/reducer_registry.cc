@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "collnet/group_options.h"
+#include "collnet/plan/ring_sizes.h"
 #include "control/proto/reducers.grpc.pb.h"
 #include "control/rpc/channel.h"
 
@@ -24,6 +25,8 @@ using grpc::StatusCode;
 
 constexpr std::chrono::milliseconds kServeWait(400);
 constexpr std::chrono::milliseconds kAnswerWait(3000);
+// A reducer that has not called for this long is likely frozen, and is not worth waiting for.
+constexpr Nanos kPassOverAfter = 1500 * kMillisecond;
 constexpr Nanos kForgetAfter = 5 * kSecond;
 constexpr size_t kMaxReducers = 1024;
 constexpr size_t kMaxNameBytes = 1024;
@@ -34,7 +37,12 @@ uint32_t ShardsHeld(const v1::ReducerStatus& status, uint64_t group) {
 }
 
 // What one more group would get.
-uint32_t SpareMbps(const v1::ReducerStatus& status) {
+uint32_t SpareMbps(const v1::ReducerStatus& status, const v1::LeaseRequest& request) {
+  const auto ranks = static_cast<int>(request.ranks());
+  if (status.memory_used_bytes() + collnet::RingSizes::For(ranks).bytes_per_shard(ranks) >
+      status.memory_budget_bytes()) {
+    return 0;
+  }
   return std::min(status.link_mbps(), status.cpu_mbps()) / (status.leases_size() + 1);
 }
 
@@ -97,6 +105,7 @@ class ReducerRegistry final : public v1::Reducers::Service {
     Expire();
     uint32_t shards = request->max_shards();
     const std::vector<Entry*> chosen = Choose(*request, shards);
+    response->set_held_shards(request->max_shards() - shards);
     for (Entry* entry : chosen) {
       v1::LeaseRequest& order = *entry->orders.add_orders() = *request;
       if (!admitted->empty()) order.set_job(*admitted);
@@ -173,13 +182,13 @@ class ReducerRegistry final : public v1::Reducers::Service {
     for (Entry* entry : ByName()) {
       const uint32_t held = ShardsHeld(entry->status, request.group());
       shards -= std::min(shards, held);
-      if (held == 0 && !entry->status.draining() &&
+      if (held == 0 && !entry->status.draining() && base::Now() - entry->heard < kPassOverAfter &&
           std::ranges::count(request.skip(), entry->status.incarnation()) == 0) {
         chosen.push_back(entry);
       }
     }
     std::ranges::stable_sort(chosen, std::greater(),
-                             [](const Entry* entry) { return SpareMbps(entry->status); });
+                             [&](const Entry* entry) { return SpareMbps(entry->status, request); });
     // Fewer reducers that serve every strand are better than more that serve some.
     const uint32_t each = std::clamp<uint32_t>(request.strands(), 1, collnet::kMaxStrands);
     chosen.resize(std::min<size_t>(chosen.size(), shards / each));

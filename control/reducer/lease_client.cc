@@ -21,9 +21,10 @@ using metrics::FallbackReason;
 
 constexpr Nanos kCallTimeout = 5 * kSecond;
 constexpr Nanos kWatchPeriod = kSecond;
-// A reducer that refused, or that the group has left, is asked again ever more rarely.
-constexpr Nanos kFirstRest = 4 * kSecond;
-constexpr Nanos kLongestRest = 600 * kSecond;
+// A reducer that the group has had to leave may cost it a stall each time, so it is asked again
+// ever more rarely. Asking one that refused costs nothing.
+constexpr Nanos kFirstRest = 2 * kSecond;
+constexpr Nanos kLongestRest = 120 * kSecond;
 
 FallbackReason ToReason(v1::LeaseAnswer::Refusal refusal) {
   if (refusal == v1::LeaseAnswer::REFUSAL_FULL) return FallbackReason::kFull;
@@ -43,6 +44,7 @@ class LeaseClient::Impl {
     request_.set_wire_version(options.wire_versions.newest);
     request_.set_max_shards(collnet::MostShards(options.ranks, options.strands));
     request_.set_strands(options.strands);
+    request_.set_link_mbps(options.link_mbps);
   }
 
   ~Impl() {
@@ -60,16 +62,17 @@ class LeaseClient::Impl {
     }
     WEFT_ASSIGN_OR_RETURN(const v1::LeaseResponse response,
                           caller_.Call(&v1::Reducers::Stub::Lease, request_, kCallTimeout));
+    holds_any_ = response.held_shards() > 0;
     collnet::ReducerNews news;
     for (const v1::LeaseAnswer& answer : response.answers()) {
       Asked& asked = asked_[answer.incarnation()];
-      asked.rest = std::clamp(2 * asked.rest, kFirstRest, kLongestRest);
+      const bool refused = answer.refusal() != v1::LeaseAnswer::REFUSAL_NONE;
+      asked.rest = std::clamp(refused ? 0 : 2 * asked.rest, kFirstRest, kLongestRest);
       asked.next = base::Now() + asked.rest;
       for (const v1::Contact& shard : answer.shards()) {
         news.offers.push_back(
             {answer.name(), {shard.handle(), shard.keys()}, answer.mbps_per_shard()});
       }
-      const bool refused = answer.refusal() != v1::LeaseAnswer::REFUSAL_NONE;
       if (!std::exchange(asked.refused, refused) && refused) {
         news.refusals.push_back(
             {ToReason(answer.refusal()),
@@ -81,7 +84,8 @@ class LeaseClient::Impl {
 
   collnet::ReducerNews First() {
     absl::StatusOr<collnet::ReducerNews> news = Ask();
-    if (news.ok() && !news->empty()) return *std::move(news);
+    // A sidecar that has restarted asks on behalf of groups that are served already.
+    if (news.ok() && (!news->empty() || holds_any_)) return *std::move(news);
     const std::string why =
         news.ok()
             ? "no reducer is available (start `weftd reducer`, or set WEFT_REDUCERS=off)"
@@ -112,6 +116,7 @@ class LeaseClient::Impl {
   rpc::Caller<v1::Reducers> caller_;
   v1::LeaseRequest request_;
   std::map<uint64_t, Asked> asked_;  // By incarnation.
+  bool holds_any_ = false;
 
   absl::Notification stop_;
   std::thread thread_;

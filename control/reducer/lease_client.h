@@ -19,6 +19,7 @@ struct LeaseOptions {
   int ranks = 0;       // From 1 to kMaxRanks.
   int strands = 1;
   base::Versions wire_versions = transport::kWireVersions;  // The group's.
+  uint32_t link_mbps = 0;                                   // Of one rank, or 0.
 };
 
 // Leases reducers for one group, on behalf of its rank 0. A lease lasts as long as the group uses
@@ -26,7 +27,8 @@ struct LeaseOptions {
 class LeaseClient {
  public:
   // Does not block. On a thread of its own, `handler` gets what is available now, within 5 s; if
-  // nothing is, a refusal says why. Later it gets reducers as they appear.
+  // nothing is and the group holds nothing, a refusal says why. Later it gets reducers as they
+  // appear.
   static absl::StatusOr<std::shared_ptr<LeaseClient>> Start(const LeaseOptions& options,
                                                             collnet::NewsHandler handler);
   // Prompt. The handler does not run after it.

@@ -17,8 +17,11 @@ namespace {
 // Longer than the gap between a training job's bursts.
 constexpr Nanos kIdleAfter = 2 * kSecond;
 
-uint64_t ShardBytes(int ranks) {
-  return collnet::RingSizes::For(ranks).bytes_per_reducer_link() * ranks;
+uint64_t ShardBytes(int ranks) { return collnet::RingSizes::For(ranks).bytes_per_shard(ranks); }
+
+// The most that a group can use of one reducer. Links often carry somewhat more than they report.
+uint64_t Demand(const LeaseTable::Request& request) {
+  return request.link_mbps != 0 ? uint64_t{2} * request.link_mbps * request.ranks : UINT32_MAX;
 }
 
 std::string Describe(const LeaseTable::Request& request) {
@@ -95,7 +98,10 @@ absl::StatusOr<LeaseTable::Granted> LeaseTable::Open(const Request& request) {
                      " is left; raise its --memory, or add reducers"));
   }
   const uint64_t threads = host_.threads();
-  const uint64_t to_fill_link = (capacity_.link_mbps * threads - 1) / capacity_.cpu_mbps + 1;
+  const uint64_t to_fill_link =
+      (std::min<uint64_t>(capacity_.link_mbps, Demand(request)) * threads - 1) /
+          capacity_.cpu_mbps +
+      1;
   const uint64_t strands = std::max(1U, request.strands);
   const uint64_t wanted = (std::min(to_fill_link, threads) + strands - 1) / strands * strands;
   uint64_t count = std::min<uint64_t>(
@@ -152,11 +158,20 @@ void LeaseTable::Balance() {
 
 void LeaseTable::Grant() {
   const uint32_t total = std::min(capacity_.link_mbps, capacity_.cpu_mbps);
-  const size_t busy =
-      std::ranges::count_if(groups_, [](const auto& item) { return !item.second.row.idle; });
+  // What a slow group cannot use goes to the others.
+  std::vector<uint64_t> demands;
+  for (const auto& [id, group] : groups_) {
+    if (!group.row.idle) demands.push_back(Demand(group.row.request));
+  }
+  std::ranges::sort(demands, std::greater());
+  uint64_t left = total;
+  for (; demands.size() > 1 && demands.back() < left / demands.size(); demands.pop_back())
+    left -= demands.back();
   for (auto& [id, group] : groups_) {
     const auto shards = static_cast<uint32_t>(group.shards.size());
-    const auto share = static_cast<uint32_t>(total / (group.row.idle ? groups_.size() : busy));
+    const auto share = static_cast<uint32_t>(
+        std::min(Demand(group.row.request),
+                 group.row.idle ? total / groups_.size() : left / demands.size()));
     const uint32_t per_thread = capacity_.cpu_mbps / host_.threads();
     const uint32_t each = draining_ ? 0 : std::max(1U, std::min(share / shards, per_thread));
     group.row.shards = static_cast<int>(shards);

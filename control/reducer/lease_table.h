@@ -22,8 +22,8 @@ namespace weft::control {
 //
 // A group's lease is one or more *shards*, each on a progress thread of its own: as many as
 // it takes to fill the link, and the same number for each of its strands. Busy groups split the
-// bandwidth evenly. An idle group keeps the share that it would have if all were busy, so waking up
-// never floods the reducer.
+// bandwidth evenly, but none gets more than twice what its ranks can send. An idle group keeps the
+// share that it would have if all were busy, so waking up never floods the reducer.
 class LeaseTable {
  public:
   struct Request {
@@ -33,6 +33,7 @@ class LeaseTable {
     int max_shards = 1;
     base::Versions versions;
     uint32_t strands = 1;
+    uint32_t link_mbps = 0;  // Of one rank, or 0.
   };
   struct Granted {
     std::vector<transport::Contact> shards;

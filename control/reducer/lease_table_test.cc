@@ -58,6 +58,16 @@ TEST_F(LeaseTableTest, GroupsSplitTheBandwidthAndNoneLeasesTwice) {
   EXPECT_EQ(table.Read().leases.at(0).granted_mbps, 0);
 }
 
+TEST_F(LeaseTableTest, WhatASlowGroupCannotUseGoesToTheOthers) {
+  LeaseTable table = Table(4000);
+  LeaseTable::Request slow = Group(1);
+  slow.link_mbps = 100;
+  EXPECT_EQ(table.Open(slow)->shards.size(), 1);
+  EXPECT_EQ(table.Open(Group(2))->shards.size(), 4);
+  EXPECT_EQ(table.Read().leases.at(0).granted_mbps, 600);
+  EXPECT_EQ(table.Read().leases.at(1).granted_mbps, 3400);
+}
+
 TEST_F(LeaseTableTest, AGroupSumsThroughEveryShardOfItsLease) {
   struct Observed : metrics::GroupObserver {
     void EnteredEpoch(uint32_t /*epoch*/, int count) override { shards = count; }
@@ -83,8 +93,11 @@ TEST_F(LeaseTableTest, AGroupSumsThroughEveryShardOfItsLease) {
   std::vector<std::jthread> threads;
   for (int rank = 0; rank < kRanks; ++rank) {
     threads.emplace_back([&, rank] {
-      ASSERT_EQ(ranks[rank]->Join({rank, members, collnet::ReducerUse::kRequire, lease,
-                                   rank == 0 ? &observed : nullptr}),
+      ASSERT_EQ(ranks[rank]->Join({.rank = rank,
+                                   .members = members,
+                                   .reducers = collnet::ReducerUse::kRequire,
+                                   .lease = lease,
+                                   .observer = rank == 0 ? &observed : nullptr}),
                 absl::OkStatus());
       std::vector<int32_t> data(kCount);
       for (size_t i = 0; i < kCount; ++i) data[i] = static_cast<int32_t>(i) * (rank + 1);

@@ -17,6 +17,7 @@ cc_library(
         ":address",
         ":credentials",
         "//base:clock",
+        "//base:headroom",
         "//base:status",
         "//third_party:absl",
         "//third_party:grpc",
@@ -77,4 +78,9 @@ cc_library(
         "//third_party:crypto",
         "//third_party:grpc",
     ],
+)
+
+cc_library(
+    name = "call_over",
+    hdrs = ["call_over.h"],
 )

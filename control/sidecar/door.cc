@@ -127,7 +127,10 @@ bool Door::Serve(Client& client) {
 void Door::Handle(Client& client, agent::Announce& announce, const base::Fd& fd) {
   if (std::exchange(client.announced, true)) return;
   const uint64_t incarnation = announce.incarnation;
-  const absl::StatusOr<std::string> job = pod_.Attach(std::move(announce), fd);
+  // A process that could not share its page is not watched, but may still lease reducers.
+  const bool pageless = !fd.valid() && agent::CheckVersions(announce.versions).ok();
+  const absl::StatusOr<std::string> job =
+      pageless ? pod_.JobOf(announce.identity) : pod_.Attach(std::move(announce), fd);
   // The connection stays open, or the process would try again at every beat.
   if (!job.ok()) return Send(client.socket, agent::Refusal{std::string(job.status().message())});
   {

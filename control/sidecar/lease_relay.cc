@@ -26,9 +26,10 @@ absl::Status LeaseRelay::Begin(uint64_t incarnation, const std::string& job,
   const auto pass_on = [this, incarnation, group](collnet::ReducerNews news) {
     deliver_(incarnation, {group, std::move(news)});
   };
-  WEFT_ASSIGN_OR_RETURN(auto client, LeaseClient::Start({coordinator_, job, group, request.ranks,
-                                                         request.strands, request.wire_versions},
-                                                        pass_on));
+  WEFT_ASSIGN_OR_RETURN(
+      auto client, LeaseClient::Start({coordinator_, job, group, request.ranks, request.strands,
+                                       request.wire_versions, request.mbps},
+                                      pass_on));
   clients_[{incarnation, group}] = std::move(client);
   return absl::OkStatus();
 }

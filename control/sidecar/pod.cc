@@ -31,7 +31,7 @@ absl::StatusOr<std::string> Pod::Attach(agent::Announce announce, const base::Fd
     return Drop(absl::ResourceExhaustedError(
         absl::StrCat("a sidecar watches at most ", kMaxProcesses, " processes")));
   }
-  if (announce.identity.job.empty()) announce.identity.job = options_.default_job;
+  announce.identity.job = JobOf(announce.identity);
   absl::StatusOr<std::unique_ptr<WatchedProcess>> watched =
       WatchedProcess::Attach(std::move(announce), page);
   if (!watched.ok()) return Drop(watched.status());
@@ -41,6 +41,10 @@ absl::StatusOr<std::string> Pod::Attach(agent::Announce announce, const base::Fd
   const std::string& job = processes_.emplace_back(*std::move(watched))->identity().job;
   series_.try_emplace(job);
   return job;
+}
+
+std::string Pod::JobOf(const agent::Identity& identity) const {
+  return identity.job.empty() ? options_.default_job : identity.job;
 }
 
 WatchedProcess* Pod::Find(uint64_t incarnation) {

@@ -35,6 +35,7 @@ class Pod {
 
   // Returns the process's job.
   absl::StatusOr<std::string> Attach(agent::Announce announce, const base::Fd& page);
+  std::string JobOf(const agent::Identity& identity) const;
   void Reidentify(uint64_t incarnation, agent::Identity identity);
   void End(uint64_t incarnation);
 

@@ -32,12 +32,15 @@ bool Readable(const base::Fd& socket, int milliseconds) {
 }  // namespace
 
 void Tenant::Serve(const base::Fd& page) {
-  const absl::StatusOr<Reply> joined = Join(page);
-  Answer(joined);
-  if (joined.ok() && !ServeRequests()) {
-    plane_->communicator().OnLoop([](transport::Loop& /*loop*/, collnet::Inlet& group) {
-      group.Fail(absl::UnavailableError("its process has died"));
-    });
+  // A second call follows a shortage of memory. It only cleans up, so the rank leaves its group.
+  if (!std::exchange(served_, true)) {
+    const absl::StatusOr<Reply> joined = Join(page);
+    Answer(joined);
+    if (joined.ok() && !ServeRequests()) {
+      plane_->communicator().OnLoop([](transport::Loop& /*loop*/, collnet::Inlet& group) {
+        group.Fail(absl::UnavailableError("its process has died"));
+      });
+    }
   }
   std::unique_lock lock(mutex_);
   std::unique_ptr<LocalPlane> plane = std::move(plane_);

@@ -57,6 +57,7 @@ class Tenant {
   const agent::tenancy::Join join_;
   const Parts parts_;
   int64_t charged_ = 0;
+  bool served_ = false;
   base::Mapping page_;
   std::vector<std::unique_ptr<metrics::GroupRecorder>> recorders_;  // The group's, then the FIFOs'.
   bool connected_ = false;

@@ -58,11 +58,11 @@ class Site(Deployment):
     ) -> list[Rank]:
         """Starts a rank from each package, and tells them to join."""
         collnet = mode == "collnet"
-        puppet = _HERE / "collnet_puppet.py" if collnet else _HERE.parent / "lab/puppet.py"
+        puppet = "tools.lab.collnet_puppet" if collnet else "tools.lab.puppet"
         ranks = []
         for index, package in enumerate(packages):
             library = locate(package, PLUGIN if collnet else LIBWEFT)
-            command: list[str | Path] = [sys.executable, "-B", puppet, library]
+            command: list[str | Path] = [sys.executable, "-B", "-m", puppet, library]
             variables = {**_MODES[mode], **(env or {})}
             ranks.append(self.rank(index, len(packages), variables, command=command))
         if collnet:

@@ -129,6 +129,10 @@ filegroup(
     size = "medium",
     data = [":fixture"] + data,
 ) for name, data in {
+    "callers_test": [
+        "//tools/compare:modules",
+        "//tools/lab:group",
+    ],
     "conformance_test": [
         "//api/nccl:plugin_test",
         "//tools/bench:weft-bench",
@@ -139,14 +143,21 @@ filegroup(
         "soak.py",
         "//transport/testing/strict:libstrict-fi.so",
     ],
+    "leases_test": ["//tools/lab:group"],
     "links_test": [],
+    "rates_test": ["//tools/lab:group"],
+    "reach_test": ["//tools/lab:wiring"],
+    "restarts_test": [],
     "security_test": [],
     "monitoring_test": [
         "//:docs/metrics.md",
         "//metrics/monitoring",
     ],
     "progress_test": ["//tools/bench:weft-bench"],
+    "setups_test": ["//tools/lab:setups"],
+    "shortage_test": ["//tools/lab:group"],
     "sidecar_test": [],
+    "stalls_test": ["//tools/lab:wiring"],
     "verdicts_test": [],
     "weftctl_test": ["//api/nccl:libnccl-net-weft.so"],
 }.items()]

@@ -16,12 +16,6 @@ from tools.lab.puppet import footprint
 FABRIC = {"WEFT_LANES": "fabric"}
 
 
-def listening_ports(pid):
-    own = {os.readlink(path) for path in Path(f"/proc/{pid}/fd").iterdir()}
-    rows = [line.split() for line in Path(f"/proc/{pid}/net/tcp").read_text().splitlines()[1:]]
-    return [int(row[1][-4:], 16) for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in own]
-
-
 class FaultsTest(DeploymentTest):
     def test_a_frozen_rank_is_cited_by_all_at_the_timeout(self):
         ranks = self.deploy(env={**FABRIC, "WEFT_PEER_TIMEOUT": "2s"}).job(4)
@@ -52,7 +46,7 @@ class FaultsTest(DeploymentTest):
         sidecar = site.sidecar()
         ranks = site.job(2)
         tell(ranks, "train", sleep=0.002)
-        ports = listening_ports(ranks[0].process.pid)
+        ports = ranks[0].listeners()
         self.assertEqual(len(ports), 2)
         for port in ports:
             for greeting in [
@@ -60,7 +54,7 @@ class FaultsTest(DeploymentTest):
                 b"\x08\0\0\0nonsense",
                 b"",
             ]:
-                client = socket.create_connection(("127.0.0.1", port))
+                client = socket.create_connection(port)
                 self.addCleanup(client.close)
                 client.sendall(greeting)
         # libfabric deals with those that call its port, and does not tell.

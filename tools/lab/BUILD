@@ -11,6 +11,7 @@ filegroup(
 filegroup(
     name = "deployment",
     srcs = [
+        "confinement.py",
         "deployment.py",
         "process.py",
         "programs.py",
@@ -20,6 +21,37 @@ filegroup(
         "//tools/dev:workspace.py",
         "//tools/weftctl",
         "//tools/weftd",
+    ],
+)
+
+# Jobs of each kind of rank.
+filegroup(
+    name = "group",
+    srcs = [
+        "collnet_puppet.py",
+        "group.py",
+        "net_puppet.py",
+        "plugin_puppet.py",
+        ":deployment",
+        "//api/nccl:libnccl-net-weft.so",
+    ],
+)
+
+filegroup(
+    name = "wiring",
+    srcs = [
+        "layout.py",
+        "wiring.py",
+        ":group",
+    ],
+)
+
+filegroup(
+    name = "setups",
+    srcs = [
+        "setups.py",
+        ":wiring",
+        "//tools/compare:modules",
     ],
 )
 
@@ -42,7 +74,6 @@ python_test(
         "//api/nccl:libnccl-net-weft.so",
         "//tools/bench:weft-bench",
         "//tools/compare:modules",
-        "//tools/compat:collnet_puppet.py",
         "//tools/e2e:fixture",
         "//tools/gpu:jobs",
     ],

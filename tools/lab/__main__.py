@@ -6,7 +6,18 @@ import sys
 from pathlib import Path
 
 from tools.compare import console
-from tools.lab import fast_links, network, reducer_core, scale, sharing, speedup, striping
+from tools.lab import (
+    adapting,
+    churn,
+    fast_links,
+    network,
+    reducer_core,
+    scale,
+    setups,
+    sharing,
+    speedup,
+    striping,
+)
 
 _LINK, _SIZE, _FAST_SIZE = "500M", "16M", "256M"
 
@@ -22,6 +33,13 @@ SUITES: dict[str, console.Suite] = {
     "many-reducers": sharing.many_reducers,
     "frozen": sharing.frozen,
     "striping": striping.striping,
+    "degraded": adapting.degraded,
+    "misreported": adapting.misreported,
+    "rails": adapting.rails,
+    "dead-lane": adapting.dead_lane,
+    "round-trip": adapting.round_trip,
+    "setups": setups.setups,
+    "churn": churn.churn,
     "fast-links": fast_links.fast_links,
     "reducer-core": reducer_core.reducer_core,
     "many-ranks": scale.many_ranks,
@@ -73,7 +91,8 @@ def main() -> int:
     add("--rounds", type=console.count, default=1, help="runs of each case (default 1)")
     add("--batches", type=console.count, default=3, help="timed batches in a run (default 3)")
     add("--chart", type=_new_file, metavar="FILE.svg", help="where to draw the table")
-    fast_links.add_flags(parser)
+    for suite in (fast_links, setups, churn):
+        suite.add_flags(parser)
     options = parser.parse_args()
     if options.hosts and options.suites != ["fast-links"]:
         parser.error("only the suite fast-links takes --hosts")

@@ -6,12 +6,14 @@ import time
 from collections import deque
 from ctypes import c_void_p
 
-from tools.compat.collnet_puppet import Puppet, obey, tiled
+from tools.lab.collnet_puppet import CollNetPuppet
+from tools.lab.plugin_puppet import tiled
+from tools.lab.puppet import obey
 
 SLOTS = 8  # NCCL's steps: each call in flight has a send slot and a receive slot.
 
 
-class Driver(Puppet):
+class Driver(CollNetPuppet):
     _shift = 0
 
     def _pump(self, counts: list[int], slot_bytes: int) -> None:

@@ -44,12 +44,14 @@ class Deployment(ExitStack):
         folder: Path | None = None,
         services: Path | None = None,
         reducer_threads: int = 1,
+        everywhere: bool = False,
     ) -> None:
         """`built` is Bazel's outputs, or a package. `env` is for all, `flags` for the coordinator.
 
         weftd and weftctl come from `services`, if that is given. Assigning to either attribute
         changes what is started from then on, as an upgrade does.
         Logs go to `folder`, or to one that is removed at the end.
+        With `everywhere` and `lab`, the coordinator listens on every address of the switch.
         """
         super().__init__()
         self.built, self.services = built, services
@@ -64,6 +66,7 @@ class Deployment(ExitStack):
         self.fleet: list[Service] = []  # Every reducer that was started.
         self._flags, self._reducer_threads = flags, reducer_threads
         self._started = 0
+        self._everywhere = everywhere and self.network is not None
         self.address = f"{self.ip}:0"
         self.coordinator = self.start_coordinator()
         self.env["WEFT_COORDINATOR"] = self.address
@@ -123,10 +126,11 @@ class Deployment(ExitStack):
 
     def start_coordinator(self) -> Service:
         """On the address that it had before, if any."""
+        listen = self.address.replace(self.ip, "[::]") if self._everywhere else self.address
         self.coordinator = self.weftd(
-            "coordinator", "--listen", self.address, "--metrics", f"{self.ip}:0", *self._flags
+            "coordinator", "--listen", listen, "--metrics", f"{self.ip}:0", *self._flags
         )
-        self.address = self.coordinator.address("coordinator listening")
+        self.address = self.coordinator.address("coordinator listening").replace("[::]", self.ip)
         return self.coordinator
 
     def sidecar(
@@ -180,8 +184,8 @@ class Deployment(ExitStack):
             **self.place(rank, size),
             **{"WEFT_POD": f"pod-{rank}", "WEFT_NODE": f"node-{rank}", **(env or {})},
         }
-        puppet = Path(__file__).with_name("puppet.py")
-        words = [*wrapper, *(command or [sys.executable, "-B", puppet, self.locate(LIBWEFT)])]
+        puppet = [sys.executable, "-B", "-m", "tools.lab.puppet", str(self.locate(LIBWEFT))]
+        words = [*wrapper, *(command or puppet)]
         pipe = subprocess.PIPE
         return Rank(*self.start(words, variables, host or self.new_host(), stdin=pipe, stdout=pipe))
 

@@ -53,7 +53,8 @@ def _tool(name: str, package: str) -> str:
     return path
 
 
-def _token_bucket(interface: str, rate: int) -> str:
+def token_bucket(interface: str, rate: int) -> str:
+    """A command for `tc`."""
     # The bucket holds a millisecond of traffic, and at least two 64 KiB offloaded segments.
     burst = max(128 * 1024, rate // 8000)
     return f"qdisc replace dev {interface} root tbf rate {rate}bit burst {burst} latency 50ms"
@@ -130,8 +131,14 @@ class Host:
         return output
 
     def configure(self, tool: str, *commands: str) -> None:
-        """Runs commands of `ip` or `tc` on this host."""
-        self.run([_tool(tool, "iproute2"), "-batch", "-"], stdin="\n".join([*commands, ""]))
+        """Runs commands of `ip` or `tc` on this host. Options may follow the tool's name."""
+        name, *options = tool.split()
+        words = [_tool(name, "iproute2"), *options, "-batch", "-"]
+        self.run(words, stdin="\n".join([*commands, ""]))
+
+    def firewall(self, script: str) -> str:
+        """Runs commands of `nft` on this host, all at once, and returns what they print."""
+        return self.run([_tool("nft", "nftables"), "-f", "-"], stdin=f"{script}\n")
 
     def read_proc(self, name: str, process: subprocess.Popen[str] | None = None) -> str:
         """A file in /proc of a process that `start` gave, or of any process on this host."""
@@ -194,13 +201,18 @@ class Network:
 
     def add_host(self, rate: str | int | None = None) -> Host:
         """Adds a host whose link carries `rate` bit/s each way, or all it can if that is None."""
+        host = self.add_bare_host()
+        self.add_link(host, rate)
+        return host
+
+    def add_bare_host(self) -> Host:
+        """Adds a host with no link."""
         index = len(self.hosts)
         host = Host(
             f"10.77.{1 + index // 250}.{1 + index % 250}",
             [*self.switch.enter(), _tool("unshare", "util-linux"), "--net"],
         )
         self.hosts.append(host)
-        self.add_link(host, rate)
         return host
 
     def add_link(
@@ -210,7 +222,7 @@ class Network:
         link, subnet = host.links, host.links if subnet is None else subnet
         host.links += 1
         self._add_bridge(subnet)
-        port = self._port(host, link)
+        port = self.port(host, link)
         self._bridges[port] = f"lab{subnet}"
         self.switch.configure(
             "ip",
@@ -224,14 +236,19 @@ class Network:
     def set_rate(self, host: Host, rate: str | int, link: int = 0) -> None:
         """Shapes a host's link in both directions, even while it carries traffic."""
         bits = parse_rate(rate)
-        host.configure("tc", _token_bucket(f"lab{link}", bits))
-        self.switch.configure("tc", _token_bucket(self._port(host, link), bits))
+        host.configure("tc", token_bucket(f"lab{link}", bits))
+        self.switch.configure("tc", token_bucket(self.port(host, link), bits))
 
     def cut(self, host: Host, cut: bool = True, link: int = 0) -> None:
         """Makes the switch drop a link's traffic without a word, or carry it again."""
-        port = self._port(host, link)
+        port = self.port(host, link)
         master = "nomaster" if cut else f"master {self._bridges[port]}"
         self.switch.configure("ip", f"link set {port} {master}")
+
+    def isolate(self, hosts: Sequence[Host], link: int = 0) -> None:
+        """Makes these hosts' links reach the switch, but not each other."""
+        ports = (self.port(host, link) for host in hosts)
+        self.switch.configure("ip", *(f"link set {p} type bridge_slave isolated on" for p in ports))
 
     def close(self) -> None:
         for host in [self.switch, *self.hosts]:
@@ -243,7 +260,8 @@ class Network:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _port(self, host: Host, link: int) -> str:
+    def port(self, host: Host, link: int = 0) -> str:
+        """The name of a link's end on the switch."""
         return f"port{self.hosts.index(host)}-{link}"
 
     def _add_bridge(self, subnet: int) -> None:

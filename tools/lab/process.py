@@ -1,5 +1,6 @@
 """The processes of a Deployment: reading their logs, and giving orders to ranks."""
 
+import contextlib
 import json
 import os
 import re
@@ -8,7 +9,9 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Sequence
+from ipaddress import ip_address
 from pathlib import Path
+from textwrap import wrap
 from typing import TypeVar
 
 from tools.lab.network import Host, stop
@@ -18,9 +21,11 @@ PATIENCE = 45
 _Value = TypeVar("_Value")
 
 
-def eventually(probe: Callable[[], _Value], what: Callable[[], object] | str = "") -> _Value:
+def eventually(
+    probe: Callable[[], _Value], what: Callable[[], object] | str = "", patience: float = PATIENCE
+) -> _Value:
     """Polls until `probe` gives something true, and returns that."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while not (value := probe()):
         if time.monotonic() > deadline:
             raise AssertionError(f"never happened: {what() if callable(what) else what}")
@@ -42,6 +47,26 @@ class Program:
 
     def kill(self) -> None:
         stop(self.process)
+
+    def descriptors(self) -> dict[int, str]:
+        """What each refers to."""
+        found = {}
+        for path in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                found[int(path.name)] = os.readlink(path)
+        return found
+
+    def listeners(self) -> list[tuple[str, int]]:
+        """Where it listens for TCP, with loopback in place of a wildcard."""
+        own, found = set(self.descriptors().values()), []
+        for table in Path(f"/proc/{self.process.pid}/net").glob("tcp*"):
+            for row in map(str.split, table.read_text().splitlines()[1:]):
+                if row[3] == "0A" and f"socket:[{row[9]}]" in own:
+                    words, port = row[1].split(":")
+                    ip = ip_address(b"".join(bytes.fromhex(w)[::-1] for w in wrap(words, 8)))
+                    loopback = "127.0.0.1" if ip.version == 4 else "::1"
+                    found.append((loopback if ip.is_unspecified else str(ip), int(port, 16)))
+        return found
 
 
 class Service(Program):
@@ -66,7 +91,8 @@ class Rank(Program):
         while not line.endswith(b"\n"):
             ready, _, _ = select.select([self.process.stdout], [], [], timeout)
             if not ready or not (byte := os.read(self.process.stdout.fileno(), 1)):
-                raise AssertionError(f"no answer from a rank:\n{self.log()[-4000:]}")
+                fate = f"ended with status {self.process.wait(timeout)}" if ready else "still runs"
+                raise AssertionError(f"no answer from a rank, which {fate}:\n{self.log()[-4000:]}")
             line += byte
         return dict(json.loads(line))
 

@@ -18,9 +18,9 @@ def locate(built: Path, label: str) -> Path:
     return (packaged if packaged.exists() else built / label[2:].replace(":", "/")).absolute()
 
 
-def build() -> Path:
+def build(*more: str) -> Path:
     """For scripts that Bazel does not run: builds the programs, and returns where they are."""
-    for label in _ESSENTIAL:
+    for label in [*_ESSENTIAL, *more]:
         workspace.build(label)
     return workspace.bazel_bin()
 

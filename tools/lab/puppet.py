@@ -18,6 +18,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from tools.lab.confinement import Confinable
+
 _PERIOD = 251
 _INT32, _FLOAT32, _SUM, _MAX = 2, 7, 0, 2
 
@@ -55,7 +57,7 @@ def _data(rank: int, size: int, count: int) -> tuple[bytes, bytes]:
     return _tile(rank).tobytes() * repeats, level[0].tobytes() * repeats
 
 
-class Puppet:
+class Puppet(Confinable):
     def __init__(self, library: str) -> None:
         self._weft = ctypes.CDLL(library)
         self._weft.weft_last_error.restype = ctypes.c_char_p
@@ -77,7 +79,11 @@ class Puppet:
         config = _Config(1, rank, size, None, None, comm.encode(), timeout_ms)
         self._comms[comm] = ctypes.c_void_p()
         self._call("comm_create", ctypes.byref(config), ctypes.byref(self._comms[comm]))
-        return {}
+        handle = self._comms[comm]
+        return {
+            "rank": self._weft.weft_comm_rank(handle),
+            "size": self._weft.weft_comm_size(handle),
+        }
 
     def leave(self, comm: str = "all") -> Answer:
         self._call("comm_destroy", self._comms.pop(comm))
@@ -122,6 +128,16 @@ class Puppet:
         self._stopping, self._sums = False, 0
         return {"steps": steps, "longest": longest}
 
+    def pace(self, count: int, seconds: float) -> Answer:
+        """Sums zeros, unchecked, until any rank has done so this long. Gives a sum's seconds."""
+        buffer = (ctypes.c_float * count)()
+        steps, start = 0, time.monotonic()
+        while not buffer[0]:
+            buffer[0] = time.monotonic() - start >= seconds
+            self._allreduce("all", buffer, count, _FLOAT32, _SUM)
+            steps += 1
+        return {"seconds": (time.monotonic() - start) / steps}
+
     def environment(self, **changes: str) -> Answer:
         """Changes variables, and says whether the C library's are otherwise as Python left them."""
         os.environ.update(changes)
@@ -146,16 +162,17 @@ def footprint(pid: int) -> Answer:
     }
 
 
-def main() -> None:
-    puppet = Puppet(sys.argv[1])
+def obey(puppet: object) -> None:
     for line in iter(sys.stdin.readline, ""):
         order, arguments = json.loads(line)
         try:
             answer = getattr(puppet, order)(**arguments)
         except WeftError as error:
             answer = {"error": str(error)}
+        except MemoryError:
+            answer = {"error": "the puppet's own buffers do not fit under ulimit -v"}
         print(json.dumps({**answer, "at": time.monotonic()}), flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    obey(Puppet(sys.argv[1]))

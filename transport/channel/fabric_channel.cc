@@ -9,6 +9,9 @@ namespace {
 
 // Less says nothing of a lane's speed, so it takes the quickest lane unconfirmed.
 constexpr size_t kMeasuredBytes = 4 << 10;
+// A probe is in no sequence.
+constexpr uint32_t kProbeImmediate = Immediate(kSequences, 0);
+constexpr uint64_t kProbeToken = UINT64_MAX;
 
 }  // namespace
 
@@ -30,6 +33,11 @@ void FabricChannel::Bind(const std::vector<Route>& routes, const Regions& send_r
     route.lane->SetListener(this);
     gathers_ = route.lane->gathers();
   }
+}
+
+void FabricChannel::Probe(uint64_t offset) {
+  probe_offset_ = offset;
+  for (int index = 0; index < lanes_.size(); ++index) lanes_[index].owes_probe = true;
 }
 
 void FabricChannel::Start() {
@@ -115,18 +123,33 @@ void FabricChannel::SendAcks() {
     for (int index = 0; index < lanes_.size(); ++index) {
       const LaneSet::State& lane = lanes_[index];
       if ((!lane.owes_query && lane.owed_answer == 0) || SendAck(index)) continue;
-      owes_lane_messages_ = true;
-      // A lane that leads nowhere refuses for ever. It is tried at each tick, and keeps nobody
-      // awake.
-      blocked_ |= lane.up || lane.owed_answer != 0 || losses_.ticks() < started_tick_ + 2;
+      // A lane that leads nowhere refuses for ever, and each try is a system call. So once another
+      // works it is tried only at each tick.
+      const bool awaited =
+          lane.up || lane.owed_answer != 0 ||
+          (lanes_.Quickest() == LaneSet::kNone && losses_.ticks() < started_tick_ + 2);
+      owes_lane_messages_ |= awaited;
+      blocked_ |= awaited;
     }
   }
   if (!owes_credit_) return;
   if (const int lane = lanes_.Quickest(); lane != LaneSet::kNone) blocked_ |= !SendAck(lane);
 }
 
+bool FabricChannel::SendProbe(const Route& route) {
+  const RemoteBuffer area = peer_areas_[route.rail_there];
+  return route.lane->Write(
+      {.region = (*send_regions_)[route.rail].get(),
+       .source = {out_[0].ring, std::min<size_t>(kProbeBytes, out_[0].size + out_[1].size)},
+       .target = {area.address + probe_offset_, area.key},
+       .immediate = kProbeImmediate,
+       .token = kProbeToken});
+}
+
 bool FabricChannel::SendAck(int lane) {
   LaneSet::State& state = lanes_[lane];
+  state.owes_probe = state.owes_probe && !SendProbe(state);
+  if (state.owes_probe) return false;
   const AckMessage message{MakeAck(), state.owes_query ? state.query : 0, state.owed_answer,
                            static_cast<uint32_t>(lane)};
   if (!state.lane->Send(std::as_bytes(std::span(&message, 1)))) return false;
@@ -157,6 +180,7 @@ void FabricChannel::QueryAll() {
 }
 
 void FabricChannel::OnImmediate(uint32_t immediate) {
+  if (immediate == kProbeImmediate) return;
   const uint32_t sequence = immediate >> kPositionBits;
   if (sequence >= kSequences) return Fail(absl::DataLossError("it sent a frame for no stream"));
   losses_.Heard();
@@ -222,6 +246,7 @@ void FabricChannel::OnMessage(std::span<const std::byte> bytes) {
 }
 
 void FabricChannel::OnWriteDone(uint64_t token) {
+  if (token == kProbeToken) return;
   const int sequence = static_cast<int>(token % kSequences);
   OutboundFrame& frame = queues_[sequence].Numbered(token / kSequences);
   frame.state = OutboundFrame::State::kSent;
@@ -256,7 +281,8 @@ void FabricChannel::Tick() {
   losses_.Tick(!connected_ || std::ranges::any_of(out_, &Outbound::stalled) ||
                !std::ranges::all_of(queues_, &SendQueue::empty));
   if (!started_) return;
-  owes_lane_messages_ |= losses_.Query();
+  losses_.Query();
+  owes_lane_messages_ = true;
   // Acknowledge the tail of a burst, so that an idle sender has no cause to ask.
   owes_credit_ |= std::ranges::any_of(arrivals_, &Arrivals::unacknowledged);
   dirty_ = true;

@@ -40,6 +40,8 @@ namespace weft::transport {
 class FabricChannel final : public Channel, private Lane::Listener {
  public:
   static constexpr size_t kMaxCompletions = kSequences * kMaxFrames;
+  // More than a jumbo frame.
+  static constexpr size_t kProbeBytes = 12 << 10;
 
   // The areas must outlive the channel and its lanes' endpoints.
   FabricChannel(const Geometry& geometry, std::byte* send_area, std::byte* receive_area,
@@ -56,6 +58,9 @@ class FabricChannel final : public Channel, private Lane::Listener {
   // stay until Unbind. `peer_areas` is the peer's receive area, on each of its rails.
   void Bind(const std::vector<Route>& routes, const Regions& send_regions,
             std::vector<RemoteBuffer> peer_areas);
+  // After Bind, for lanes that keep order. Each first carries a large write, to this offset from
+  // the peer's area. So one that drops large packets never answers, and is given no data.
+  void Probe(uint64_t offset);
   // Close the lanes' endpoints straight after this. Bind again only once the peer has closed its
   // own.
   void Unbind();
@@ -71,6 +76,7 @@ class FabricChannel final : public Channel, private Lane::Listener {
   // Whether the lane refused a post, so that Flush must be called again.
   bool blocked() const { return blocked_; }
   int silent_ticks() const { return losses_.silent_ticks(); }
+  int undelivered_ticks() const { return stopped_ ? 0 : losses_.undelivered_ticks(); }
 
  private:
   void Publish() override;
@@ -78,6 +84,7 @@ class FabricChannel final : public Channel, private Lane::Listener {
   bool Post(int sequence, OutboundFrame& frame);
   void SendAcks();
   bool SendAck(int lane);
+  bool SendProbe(const Route& route);
   Ack MakeAck() const;
   void MarkAcknowledged();
   void QueryAll();
@@ -103,6 +110,7 @@ class FabricChannel final : public Channel, private Lane::Listener {
 
   const Regions* send_regions_ = nullptr;
   std::vector<RemoteBuffer> peer_areas_;
+  uint64_t probe_offset_ = 0;
   bool gathers_ = false;
   int started_tick_ = 0;
   bool owes_lane_messages_ = false;  // A query or an answer.

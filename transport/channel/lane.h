@@ -28,6 +28,8 @@ class Region {
 // A *rail* is one of a port's endpoints: a device, or one of several TCP flows on a device. Keys
 // and descriptors belong to one rail, so memory is registered with each.
 inline constexpr size_t kMaxRails = 16;
+// A port may open this many more, for peers that only another of its addresses reaches.
+inline constexpr size_t kMaxExtraRails = 4;
 using Regions = std::vector<std::shared_ptr<Region>>;
 
 // Memory to register. The CPU may not touch a device's.

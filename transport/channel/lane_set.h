@@ -29,6 +29,7 @@ class LaneSet {
     uint32_t query = 0;  // The latest.
     int query_tick = 0;
     bool awaits_answer = false;
+    bool owes_probe = false;
     bool owes_query = false;
     uint32_t owed_answer = 0;
     int behind = 0;  // Ticks in which it owed an answer and other lanes were heard.

@@ -1,6 +1,7 @@
 #include "transport/channel/loss_detector.h"
 
 #include <bit>
+#include <utility>
 
 #include "transport/loop/task.h"
 
@@ -21,9 +22,14 @@ void LossDetector::Tick(bool awaits_peer) {
   lanes_.Tick();
   silent_ticks_ = awaits_peer ? silent_ticks_ + 1 : 0;
   stuck_ticks_ = awaits_peer ? stuck_ticks_ + 1 : 0;
+  for (size_t i = 0; i < queues_.size(); ++i) {
+    const uint64_t now = queues_[i].acknowledged();
+    const bool stuck = std::exchange(acknowledged_[i], now) == now && now < queues_[i].end();
+    undelivered_ticks_[i] = stuck ? undelivered_ticks_[i] + 1 : 0;
+  }
 }
 
-bool LossDetector::Query() {
+void LossDetector::Query() {
   const bool stuck = stuck_ticks_ >= kTicksBeforeQuery &&
                      (std::has_single_bit(static_cast<unsigned>(stuck_ticks_)) ||
                       stuck_ticks_ % kMaxTicksBetweenQueries == 0);
@@ -35,15 +41,12 @@ bool LossDetector::Query() {
   for (int index = 0; index < lanes_.size(); ++index) {
     doubt |= lanes_[index].awaits_answer && (lanes_[index].up || HasFrameOn(index));
   }
-  bool asked = false;
   for (int index = 0; index < lanes_.size(); ++index) {
     const LaneSet::State& lane = lanes_[index];
     if (stuck || (doubt && !lane.awaits_answer) || ticks_ - lane.query_tick >= kKeepAliveTicks) {
       lanes_.Ask(index, ticks_);
-      asked = true;
     }
   }
-  return asked;
 }
 
 bool LossDetector::wedged() const { return StrandedTicks() >= kStrandedTicks; }

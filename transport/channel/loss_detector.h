@@ -2,6 +2,7 @@
 #define WEFT_TRANSPORT_CHANNEL_LOSS_DETECTOR_H_
 
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "transport/channel/lane_set.h"
@@ -23,12 +24,14 @@ class LossDetector {
   void Progressed() { stuck_ticks_ = 0; }
   // `awaits_peer`: something is unacknowledged, or there is no credit.
   void Tick(bool awaits_peer);
-  // Makes the queries that are due, and returns whether there were any.
-  bool Query();
+  // Makes the queries that are due.
+  void Query();
 
   int ticks() const { return ticks_; }
   // For how long something was unacknowledged and nothing was heard.
   int silent_ticks() const { return std::max(silent_ticks_, StrandedTicks()); }
+  // For how long some sequence has had frames out, and none of them has arrived.
+  int undelivered_ticks() const { return std::ranges::max(undelivered_ticks_); }
   // Whether a lane has kept frames for too long while others answer.
   bool wedged() const;
 
@@ -41,6 +44,8 @@ class LossDetector {
   int ticks_ = 0;
   int stuck_ticks_ = 0;
   int silent_ticks_ = 0;
+  std::array<uint64_t, kSequences> acknowledged_{};  // At the last tick.
+  std::array<int, kSequences> undelivered_ticks_{};
 };
 
 }  // namespace weft::transport

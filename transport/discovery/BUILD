@@ -4,6 +4,7 @@ cc_library(
     name = "machine",
     srcs = ["machine.cc"],
     hdrs = ["machine.h"],
+    visibility = ["//transport:__subpackages__"],
     deps = [
         "//base:address",
         "//base:fd",

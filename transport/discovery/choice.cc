@@ -61,8 +61,8 @@ std::string SubnetOf(const std::vector<Interface>& interfaces, base::Address add
 
 std::vector<Device> SocketDevices(const std::vector<Candidate>& candidates,
                                   std::vector<Interface> interfaces,
-                                  const DiscoveryOptions& options,
-                                  std::vector<std::string>& left_out) {
+                                  const DiscoveryOptions& options, Discovery& discovery) {
+  std::vector<std::string>& left_out = discovery.left_out;
   const auto find = [&](const std::string& name, const base::Address& address) {
     return std::ranges::find_if(candidates, [&](const Candidate& candidate) {
       return Before(':', candidate.device.name) == name && candidate.source == address;
@@ -77,10 +77,13 @@ std::vector<Device> SocketDevices(const std::vector<Candidate>& candidates,
       return true;
     });
   }
-  std::vector<Device> devices = FilterInterfaces(interfaces, options, left_out);
-  for (Device& device : devices) {
-    device.info = find(device.name, device.address)->device.info;
-    device.subnet = SubnetOf(interfaces, device.address);
+  std::vector<Device> devices = FilterInterfaces(
+      interfaces, options, left_out, discovery.provider == "tcp" ? &discovery.spares : nullptr);
+  for (std::vector<Device>* list : {&devices, &discovery.spares}) {
+    for (Device& device : *list) {
+      device.info = find(device.name, device.address)->device.info;
+      device.subnet = SubnetOf(interfaces, device.address);
+    }
   }
   return devices;
 }
@@ -161,7 +164,7 @@ absl::StatusOr<Discovery> Choose(const std::vector<Candidate>& candidates,
     const std::vector<Candidate> entries = EntriesOf(candidates, provider);
     result.provider = provider;
     result.devices = UsesSockets(provider)
-                         ? SocketDevices(entries, interfaces, options, result.left_out)
+                         ? SocketDevices(entries, interfaces, options, result)
                          : RdmaDevices(entries, interfaces, options, result.left_out);
     if (!result.devices.empty()) break;
   }

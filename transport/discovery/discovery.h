@@ -46,6 +46,7 @@ struct Device {
   std::string subnet;
   uint8_t distance = 0;        // From DiscoveryOptions::gpu, if that was found; less is nearer.
   bool device_memory = false;  // It was asked for FI_HMEM, and has it.
+  bool idle = false;           // Its interface has never received a packet.
 };
 
 struct Discovery {
@@ -57,6 +58,14 @@ struct Discovery {
   std::vector<Device> devices;        // Fastest first, then nearest; never empty.
   std::vector<std::string> left_out;  // One line per dropped candidate, with the filter's name.
   std::vector<int> near_cpus;         // On the GPU's NUMA node; empty if that is unknown.
+  // On tcp: the devices' other addresses, of either family. One is used where it alone answers.
+  std::vector<Device> spares;
+
+  // The devices, and then the spares.
+  size_t candidates() const { return devices.size() + spares.size(); }
+  const Device& candidate(size_t index) const {
+    return index < devices.size() ? devices[index] : spares[index - devices.size()];
+  }
 };
 
 // Opens nothing. If no device is left, the error says what each filter removed and which variable

@@ -97,7 +97,8 @@ std::string Reason(const Entry& entry, const DiscoveryOptions& options) {
 
 std::vector<Device> FilterInterfaces(const std::vector<Interface>& interfaces,
                                      const DiscoveryOptions& options,
-                                     std::vector<std::string>& left_out) {
+                                     std::vector<std::string>& left_out,
+                                     std::vector<Device>* spares) {
   const NameList list(options.interfaces);
   std::vector<Entry> entries;
   for (const Interface& interface : interfaces) {
@@ -130,16 +131,19 @@ std::vector<Device> FilterInterfaces(const std::vector<Interface>& interfaces,
     return std::ranges::count(devices, entry.interface->name, &Device::name) > 0;
   };
   for (Entry& entry : entries) {
-    if (!entry.dropped.empty() || chosen(entry)) continue;
-    if (entry.address.version != version) {
-      entry.dropped = absl::StrCat("not IPv", version, "; OFI_NCCL_USE_IPV6_TCP picks the version");
+    if (!entry.dropped.empty()) continue;
+    Device device{.name = entry.interface->name,
+                  .pci_path = entry.interface->pci_path,
+                  .mbps = entry.interface->mbps,
+                  .address = entry.address,
+                  .reason = Reason(entry, options),
+                  .idle = entry.interface->idle};
+    if (entry.address.version == version && !chosen(entry)) {
+      devices.push_back(std::move(device));
       continue;
     }
-    devices.push_back({.name = entry.interface->name,
-                       .pci_path = entry.interface->pci_path,
-                       .mbps = entry.interface->mbps,
-                       .address = entry.address,
-                       .reason = Reason(entry, options)});
+    entry.dropped = absl::StrCat("not IPv", version, "; OFI_NCCL_USE_IPV6_TCP picks the version");
+    if (spares != nullptr && entry.scope() == 0) spares->push_back(std::move(device));
   }
   for (const Entry& entry : entries) {
     if (chosen(entry)) continue;

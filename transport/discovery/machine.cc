@@ -155,7 +155,45 @@ absl::StatusOr<std::vector<Interface>> ListInterfaces() {
       known->subnets[address->ToString()] = Subnet(*address, *mask);
     }
   }
+  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
+    const auto known = std::ranges::find(interfaces, entry->ifa_name, &Interface::name);
+    if (known != interfaces.end() && entry->ifa_data != nullptr)
+      known->idle = static_cast<const rtnl_link_stats*>(entry->ifa_data)->rx_packets == 0;
+  }
   return interfaces;
+}
+
+std::string RouteInterface(const base::Address& from, const base::Address& to) {
+  const size_t bytes = to.version == 4 ? 4 : 16;
+  const auto bits = static_cast<uint8_t>(8 * bytes);
+  std::string request;
+  const auto append = [&](const auto& part, size_t size) {
+    request.append(reinterpret_cast<const char*>(&part), size);
+  };
+  append(nlmsghdr{.nlmsg_len =
+                      static_cast<uint32_t>(NLMSG_LENGTH(sizeof(rtmsg)) + 2 * RTA_LENGTH(bytes)),
+                  .nlmsg_type = RTM_GETROUTE,
+                  .nlmsg_flags = NLM_F_REQUEST},
+         sizeof(nlmsghdr));
+  append(rtmsg{static_cast<uint8_t>(to.version == 4 ? AF_INET : AF_INET6), bits, bits},
+         sizeof(rtmsg));
+  for (const auto& [type, address] : {std::pair(RTA_DST, to), {RTA_SRC, from}}) {
+    append(rtattr{static_cast<uint16_t>(RTA_LENGTH(bytes)), static_cast<uint16_t>(type)},
+           sizeof(rtattr));
+    append(address.ip, bytes);
+  }
+  const base::Fd route(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
+  std::array<char, 4096> buffer{};
+  send(route.get(), request.data(), request.size(), 0);
+  const ssize_t received = recv(route.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
+  std::string_view answer(buffer.data(), std::max<ssize_t>(0, received));
+  if (ReadAs<nlmsghdr>(answer).nlmsg_type != RTM_NEWROUTE) return "";
+  Skip(answer, sizeof(nlmsghdr));
+  if (ReadAs<rtmsg>(answer).rtm_type != RTN_UNICAST) return "";
+  Skip(answer, sizeof(rtmsg));
+  std::array<char, IF_NAMESIZE> name{};
+  if_indextoname(ReadAs<uint32_t>(FindAttribute(answer, RTA_OIF)), name.data());
+  return name.data();
 }
 
 std::string PciPath(const std::string& bus_address) {

@@ -20,10 +20,15 @@ struct Interface {
   bool up = true;     // And with a carrier.
   std::string pci_path;
   std::map<std::string, std::string> subnets;  // By address: "10.0.1.7" is on "10.0.1.0/24".
+  bool idle = false;                           // It has never received a packet.
 };
 
 // Those that have an IP address. An alias such as eth0:1 counts as its interface.
 absl::StatusOr<std::vector<Interface>> ListInterfaces();
+
+// The interface by which the kernel sends from `from` to `to`. Empty if that is loopback, or
+// unknown.
+std::string RouteInterface(const base::Address& from, const base::Address& to);
 
 // The sysfs directory of a PCI address such as "0000:3b:00.0", resolved; empty if there is none.
 std::string PciPath(const std::string& bus_address);

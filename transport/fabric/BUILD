@@ -7,6 +7,7 @@ cc_library(
     srcs = ["domain.cc"],
     hdrs = ["domain.h"],
     deps = [
+        "//base:headroom",
         "//base:process",
         "//base:status",
         "//third_party:absl",

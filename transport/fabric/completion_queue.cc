@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <string_view>
 #include <utility>
 
@@ -107,6 +108,8 @@ bool CompletionQueue::Poll(Reader& caller) {
 
 bool CompletionQueue::Read() {
   std::array<fi_cq_data_entry, 32> batch;
+  // tcp takes a caller that has hung up for one that is slow, if an earlier call left EAGAIN here.
+  errno = 0;
   const ssize_t count = fi_cq_read(queue_.get(), batch.data(), batch.size());
   for (ssize_t i = 0; i < count; ++i)
     entries_.push_back({batch[i].flags, batch[i].op_context, batch[i].data});
@@ -132,7 +135,7 @@ CompletionQueue::Reader* CompletionQueue::ReaderOf(const Entry& entry) const {
 }
 
 void CompletionQueue::Tick() {
-  if (std::exchange(new_sockets_, false)) AvoidBbr(wait_fds_);
+  if (std::exchange(new_sockets_, false)) SetUpSockets(wait_fds_);
 }
 
 void CompletionQueue::PrepareSleep(SleepPlan& plan) {

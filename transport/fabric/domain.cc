@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/headroom.h"
 #include "base/process.h"
 #include "base/status.h"
 
@@ -34,8 +35,13 @@ absl::Status FabricStatus(int64_t result, std::string_view call) {
   const std::string text =
       absl::StrCat("libfabric: ", call, ": ", fi_strerror(static_cast<int>(-result)));
   if (result == -FI_EMFILE) return absl::ResourceExhaustedError(text + "; raise `ulimit -n`");
+  if (const absl::Status shortage = result == -FI_EIO ? base::FindShortage() : absl::OkStatus();
+      !shortage.ok())
+    return absl::ResourceExhaustedError(
+        absl::StrCat(text, ", probably for this: ", shortage.message()));
   if (result == -FI_EADDRINUSE) return absl::AlreadyExistsError(text);
-  return result == -FI_ENOMEM ? absl::ResourceExhaustedError(text) : absl::UnknownError(text);
+  return result == -FI_ENOMEM ? base::OutOfMemoryError(absl::StrCat("libfabric: ", call))
+                              : absl::UnknownError(text);
 }
 
 FabricRegion::FabricRegion(std::shared_ptr<Registration> registration, uintptr_t base)

@@ -62,14 +62,14 @@ class Endpoint::PeerLane final : public Lane {
   Endpoint& endpoint_;
 };
 
-absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Open(Domain& domain, int peers,
-                                                         size_t completions,
+absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Open(Domain& domain, const fi_info& device,
+                                                         int peers, size_t completions,
                                                          base::PortRange ports) {
   const fi_info& info = *domain.info();
   const size_t receives = std::min(info.rx_attr->size, kReceivesPerPeer * peers);
   const size_t transmits =
       std::min({info.tx_attr->size, kMaxTransmits, (completions + kReceivesPerPeer) * peers});
-  std::unique_ptr<Endpoint> endpoint(new Endpoint(domain));
+  std::unique_ptr<Endpoint> endpoint(new Endpoint(domain, device));
   endpoint->listeners_.resize(peers);
   WEFT_ASSIGN_OR_RETURN(endpoint->operations_,
                         base::Mapping::Anonymous((receives + transmits) * sizeof(Operation)));
@@ -83,7 +83,7 @@ absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Open(Domain& domain, int pee
   return endpoint;
 }
 
-Endpoint::Endpoint(Domain& domain) : domain_(domain) {}
+Endpoint::Endpoint(Domain& domain, const fi_info& device) : domain_(domain), device_(device) {}
 
 Endpoint::~Endpoint() {
   for (const std::weak_ptr<Registration>& weak : bound_) {
@@ -129,8 +129,7 @@ absl::Status Endpoint::OpenObjects(int peers, base::PortRange ports) {
 
 absl::Status Endpoint::Enable(uint16_t port) {
   endpoint_.reset();
-  const std::unique_ptr<fi_info, decltype(&fi_freeinfo)> info(fi_dupinfo(domain_.info()),
-                                                              fi_freeinfo);
+  const std::unique_ptr<fi_info, decltype(&fi_freeinfo)> info(fi_dupinfo(&device_), fi_freeinfo);
   if (info == nullptr) return FabricStatus(-FI_ENOMEM, "fi_dupinfo");
   // Both families keep the port in the same place.
   if (port != 0) static_cast<sockaddr_in*>(info->src_addr)->sin_port = htons(port);

@@ -32,9 +32,11 @@ namespace weft::transport {
 // are confirmed before the last piece, or a message, carries the immediate data.
 class Endpoint final : private CompletionQueue::Reader {
  public:
+  // `device` gives its address, and must outlive it.
   // `completions` is the most writes that one peer may have under way, in each direction.
-  static absl::StatusOr<std::unique_ptr<Endpoint>> Open(Domain& domain, int peers,
-                                                        size_t completions, base::PortRange ports);
+  static absl::StatusOr<std::unique_ptr<Endpoint>> Open(Domain& domain, const fi_info& device,
+                                                        int peers, size_t completions,
+                                                        base::PortRange ports);
   // On return the provider touches no memory.
   ~Endpoint() override;
 
@@ -88,7 +90,7 @@ class Endpoint final : private CompletionQueue::Reader {
     Envelope envelope;
   };
 
-  explicit Endpoint(Domain& domain);
+  Endpoint(Domain& domain, const fi_info& device);
 
   absl::Status OpenObjects(int peers, base::PortRange ports);
   absl::Status Enable(uint16_t port);
@@ -104,6 +106,7 @@ class Endpoint final : private CompletionQueue::Reader {
   Lane::Listener* ListenerFor(uint32_t sender) const;
 
   Domain& domain_;
+  const fi_info& device_;
   base::Mapping operations_;
   std::unique_ptr<FabricRegion> operations_region_;
   std::vector<std::weak_ptr<Registration>> bound_;

@@ -7,6 +7,7 @@ cc_library(
     srcs = ["control_link.cc"],
     hdrs = ["control_link.h"],
     deps = [
+        ":dialler",
         ":frame_socket",
         ":frames",
         ":listen_handle",
@@ -87,4 +88,19 @@ cc_library(
 cc_library(
     name = "strangers",
     hdrs = ["strangers.h"],
+)
+
+cc_library(
+    name = "dialler",
+    srcs = ["dialler.cc"],
+    hdrs = ["dialler.h"],
+    deps = [
+        ":frame_socket",
+        ":frames",
+        "//base:address",
+        "//base:encoding",
+        "//base:process",
+        "//third_party:absl",
+        "//transport/loop",
+    ],
 )

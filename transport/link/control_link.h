@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "transport/link/dialler.h"
 #include "transport/link/frame_socket.h"
 #include "transport/link/frames.h"
 #include "transport/link/listen_handle.h"
@@ -20,9 +21,9 @@ namespace weft::transport {
 
 // Reliable, ordered messages to one peer over TCP, and the source of truth on whether it lives:
 // fabric providers do not report a dead peer. A link that closes is redialled and loses nothing.
-// The peer is dead if it refuses the redial, or if the link stays closed for two seconds. Silence
-// on an open link is only counted; meanwhile a *spare* is dialled, to each of the peer's addresses
-// in turn, and takes over if it is answered. Belongs to one progress loop.
+// The peer is dead if it refuses the redial, or if it hung up and two seconds pass with no new
+// call. Silence, and the time after a reset, are only counted; meanwhile the peer's addresses are
+// dialled, and a call that is answered takes over. Belongs to one progress loop.
 class ControlLink final : private Loop::Watcher {
  public:
   // `changed` runs when a message has come or status() has changed. It must not destroy the link.
@@ -44,17 +45,22 @@ class ControlLink final : private Loop::Watcher {
   bool delivered() const { return unacknowledged_.empty(); }
   bool ever_up() const { return ever_up_; }
   // Whether heartbeats are coming.
-  bool lively() const { return up_ && silent_ticks() == 0; }
+  bool lively() const { return socket_ != nullptr && silent_ticks() == 0; }
   // Why it is not up.
   std::string Pending() const;
   // Beyond the usual gap between heartbeats.
   int silent_ticks() const;
+  // On the dialling end, once it has been up: the addresses of the first call that was answered.
+  const base::Address& first_from() const { return first_from_; }
+  const base::Address& first_to() const { return first_to_; }
+  bool dials() const { return dials_; }
 
  private:
   void OnReady(int fd) override;
-  void OnSpareReady();
+  void OnProbeReady();
+  void OnCallReady(int fd);
+  void Read();
   void OnClosed();
-  std::unique_ptr<FrameSocket> Call();
   void Adopt(std::unique_ptr<FrameSocket>& socket, const Hello& hello);
   void Resume();
   void Handle(Frame frame);
@@ -63,22 +69,20 @@ class ControlLink final : private Loop::Watcher {
 
   Loop& loop_;
   const std::function<void()> changed_;
-  std::optional<ListenHandle> peer_;  // On the dialling end.
-  Listener* listener_ = nullptr;      // On the other.
+  bool dials_ = false;
+  std::optional<Dialler> dialler_;  // On the dialling end, until it is closed.
+  Listener* listener_ = nullptr;    // On the other.
   uint32_t peer_index_ = 0;
   uint64_t caller_ = 0;
-  ListenHandle own_;
   base::Address back_;
-  size_t address_ = 0;  // Of the peer's, the one that was dialled last.
-  size_t refusals_ = 0;
-  int dial_ticks_ = 0;
-  std::unique_ptr<FrameSocket> socket_;
+  base::Address first_from_;
+  base::Address first_to_;
+  std::unique_ptr<FrameSocket> socket_;  // Null unless it is up.
   // On the accepting end, a call to `back_` after the link has closed.
-  std::unique_ptr<FrameSocket> spare_;
-  bool up_ = false;
+  std::unique_ptr<FrameSocket> probe_;
   bool ever_up_ = false;
+  bool hung_up_ = false;
   bool closed_ = false;
-  int last_error_ = 0;
   int ticks_ = 0;
   int down_ticks_ = 0;
   int unheard_ticks_ = 0;

@@ -20,6 +20,10 @@ absl::StatusOr<std::unique_ptr<FrameSocket>> FrameSocket::Dial(Loop& loop,
   const socklen_t length = address.To(storage);
   base::Fd fd(socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!fd.valid()) return base::ErrnoError("opening a control link");
+  // Small enough for any path in both directions, so that a wrong MTU cannot hide what ranks say of
+  // it.
+  const int segment = 1200;
+  setsockopt(fd.get(), IPPROTO_TCP, TCP_MAXSEG, &segment, sizeof(segment));
   const bool failed =
       connect(fd.get(), reinterpret_cast<sockaddr*>(&storage), length) != 0 && errno != EINPROGRESS;
   const int error = failed ? errno : 0;
@@ -82,6 +86,7 @@ void FrameSocket::Pump() {
     } else {
       const int read_error = size == 0 ? ECONNRESET : errno;
       error_ = write_error_ != 0 ? write_error_ : read_error;
+      hung_up_ = error_ == EPIPE || (size == 0 && write_error_ == 0);
     }
   }
 }

@@ -41,6 +41,8 @@ class FrameSocket {
   bool open() const { return error_ == 0; }
   // The errno that ended it. A plain close is ECONNRESET.
   int error() const { return error_; }
+  // Whether the peer's kernel closed it in order. Anything on the way can send a reset.
+  bool hung_up() const { return hung_up_; }
 
  private:
   void Write();
@@ -51,6 +53,7 @@ class FrameSocket {
   Loop::Watcher* watcher_ = nullptr;
   bool watching_output_ = false;
   bool established_ = false;
+  bool hung_up_ = false;
   std::string unsent_;
   std::string received_;
   int write_error_ = 0;

@@ -36,15 +36,14 @@ struct Credentials {
 
 // All that is needed to open a control link to a port.
 struct ListenHandle {
-  static constexpr size_t kMaxAddresses = 4;
-
   Preamble preamble;
-  std::vector<base::Address> addresses;  // On different devices. Not empty.
+  std::vector<base::Address> addresses;  // Best first. Not empty.
   Credentials credentials;
   bool mapped_lanes = false;
 
-  void Fields(auto& visit) { visit(preamble, addresses, credentials, mapped_lanes); }
-
+  // Whether a handle of these is short enough.
+  static bool Fit(const std::vector<base::Address>& addresses);
+  std::string Encode() const;
   // Ignores padding after the handle.
   static absl::StatusOr<ListenHandle> Parse(std::string_view bytes,
                                             const base::Versions& own = kWireVersions);

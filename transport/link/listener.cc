@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "base/encoding.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -46,12 +47,17 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(
   listener->handle_ = {.preamble = {.oldest = versions.oldest, .newest = versions.newest},
                        .credentials = Credentials::Random(),
                        .mapped_lanes = mapped_lanes};
+  absl::Status first_failure;
   for (base::Address address : addresses) {
-    WEFT_RETURN_IF_ERROR(base::TryPorts(ports, [&](uint16_t port) {
+    const absl::Status status = base::TryPorts(ports, [&](uint16_t port) {
       address.port = port;
       return listener->Listen(address);
-    }));
+    });
+    // An address may have gone since it was found, or still be tentative.
+    if (absl::IsResourceExhausted(status)) return status;
+    first_failure.Update(status);
   }
+  if (listener->tcp_.empty()) WEFT_RETURN_IF_ERROR(first_failure);
   if (mapped_lanes) {
     WEFT_ASSIGN_OR_RETURN(listener->unix_, base::ListenUnix(listener->handle_.UnixAddress()));
   }
@@ -158,7 +164,13 @@ absl::StatusOr<std::optional<Listener::MappedOffer>> Listener::OfferMapped(const
   absl::StatusOr<base::Fd> socket = base::ConnectUnix(peer.UnixAddress());
   if (absl::IsResourceExhausted(socket.status())) return socket.status();
   if (!socket.ok()) return std::nullopt;
-  WEFT_ASSIGN_OR_RETURN(base::Fd memfd, base::CreateMemfd("weft-rings", bytes));
+  absl::StatusOr<base::Fd> made = base::CreateMemfd("weft-rings", bytes);
+  if (!made.ok()) {
+    base::LogWarningOnce(
+        absl::StrCat("ranks on this host go through the network: ", made.status().message()));
+    return std::nullopt;
+  }
+  base::Fd memfd = *std::move(made);
   const std::string hello = base::Encode(Hello{
       .preamble = handle_.preamble, .credentials = peer.credentials, .peer_index = peer_index});
   if (!base::SendPacket(*socket, hello, &memfd).value_or(false)) return std::nullopt;

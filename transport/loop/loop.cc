@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <new>
 
 #include "base/process.h"
 #include "base/status.h"
@@ -24,6 +25,8 @@ constexpr Nanos kSocketInterval = 500 * kMicrosecond;
 constexpr Nanos kVisitInterval = 100 * kMicrosecond;
 constexpr Nanos kNap = 150 * kMicrosecond;
 constexpr Nanos kBriefSleep = kMillisecond;
+constexpr Nanos kRest = 5 * kMillisecond;
+constexpr int kMostIdleWakes = 20000;
 constexpr uint32_t kPassesPerClockRead = 16;
 
 // Where threads outnumber cores, spinning takes another's time, so it needs a better reason. If no
@@ -186,10 +189,33 @@ void Loop::StandBy() {
   }
 }
 
+// The exception must neither end the process nor leave a caller's request behind in a task.
 void Loop::Run(absl::FunctionRef<bool()> done, Nanos deadline, const base::Fd& bell) {
+  for (bool starved = false;; starved = true) {
+    try {
+      // NOLINTNEXTLINE(modernize-loop-convert): a task may add another.
+      for (size_t i = 0; starved && i < tasks_.size(); ++i) {
+        if (tasks_[i] != nullptr) tasks_[i]->OnOutOfMemory();
+      }
+      return RunUnguarded(done, deadline, bell);
+    } catch (const std::bad_alloc&) {
+      if (spare_memory_ == nullptr) Rest();
+      spare_memory_.reset();
+    }
+  }
+}
+
+void Loop::Rest() {
+  unlock();
+  std::this_thread::sleep_for(std::chrono::nanoseconds(kRest));
+  lock();
+}
+
+void Loop::RunUnguarded(absl::FunctionRef<bool()> done, Nanos deadline, const base::Fd& bell) {
   Nanos idle_since = 0;
   bool was_active = true;
   bool may_nap = true;
+  int idle_wakes = 0;
   while (!done()) {
     bool active = PollTasks();
     if (contenders_.load(std::memory_order_relaxed) > 0) {
@@ -200,6 +226,7 @@ void Loop::Run(absl::FunctionRef<bool()> done, Nanos deadline, const base::Fd& b
     }
     was_active |= active;
     may_nap |= active;
+    if (active) idle_wakes = 0;
     if (active && waiters_ > 0) changed_.notify_all();
     const Pace pace = active ? Pace::kUrgent : WantedPace();
     const bool streaming = pace == Pace::kBatching || pace == Pace::kStreaming;
@@ -215,6 +242,9 @@ void Loop::Run(absl::FunctionRef<bool()> done, Nanos deadline, const base::Fd& b
       if (done()) return;
       const bool briefly = Sleep(std::min(deadline, next_tick_), bell);
       const Nanos woke = base::Now();
+      // A descriptor can stay ready with nothing to be done, as a listener does at `ulimit -n`.
+      idle_wakes = woke - now < kShortSpin ? idle_wakes + 1 : 0;
+      if (idle_wakes > kMostIdleWakes) Rest();
       spin_ = SpinAfter(woke - now, briefly, crowded_);
       PollSlowly(woke);
       if (waiters_ > 0) changed_.notify_all();
@@ -264,6 +294,7 @@ bool Loop::PollSlowly(Nanos now) {
   }
   if (now >= next_tick_) {
     next_tick_ = now - next_tick_ < kTick / 2 ? next_tick_ + kTick : now + kTick;
+    if (spare_memory_ == nullptr) spare_memory_.reset(new (std::nothrow) std::byte[64 << 10]);
     std::erase(tasks_, nullptr);
     // NOLINTNEXTLINE(modernize-loop-convert): a task may add another.
     for (size_t i = 0; i < tasks_.size(); ++i) {

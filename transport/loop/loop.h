@@ -76,6 +76,8 @@ class Loop {
   void ThreadMain();
   void StandBy();
   void Run(absl::FunctionRef<bool()> done, Nanos deadline, const base::Fd& bell);
+  void RunUnguarded(absl::FunctionRef<bool()> done, Nanos deadline, const base::Fd& bell);
+  void Rest();
   bool PollTasks();
   Pace WantedPace() const;
   void Nap(const base::Fd& bell);
@@ -94,6 +96,8 @@ class Loop {
   uint32_t passes_ = 0;
   Nanos spin_ = 0;
   bool crowded_ = false;  // The last yield ran another thread.
+  // Given back when memory runs out, so that tasks can still say why they fail.
+  std::unique_ptr<std::byte[]> spare_memory_;
 
   // Callers. While one drives, the others wait for `changed_`.
   std::atomic<uint64_t> visits_{0};  // Odd while a caller drives.

@@ -37,6 +37,8 @@ class Task {
   virtual bool Poll() = 0;
   virtual void Tick() = 0;
   virtual Pace pace() const { return Pace::kIndifferent; }
+  // Some task on its loop was cut short in mid-step, so none can be trusted to go on.
+  virtual void OnOutOfMemory() {}
   // Asks for wake-ups. The loop polls once more before it sleeps.
   virtual void PrepareSleep(SleepPlan& /*plan*/) {}
 };

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/encoding.h"
+#include "base/headroom.h"
 #include "base/log.h"
 #include "base/status.h"
 
@@ -14,6 +15,7 @@ namespace {
 
 // TCP backs off for minutes, and a firewall that has forgotten a flow never lets it through again.
 constexpr int kSilenceBeforeRenewal = Ticks(5 * kSecond);
+constexpr int kPatienceWithFastLanes = Ticks(2 * kSecond);
 // Acknowledgements are lazy, so a lane is briefly quiet even when all is well.
 constexpr int kUsualLaneSilence = Ticks(kSecond);
 
@@ -75,6 +77,10 @@ absl::Status HostConnection::Handle(std::string_view bytes) {
       keys_ = content;
       if (index_there_ && mapped_ == nullptr) return HandleKeys();
       break;
+    case Tag::kPath:
+      if (const auto path = base::Decode<Path>(content); path && fabric_ && awaits_path())
+        return TakePath({path->there, path->here});
+      break;
     case Tag::kReady:
       if (mapped_ != nullptr || fabric_ != nullptr) return HandleReady(content);
       break;
@@ -100,9 +106,25 @@ absl::Status HostConnection::HandleOffer(const Offer& offer) {
     return absl::OkStatus();
   }
   WEFT_ASSIGN_OR_RETURN(fabric_, port_.OpenChannel(peer_index_));
+  if (awaits_path()) {
+    keys_.clear();
+    if (!link_.dials()) return absl::OkStatus();
+    Path path{link_.first_from(), link_.first_to()};
+    path.here.port = path.there.port = 0;
+    path.here = port_.Source(path.here);
+    link_.Send(Tagged(Tag::kPath, base::Encode(path)));
+    return TakePath(path);
+  }
   if (offer.wants_keys || port_.generation() > 0)
     link_.Send(Tagged(Tag::kKeys, port_.contact().keys));
   return HandleKeys();
+}
+
+absl::Status HostConnection::TakePath(const Path& path) {
+  path_ = path;
+  WEFT_RETURN_IF_ERROR(port_.OpenRailAt(path.here));
+  link_.Send(Tagged(Tag::kKeys, port_.contact().keys));
+  return absl::OkStatus();
 }
 
 absl::Status HostConnection::OpenMapped(Listener::MappedOffer offer, bool dialled) {
@@ -122,8 +144,8 @@ absl::Status HostConnection::HandleKeys() {
     return status_;
   }
   if (peer->generation < port_.generation() || plan_.has_value()) return absl::OkStatus();
-  WEFT_ASSIGN_OR_RETURN(plan_,
-                        port_.Bind(*fabric_, peer_index_, *peer, static_cast<int>(*index_there_)));
+  WEFT_ASSIGN_OR_RETURN(
+      plan_, port_.Bind(*fabric_, peer_index_, *peer, static_cast<int>(*index_there_), path_));
   link_.Send(Tagged(Tag::kReady, base::Encode(Ready{port_.generation(), plan_->fingerprint})));
   return absl::OkStatus();
 }
@@ -144,8 +166,11 @@ absl::Status HostConnection::HandleReady(std::string_view content) {
 }
 
 bool HostConnection::wedged() const {
-  return channel_ != nullptr && plan_.has_value() && link_.lively() &&
-         (fabric_->wedged() || fabric_->silent_ticks() >= kSilenceBeforeRenewal);
+  if (!plan_.has_value() || !link_.lively()) return false;
+  // The next generation tries the lanes that this one left out.
+  if (channel_ == nullptr) return plan_->has_more && unconnected_ticks_ >= kPatienceWithFastLanes;
+  return fabric_->wedged() || fabric_->silent_ticks() >= (plan_->has_more ? kPatienceWithFastLanes
+                                                                          : kSilenceBeforeRenewal);
 }
 
 void HostConnection::Unbind() {
@@ -154,7 +179,7 @@ void HostConnection::Unbind() {
 }
 
 void HostConnection::OnRenewed() {
-  if (fabric_ == nullptr || !status().ok()) return;
+  if (fabric_ == nullptr || !status().ok() || awaits_path()) return;
   link_.Send(Tagged(Tag::kKeys, port_.contact().keys));
   if (absl::Status status = HandleKeys(); !status.ok()) Fail(std::move(status));
 }
@@ -162,6 +187,19 @@ void HostConnection::OnRenewed() {
 std::vector<std::string> HostConnection::Lanes() const {
   if (mapped_ != nullptr) return {"shared memory"};
   return plan_.has_value() ? plan_->description : std::vector<std::string>();
+}
+
+void HostConnection::LookForShortage() {
+  constexpr int kPeriod = Ticks(kSecond);
+  const int ticks = std::max(unconnected_ticks_, stalled_ticks());
+  if (ticks == 0 || ticks % kPeriod != 0 || !status().ok()) return;
+  // A lane that is up has what it needs, and may only be slow.
+  for (int index = 0; index < fabric_->lanes().size(); ++index) {
+    if (fabric_->lanes()[index].up) return;
+  }
+  if (const absl::Status shortage = base::FindShortage(); !shortage.ok())
+    Fail(absl::ResourceExhaustedError(
+        absl::StrCat("this end cannot connect to it: ", shortage.message())));
 }
 
 void HostConnection::LogLaneChanges() {
@@ -195,8 +233,9 @@ absl::Status HostConnection::status() const {
 std::string HostConnection::Pending() const {
   if (!link_.ever_up()) return link_.Pending();
   if (!plan_.has_value()) return "it has not finished the handshake";
-  return "its control link is up, but nothing crosses the fabric; check that the provider's ports "
-         "are open";
+  return absl::StrCat(
+      "its control link is up, but nothing crosses the fabric on ", LaneNames(),
+      "; check that the provider's ports are open, and that the MTU suits every switch on the way");
 }
 
 int HostConnection::silent_ticks() const {
@@ -220,8 +259,15 @@ bool HostConnection::Poll() {
 
 void HostConnection::Tick() {
   link_.Tick();
-  if (fabric_ != nullptr) fabric_->Tick();
+  if (fabric_ != nullptr) {
+    fabric_->Tick();
+    // Data that a frozen or cut-off peer has not taken says nothing of the path.
+    stalled_ticks_ =
+        std::min(fabric_->undelivered_ticks(), stalled_ticks_ + (link_.lively() ? 1 : 0));
+  }
   if (plan_.has_value()) LogLaneChanges();
+  unconnected_ticks_ = plan_.has_value() && channel_ == nullptr ? unconnected_ticks_ + 1 : 0;
+  LookForShortage();
   if (mapped_ != nullptr) mapped_->Tick();
   if (!status().ok()) port_.CountEvent();  // A channel's failure has no event of its own.
 }

@@ -24,6 +24,9 @@ namespace weft::transport {
 // mapped, and exists once both say Ready. Otherwise each inserts the other's fabric address, asking
 // for its keys if it was not given them, and says Ready. Only then may a write be posted, and a
 // first query proves that a lane works. Keys and Ready are repeated for each new generation.
+//
+// With kFeaturePaths the dialling end first sends the Path on which it was answered. Each end opens
+// a rail on its address there, and then sends its keys.
 class HostConnection final : public Connection {
  public:
   // `keys` are the peer's, or empty.
@@ -40,6 +43,7 @@ class HostConnection final : public Connection {
   absl::Status status() const override;
   std::string Pending() const override;
   int silent_ticks() const override;
+  int stalled_ticks() const override { return stalled_ticks_; }
   std::vector<std::string> Lanes() const override;
   void HangUp() override;
 
@@ -58,8 +62,13 @@ class HostConnection final : public Connection {
   absl::Status Handle(std::string_view bytes);
   absl::Status HandleOffer(const Offer& offer);
   absl::Status OpenMapped(Listener::MappedOffer offer, bool dialled);
+  absl::Status TakePath(const Path& path);
+  bool awaits_path() const {
+    return (common_versions_.features & kFeaturePaths) != 0 && !path_.has_value();
+  }
   absl::Status HandleKeys();
   absl::Status HandleReady(std::string_view content);
+  void LookForShortage();
   void LogLaneChanges();
   void Fail(absl::Status status);
 
@@ -68,6 +77,9 @@ class HostConnection final : public Connection {
   std::string keys_;
   ControlLink link_;
   std::optional<uint32_t> index_there_;  // From the peer's offer.
+  std::optional<Path> path_;
+  int stalled_ticks_ = 0;
+  int unconnected_ticks_ = 0;  // Since it was last bound.
   std::unique_ptr<MappedChannel> mapped_;
   std::unique_ptr<FabricChannel> fabric_;
   std::optional<RailPlan> plan_;  // While the fabric channel is bound.

@@ -36,14 +36,9 @@ absl::StatusOr<std::unique_ptr<Port>> HostPort::Open(Worker& worker, const PortO
         absl::StrCat("there is no device ", options.device, ": this host has ", devices.size()));
   }
   LaneOffer offer = OfferLanes(wiring.discovery, options, wiring.rails_per_device);
-  std::vector<base::Address> addresses;
-  for (size_t i = 0; i < offer.devices.size() && addresses.size() < ListenHandle::kMaxAddresses;
-       ++i) {
-    const base::Address& address = devices[every ? i : options.device].address;
-    if (std::ranges::count(addresses, address) == 0) addresses.push_back(address);
-  }
-  WEFT_ASSIGN_OR_RETURN(auto listener, Listener::Open(worker.loop(), addresses, wiring.ports,
-                                                      options.mapped_lanes, options.versions));
+  WEFT_ASSIGN_OR_RETURN(auto listener,
+                        Listener::Open(worker.loop(), ListenAddresses(wiring.discovery, options),
+                                       wiring.ports, options.mapped_lanes, options.versions));
   return std::unique_ptr<Port>(
       new HostPort(worker, options, std::move(offer), std::move(listener)));
 }
@@ -53,7 +48,7 @@ HostPort::HostPort(Worker& worker, const PortOptions& options, LaneOffer offer,
     : worker_(worker),
       options_(options),
       listener_(std::move(listener)),
-      contact_{base::Encode(listener_->handle())},
+      contact_{listener_->handle().Encode()},
       keys_{.offer = std::move(offer), .cpu_pool = worker.wiring().cpu_pool.id},
       ticks_since_renewal_(kTicksBetweenRenewals) {
   loop().Add(this);
@@ -68,13 +63,17 @@ absl::Status HostPort::Provision(int peers, const Geometry& geometry) {
   peers_ = peers;
   geometry_ = geometry;
   WEFT_ASSIGN_OR_RETURN(send_rings_, base::Mapping::Hot(peers * geometry.send_bytes()));
-  WEFT_ASSIGN_OR_RETURN(receive_rings_, base::Mapping::Hot(peers * geometry.receive_bytes()));
+  keys_.probe_offset = peers * geometry.receive_bytes();
+  WEFT_ASSIGN_OR_RETURN(receive_rings_,
+                        base::Mapping::Hot(keys_.probe_offset + FabricChannel::kProbeBytes));
   const size_t count = RailCount(keys_.offer);
   keys_.rails.resize(count);
   send_regions_.resize(count);
   receive_regions_.resize(count);
   for (size_t index = 0; index < count; ++index) {
     const bool every = options_.device == PortOptions::kEveryDevice;
+    if (discovery().provider == "tcp" && index < keys_.offer.devices.size())
+      keys_.addresses.push_back(discovery().devices[every ? index : options_.device].address);
     rails_.emplace_back(worker_, every ? index % keys_.offer.devices.size() : options_.device);
     WEFT_RETURN_IF_ERROR(OpenRail(index));
   }
@@ -85,14 +84,44 @@ absl::Status HostPort::Provision(int peers, const Geometry& geometry) {
 
 absl::Status HostPort::OpenRail(size_t index) {
   Rail& rail = rails_[index];
-  keys_.rails[index] = {};
+  const size_t planned = keys_.rails.size();
+  auto& keys = index < planned ? keys_.rails[index] : keys_.extras[index - planned].keys;
+  keys = {};
   WEFT_RETURN_IF_ERROR(rail.Open(peers_));
   WEFT_ASSIGN_OR_RETURN(send_regions_[index],
                         rail.Register({{send_rings_.data(), send_rings_.size()}}, FI_WRITE));
   WEFT_ASSIGN_OR_RETURN(
       receive_regions_[index],
       rail.Register({{receive_rings_.data(), receive_rings_.size()}}, FI_REMOTE_WRITE));
-  keys_.rails[index] = {rail.name(), receive_regions_[index]->Remote(receive_rings_.data())};
+  keys = {rail.name(), receive_regions_[index]->Remote(receive_rings_.data())};
+  return absl::OkStatus();
+}
+
+base::Address HostPort::Source(const base::Address& chosen) const {
+  std::optional<base::Address> alike;
+  for (size_t index = 0; index < discovery().candidates(); ++index) {
+    const base::Address& address = discovery().candidate(index).address;
+    if (address == chosen) return chosen;
+    if (!alike.has_value() && address.version == chosen.version) alike = address;
+  }
+  return alike.value_or(chosen);
+}
+
+absl::Status HostPort::OpenRailAt(const base::Address& address) {
+  if (keys_.addresses.empty() || keys_.RailAt(address).has_value() ||
+      keys_.extras.size() == kMaxExtraRails) {
+    return absl::OkStatus();
+  }
+  for (size_t index = 0; index < discovery().candidates(); ++index) {
+    if (discovery().candidate(index).address != address) continue;
+    keys_.extras.push_back({address});
+    rails_.emplace_back(worker_, index);
+    send_regions_.emplace_back();
+    receive_regions_.emplace_back();
+    WEFT_RETURN_IF_ERROR(OpenRail(rails_.size() - 1));
+    contact_.keys = base::Encode(keys_);
+    break;
+  }
   return absl::OkStatus();
 }
 
@@ -153,26 +182,39 @@ absl::StatusOr<std::unique_ptr<FabricChannel>> HostPort::OpenChannel(int peer_in
 }
 
 absl::StatusOr<RailPlan> HostPort::Bind(FabricChannel& channel, int peer_index,
-                                        const PortKeys& peer, int index_there) {
-  if (peer.protocol != keys_.protocol) {
+                                        const PortKeys& peer, int index_there,
+                                        const std::optional<Path>& path) {
+  const bool by_path = path.has_value() && !keys_.addresses.empty() && !peer.addresses.empty();
+  if (!by_path && peer.protocol != keys_.protocol) {
     return absl::UnimplementedError(
         absl::StrCat("it uses the provider ", peer.protocol, " and this end uses ", keys_.protocol,
                      "; set FI_PROVIDER and WEFT_IFNAME alike on both"));
   }
-  WEFT_ASSIGN_OR_RETURN(RailPlan plan, PlanRails(keys_.offer, peer.offer));
-  if (peer.rails.size() != RailCount(peer.offer))
+  if (peer.offer.devices.empty() || peer.offer.devices.size() > kMaxRails ||
+      peer.rails.size() != RailCount(peer.offer) || peer.rails.size() > kMaxRails ||
+      peer.rails.empty() || peer.extras.size() > kMaxExtraRails ||
+      (by_path && peer.addresses.size() != peer.offer.devices.size())) {
     return absl::DataLossError("its memory keys are malformed");
+  }
+  WEFT_ASSIGN_OR_RETURN(
+      RailPlan plan, by_path ? PlanRails(keys_, peer, *path) : PlanRails(keys_.offer, peer.offer));
   for (Route& route : plan.routes) {
-    const Endpoint::Name& name = peer.rails[route.rail_there].name;
-    if (!rails_[route.rail].open() || name.address.empty()) continue;
-    WEFT_ASSIGN_OR_RETURN(route.lane, rails_[route.rail].AddLane(peer_index, name, index_there));
+    const Endpoint::Name& name = peer.rail(route.rail_there).name;
+    Rail& rail = rails_[route.rail];
+    if (!rail.open() || name.address.empty()) continue;
+    WEFT_ASSIGN_OR_RETURN(route.lane, rail.AddLane(peer_index, name, index_there));
+    if (by_path && route.rail_there < peer.addresses.size())
+      rail.CheckRoute(peer.addresses[route.rail_there]);
   }
   std::vector<RemoteBuffer> areas;
-  areas.reserve(peer.rails.size());
-  for (const PortKeys::RailKeys& rail : peer.rails) {
-    areas.push_back({rail.rings.address + index_there * geometry_.send_bytes(), rail.rings.key});
+  for (size_t index = 0; index < peer.rail_count(); ++index) {
+    const RemoteBuffer& rings = peer.rail(index).rings;
+    areas.push_back({rings.address + index_there * geometry_.send_bytes(), rings.key});
   }
   channel.Bind(plan.routes, send_regions_, std::move(areas));
+  // A lone lane gets the data whatever a probe would find.
+  if (by_path && plan.routes.size() > 1)
+    channel.Probe(peer.probe_offset - index_there * geometry_.send_bytes());
   return plan;
 }
 

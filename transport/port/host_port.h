@@ -36,6 +36,7 @@ class HostPort final : public Port, private Task {
   const Contact& contact() const override { return contact_; }
   const PortOptions& options() const override { return options_; }
   uint32_t mbps() const override { return TotalMbps(keys_.offer); }
+  size_t rails() const override { return rails_.size(); }
   absl::Status Provision(int peers, const Geometry& geometry) override;
   std::unique_ptr<Connection> Dial(int peer_index, const Contact& peer, int index_there) override;
   std::unique_ptr<Connection> Accept(int peer_index, std::string_view keys) override;
@@ -53,7 +54,12 @@ class HostPort final : public Port, private Task {
   absl::StatusOr<std::unique_ptr<FabricChannel>> OpenChannel(int peer_index);
   // `peer` is of this port's generation.
   absl::StatusOr<RailPlan> Bind(FabricChannel& channel, int peer_index, const PortKeys& peer,
-                                int index_there);
+                                int index_there, const std::optional<Path>& path);
+  // The address to send from, where the kernel would choose `chosen`. The user may have ruled that
+  // out.
+  base::Address Source(const base::Address& chosen) const;
+  // Sees to it that a rail is on that address, if it is one that this host may use on tcp.
+  absl::Status OpenRailAt(const base::Address& address);
   void Renew(uint32_t generation);
   void CountEvent() { ++events_; }
   void Remove(HostConnection* connection) { std::erase(connections_, connection); }
@@ -62,6 +68,7 @@ class HostPort final : public Port, private Task {
   HostPort(Worker& worker, const PortOptions& options, LaneOffer offer,
            std::unique_ptr<Listener> listener);
 
+  const Discovery& discovery() const { return worker_.wiring().discovery; }
   absl::Status OpenRail(size_t index);
   void Tick() override;
   void PrepareSleep(SleepPlan& plan) override;

@@ -187,7 +187,7 @@ TEST_F(PortTest, AHandleFromAnotherRunIsTurnedAwayAndCounted) {
     ++(word < 2 ? stale.credentials.secret[word] : stale.credentials.incarnation);
     const uint64_t before = strangers;
     b_.reset();
-    Connect(base::Encode(stale));
+    Connect(stale.Encode());
     ASSERT_TRUE(Await([&] { return !a_->status().ok() || a_->channel() != nullptr; }));
     ASSERT_THAT(a_->status().message(), HasSubstr("another process or group")) << word;
     EXPECT_EQ(strangers, before + 1);
@@ -197,6 +197,9 @@ TEST_F(PortTest, AHandleFromAnotherRunIsTurnedAwayAndCounted) {
 
 TEST_F(PortTest, AMessageWithoutTheEndpointsSecretIsDroppedAndCounted) {
   Start();
+  // Without kFeaturePaths, it goes by the keys that it is given.
+  ports_[0] = *worker_->OpenPort({.versions = {1, 1}});
+  ASSERT_EQ(ports_[0]->Provision(1, kGeometry), absl::OkStatus());
   PortKeys keys = *base::Decode<PortKeys>(ports_[1]->contact().keys);
   for (PortKeys::RailKeys& rail : keys.rails) ++rail.name.secret;
   const uint64_t before = strangers;
@@ -210,7 +213,7 @@ TEST_F(PortTest, ANewerPeerIsTakenIfItsRangeReachesBack) {
   Start();
   ListenHandle newer = Handle();
   newer.preamble.newest = kWireVersions.newest + 5;
-  Connect(base::Encode(newer) + "fields of a later version");
+  Connect(newer.Encode() + "fields of a later version");
   EXPECT_TRUE(Await([&] { return a_->channel() != nullptr; }));
 }
 
@@ -282,7 +285,7 @@ TEST_F(PortTest, AListenerRefusesACallerOfAnotherVersionByName) {
   ASSERT_EQ(ports_[0]->Provision(1, kGeometry), absl::OkStatus());
   ListenHandle misleading = Handle();
   misleading.preamble.newest = 7;
-  Connect(base::Encode(misleading));
+  Connect(misleading.Encode());
   ASSERT_TRUE(Await([&] { return !a_->status().ok(); }));
   EXPECT_TRUE(absl::IsUnimplemented(a_->status()));
   EXPECT_THAT(a_->status().message(), HasSubstr("versions 7 to 8 and version"));
@@ -293,7 +296,7 @@ TEST_F(PortTest, SkewEitherWayIsRefusedByName) {
   for (const int version : {kWireVersions.oldest - 1, kWireVersions.newest + 1}) {
     ListenHandle other = Handle();
     other.preamble.oldest = other.preamble.newest = version;
-    const absl::Status status = ports_[0]->Dial(0, {base::Encode(other)}, 0)->status();
+    const absl::Status status = ports_[0]->Dial(0, {other.Encode()}, 0)->status();
     EXPECT_TRUE(absl::IsUnimplemented(status));
     EXPECT_THAT(status.message(), HasSubstr("version " + std::to_string(version)));
   }

@@ -13,7 +13,8 @@ namespace weft::transport {
 // One of a port's endpoints, which can be closed and opened again. Belongs to the port's loop.
 class Rail {
  public:
-  // `worker` must outlive the rail and its regions.
+  // `device` is an index into the discovery's candidates. `worker` must outlive the rail and its
+  // regions.
   Rail(Worker& worker, size_t device) : worker_(worker), device_(device) {}
 
   absl::Status Open(int peers);
@@ -28,6 +29,8 @@ class Rail {
   absl::StatusOr<std::shared_ptr<Region>> Register(const Memory& memory, uint64_t access) {
     return endpoint_->Register(memory, access);
   }
+  // Warns, once, if the kernel would send to `peer` by another interface than this rail's.
+  void CheckRoute(const base::Address& peer);
   // Whether its regions die with the endpoint.
   bool binds_regions() const { return domain_->HasMode(FI_MR_ENDPOINT); }
   bool Copy(const Region& from, std::span<const std::byte> source, const Region& to,
@@ -45,6 +48,7 @@ class Rail {
   const size_t device_;
   Domain* domain_ = nullptr;
   std::unique_ptr<Endpoint> endpoint_;
+  bool misrouted_ = false;
   bool in_use_ = false;  // Polling an endpoint can cost a system call.
 };
 

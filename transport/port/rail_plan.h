@@ -12,6 +12,7 @@
 #include "transport/discovery/discovery.h"
 #include "transport/network.h"
 #include "transport/planner/offer.h"
+#include "transport/port/handshake.h"
 
 namespace weft::transport {
 
@@ -31,10 +32,17 @@ struct RailPlan {
   std::vector<Route> routes;             // With no lanes yet.
   std::vector<std::string> description;  // A line for each route, then for what was left out.
   uint64_t fingerprint = 0;
+  bool has_more = false;  // Slow lanes were left out, which a later generation takes.
 };
 
 // The same routes at both ends, in the same order. `remote` need not be trusted.
 absl::StatusOr<RailPlan> PlanRails(LaneOffer local, LaneOffer remote);
+// The same, once `path` is known to work. What the offers suggest is only a guess, so it always has
+// a route. Addresses that both ends have, as idle bridges do, cannot join two hosts, and get none.
+absl::StatusOr<RailPlan> PlanRails(const PortKeys& local, const PortKeys& remote, const Path& path);
+
+// Where a port listens for control links: as many of this host's addresses as its handle holds.
+std::vector<base::Address> ListenAddresses(const Discovery& discovery, const PortOptions& options);
 
 }  // namespace weft::transport
 

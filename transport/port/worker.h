@@ -19,7 +19,7 @@ class Worker final : public Network {
 
   Loop& loop() { return *loop_; }
   const Wiring& wiring() const { return wiring_; }
-  // Opened on first use.
+  // For one of the discovery's candidates. Opened on first use.
   absl::StatusOr<Domain*> OpenDomain(size_t device);
 
   Nanos Now() const override { return base::Now(); }

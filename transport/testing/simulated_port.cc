@@ -79,6 +79,7 @@ class SimulatedConnection final : public Connection {
     if (fabric_->wedged()) Renew(generation_ + 1);
     const bool cut = IsCut();
     unheard_ticks_ = cut || peer_node_->frozen() ? unheard_ticks_ + 1 : 0;
+    lively_ticks_ = unheard_ticks_ == 0 ? lively_ticks_ + 1 : 0;
     if (peer_node_->dead() && !cut) Lose();
   }
 
@@ -103,6 +104,9 @@ class SimulatedConnection final : public Connection {
   }
   std::string Pending() const override { return "no answer"; }
   int silent_ticks() const override { return unheard_ticks_; }
+  int stalled_ticks() const override {
+    return fabric_.has_value() ? std::min(fabric_->undelivered_ticks(), lively_ticks_) : 0;
+  }
 
   void HangUp() override {
     if (joined()) InOrder([](SimulatedConnection& peer) { peer.Lose(); });
@@ -240,6 +244,7 @@ class SimulatedConnection final : public Connection {
   std::deque<std::string> inbox_;
   Nanos last_arrival_ = 0;
   int unheard_ticks_ = 0;
+  int lively_ticks_ = 0;
   bool hung_up_ = false;
   absl::Status status_;
 };
@@ -259,6 +264,7 @@ class SimulatedPort final : public Port, private Task {
 
   const Contact& contact() const override { return contact_; }
   const PortOptions& options() const override { return options_; }
+  size_t rails() const override { return node_.simulation().faults().lanes; }
   uint32_t mbps() const override { return node_.simulation().faults().mbps; }
 
   absl::Status Provision(int /*peers*/, const Geometry& geometry) override {

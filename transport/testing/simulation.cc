@@ -14,7 +14,8 @@ absl::StatusOr<std::unique_ptr<Port>> SimulatedNode::OpenPort(const PortOptions&
 
 Nanos SimulatedNode::Occupy(size_t bytes) {
   link_free_at_ = std::max(link_free_at_, Now()) +
-                  static_cast<Nanos>(bytes * 8 * kMicrosecond / simulation_.faults().mbps);
+                  static_cast<Nanos>(static_cast<double>(bytes * 8 * kMicrosecond) /
+                                     (pace_ * simulation_.faults().mbps));
   return link_free_at_ - Now();
 }
 

@@ -38,6 +38,8 @@ class SimulatedNode final : public Network {
   void Freeze() { frozen_ = true; }
   void Thaw();
   void Kill();
+  // From now on its link sends at this fraction of the speed that it reports.
+  void SetPace(double pace) { pace_ = pace; }
 
   // For ports. Runs `event` on this node, then polls it.
   void Deliver(Nanos delay, std::function<void()> event);
@@ -55,6 +57,7 @@ class SimulatedNode final : public Network {
   std::vector<Task*> tasks_;
   std::vector<std::function<void()>> deferred_;
   Nanos link_free_at_ = 0;
+  double pace_ = 1;
   bool poll_due_ = false;
   bool frozen_ = false;
   bool dead_ = false;

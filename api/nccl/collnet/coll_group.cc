@@ -56,7 +56,8 @@ absl::Status CollGroup::Join(std::span<void* const> handles, int rank) {
   // Each group of a communicator has a lease of its own, for the link of its own device.
   const auto lease = [&](int strands, collnet::NewsHandler handler) {
     return agent.LeaseReducers(
-        {id, size_, runtime_.devices()[device_].mbps, transport::kWireVersions, strands},
+        {id, size_, runtime_.host().mbps() != 0 ? runtime_.devices()[device_].mbps : 0,
+         transport::kWireVersions, strands},
         std::move(handler));
   };
   return communicator_->Join({.rank = rank,

@@ -56,7 +56,9 @@ Net::~Net() {
 absl::StatusOr<std::shared_ptr<NetPort>> Net::OpenPort(int device, bool sends, int peers,
                                                        size_t loop) {
   const NetDevice& found = runtime_.devices()[device];
-  const uint32_t mbps = runtime_.host().discovery().devices[found.index].mbps;
+  const uint32_t mbps = found.index == transport::PortOptions::kEveryDevice
+                            ? runtime_.host().mbps()
+                            : runtime_.host().discovery().devices[found.index].mbps;
   WEFT_ASSIGN_OR_RETURN(auto worker, runtime_.host().larger_pool().Acquire(loop));
   WEFT_ASSIGN_OR_RETURN(auto port,
                         NetPort::Open(std::move(worker), monitor_,

@@ -126,6 +126,8 @@ int NetComm::silent_ticks() const {
 }
 
 void NetComm::Tick(int timeout_ticks) {
+  // A small send is done before it has arrived, so this cannot wait for a transfer that is not.
+  if (connected() && !peer_finished_) stall_.Update(connection_->CheckProgress(timeout_ticks));
   if (!Waiting()) return;
   if (peer_finished_) {
     ++ticks_after_goodbye_;
@@ -135,10 +137,11 @@ void NetComm::Tick(int timeout_ticks) {
 }
 
 absl::Status NetComm::status() const {
-  if (!Waiting()) return absl::OkStatus();
+  if (!Waiting() && stall_.ok()) return absl::OkStatus();
   // It is the first cause, in the words of the rank that saw it.
   if (!peer_failure_.ok()) return peer_failure_;
-  absl::Status status = fault_;
+  absl::Status status = stall_;
+  status.Update(fault_);
   if (!peer_finished_) {
     status.Update(connection_->status());
   } else if (posted_ > *peer_finished_ || ticks_after_goodbye_ >= kGraceTicks) {

@@ -122,6 +122,7 @@ class NetComm {
   std::optional<uint64_t> peer_finished_;  // From its goodbye.
   int ticks_after_goodbye_ = 0;
   absl::Status peer_failure_;
+  absl::Status stall_;
   metrics::Traffic taken_;
 };
 

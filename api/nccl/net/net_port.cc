@@ -109,6 +109,9 @@ absl::StatusOr<Registration*> NetPort::Register(const transport::Memory& memory)
   if (found == registrations_.end()) {
     WEFT_ASSIGN_OR_RETURN(transport::Regions regions, port_->Register(memory));
     found = registrations_.insert(found, {memory, std::move(regions)});
+  } else if (transport::Regions& known = found->regions; known.size() < port_->rails()) {
+    WEFT_ASSIGN_OR_RETURN(const transport::Regions regions, port_->Register(found->memory));
+    known.insert(known.end(), regions.begin() + std::ssize(known), regions.end());
   }
   ++found->users;
   return &*found;
@@ -163,6 +166,8 @@ bool NetPort::TakePosts() {
   }
   return !posts.empty();
 }
+
+void NetPort::OnOutOfMemory() { FailLocked(base::OutOfMemoryError("on a progress thread")); }
 
 transport::Pace NetPort::pace() const {
   transport::Pace pace = transport::Pace::kIndifferent;
@@ -225,12 +230,13 @@ void NetPort::Fail(const absl::Status& cause) {
 }
 
 void NetPort::FailLocked(const absl::Status& cause) {
-  if (!status_.ok()) return;
-  status_ = cause;
+  // A shortage of memory may cut this short, and it is then called again.
+  if (!status_.ok() && port_ == nullptr) return;
+  status_.Update(cause);
   failed_.store(true, std::memory_order_release);
   for (NetComm* comm : comms_) {
     monitor_->AddNetTraffic(comm->TakeTraffic());
-    comm->Disconnect(cause);
+    comm->Disconnect(status_);
   }
   port_.reset();
   for (Registration& registration : registrations_) registration.regions.clear();

@@ -84,6 +84,7 @@ class NetPort final : private transport::Task {
   void Tick() override;
   transport::Pace pace() const override;
   void PrepareSleep(transport::SleepPlan& plan) override { posts_.PrepareSleep(plan); }
+  void OnOutOfMemory() override;
   bool TakePosts();
   void AddPeer(NetComm& comm, std::unique_ptr<transport::Connection> connection, Hello hello);
   void Check(const NetComm& comm);

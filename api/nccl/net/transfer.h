@@ -34,7 +34,8 @@ struct Transfer {
   Bounce* bounce = nullptr;  // Where a receive lands first, if not in its buffer.
   size_t bytes = 0;          // The message's true size.
   uint64_t writes = 0;       // Done once this many of the channel's direct writes are.
-  std::array<transport::RemoteBuffer, transport::kMaxRails> targets;  // Of a direct send.
+  std::array<transport::RemoteBuffer, transport::kMaxRails + transport::kMaxExtraRails>
+      targets;  // Of a direct send.
 };
 
 }  // namespace weft::nccl

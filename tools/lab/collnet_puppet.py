@@ -1,0 +1,76 @@
+"""As puppet.py, but it calls the plugin's CollNet table."""
+
+import ctypes
+import sys
+from array import array
+
+from tools.lab.plugin_puppet import PluginPuppet, pause, tile_of, tiled
+from tools.lab.puppet import Answer, obey
+
+# Places in NCCL's CollNet table, version 11.
+_SLOTS = {"init": 1, "listen": 4, "connect": 5, "regMr": 7, "deregMr": 9, "iallreduce": 10}
+_SLOTS |= {"test": 14, "closeColl": 15, "closeListen": 16, "finalize": 18}
+_FLOAT32, _SUM = 7, 0
+
+
+def _sum(first: int, end: int) -> "array[float]":
+    """Of those ranks' tiles, in the promised order."""
+    if end - first == 1:
+        return tile_of(first)
+    middle = first + (1 << (end - first - 1).bit_length() - 1)
+    return array("f", map(float.__add__, _sum(first, middle), _sum(middle, end)))
+
+
+class CollNetPuppet(PluginPuppet):
+    def __init__(self, library: str) -> None:
+        super().__init__(library, "ncclCollNetPlugin_v11", _SLOTS)
+
+    def listen(self) -> Answer:
+        self._listener, handle = self._listen(self._init(self._logger))
+        return {"handle": handle}
+
+    def join(self, handles: list[str], rank: int, staging_bytes: int = 1 << 24) -> Answer:
+        self._own, self._expected = tile_of(rank), _sum(0, len(handles))
+        pointers = (ctypes.c_char_p * len(handles))(*map(bytes.fromhex, handles))
+        self._group = self._make("connect", pointers, len(handles), rank, self._listener)
+        self._undo.append(("closeColl", self._group))
+        # Like NCCL's staging buffer: a half for inputs, and a half for results.
+        self._staging = (ctypes.c_char * staging_bytes)()
+        self._region = self._register(self._group, self._staging)
+        return {}
+
+    def _post(self, offset: int, count: int) -> ctypes.c_void_p:
+        """Starts a sum from this byte of the first half to the same byte of the second."""
+        source = ctypes.byref(self._staging, offset)
+        target = ctypes.byref(self._staging, len(self._staging) // 2 + offset)
+        call = [source, target, ctypes.c_size_t(count), _FLOAT32, _SUM]
+        return self._make("iallreduce", self._group, *call, self._region, self._region)
+
+    def _write(self, offset: int, data: "array[float]") -> None:
+        if offset + 4 * len(data) > len(self._staging) // 2:
+            raise ValueError("staging_bytes is too small")
+        ctypes.memmove(ctypes.byref(self._staging, offset), data.tobytes(), 4 * len(data))
+
+    def _read(self, offset: int, count: int) -> "array[float]":
+        target = ctypes.byref(self._staging, len(self._staging) // 2 + offset)
+        return array("f", ctypes.string_at(target, 4 * count))
+
+    def _allreduce(self, data: "array[float]") -> "array[float]":
+        self._write(0, data)
+        request = self._post(0, len(data))
+        while not self._test(request):
+            pause()
+        return self._read(0, len(data))
+
+    def _any(self, flag: bool) -> bool:
+        return bool(self._allreduce(array("f", [flag]))[0])
+
+    def sum(self, count: int = 1024, shift: int = 0) -> Answer:
+        result = self._allreduce(tiled(self._own, count, shift))
+        if result.tobytes() != tiled(self._expected, count, shift).tobytes():
+            raise AssertionError("a wrong sum")
+        return {}
+
+
+if __name__ == "__main__":
+    obey(CollNetPuppet(sys.argv[1]))

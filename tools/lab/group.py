@@ -1,0 +1,121 @@
+"""The ranks of one job, driven alike whether they use libweft, the plugin's net or its CollNet."""
+
+import itertools
+import select
+import sys
+import time
+from collections.abc import Collection, Mapping, Sequence
+
+from tools.lab.deployment import Deployment
+from tools.lab.network import Host
+from tools.lab.process import PATIENCE, Rank, do, stop_training, tell
+from tools.lab.programs import LIBWEFT, PLUGIN
+from tools.lab.puppet import Answer
+
+KINDS = ("libweft", "net", "collnet")
+REDUCING_KINDS = ("libweft", "collnet")  # The second leases through a sidecar.
+COUNT = 250_000  # Floats: enough to reach every lane, strand and reducer.
+
+Errors = dict[int, str]  # By rank.
+
+_PUPPETS = {"libweft": "puppet", "net": "net_puppet", "collnet": "collnet_puppet"}
+_numbers = itertools.count()
+
+
+class Group:
+    def __init__(
+        self,
+        site: Deployment,
+        kind: str,
+        hosts: Sequence[Host | None],
+        env: Mapping[str, str] | Sequence[Mapping[str, str]] | None = None,
+        count: int = COUNT,
+        wrapper: Sequence[str] = (),
+    ) -> None:
+        """Starts a rank on each host. `env` is for all, or one for each. `count` sizes each sum."""
+        self.kind, self.count = kind, count
+        # An error from one of these ends a wait. The net's accept has no timeout: under NCCL, the
+        # launcher ends the other ranks once one has failed.
+        self.decisive: Collection[int] = range(len(hosts)) if kind == "net" else ()
+        self.patience: float = PATIENCE
+        library = site.locate(LIBWEFT if kind == "libweft" else PLUGIN)
+        command = [sys.executable, "-B", "-m", f"tools.lab.{_PUPPETS[kind]}", str(library)]
+        shared = {"WEFT_JOB": f"{kind}-{next(_numbers)}"}
+        if kind == "collnet":
+            shared["NCCL_COLLNET_ENABLE"] = "1"
+        each = env if isinstance(env, Sequence) else [env or {}] * len(hosts)
+        self.ranks: list[Rank] = [
+            site.rank(index, len(hosts), {**shared, **each[index]}, host, wrapper, command)
+            for index, host in enumerate(hosts)
+        ]
+        do(self.ranks, "ready")
+
+    def _answers(self) -> dict[int, Answer]:
+        """Raises AssertionError if a rank dies, finds a wrong sum or hangs."""
+        answers: dict[int, Answer] = {}
+        waiting = {rank.process.stdout: index for index, rank in enumerate(self.ranks)}
+        deadline = time.monotonic() + self.patience
+        while waiting and not any("error" in answers.get(index, {}) for index in self.decisive):
+            ready = select.select(list(waiting), [], [], max(deadline - time.monotonic(), 0))[0]
+            if not ready:
+                hung = f"ranks {list(waiting.values())} still hang after {self.patience:g} s"
+                raise AssertionError(f"{hung}; the others said {answers}\n{self.logs()}")
+            index = waiting.pop(ready[0])
+            answers[index] = self.ranks[index].answer()
+        return answers
+
+    @staticmethod
+    def _errors(answers: Mapping[int, Answer]) -> Errors:
+        return {index: answer["error"] for index, answer in answers.items() if "error" in answer}
+
+    def begin_joining(self) -> Errors:
+        """Unless listening has failed, each rank then owes an answer."""
+        if self.kind == "libweft":
+            tell(self.ranks, "join")
+            return {}
+        for index, rank in enumerate(self.ranks):
+            place = {"rank": index, "size": len(self.ranks)} if self.kind == "net" else {}
+            rank.tell("listen", **place)
+        answers = self._answers()
+        if errors := self._errors(answers):
+            return errors
+        handles = [answers[index]["handle"] for index in range(len(self.ranks))]
+        for index, rank in enumerate(self.ranks):
+            rank.tell("join", handles=handles, rank=index, staging_bytes=8 * self.count)
+        return {}
+
+    def try_join(self) -> Errors:
+        """CollNet reports a failure to connect only at its first sum."""
+        return self.begin_joining() or self._errors(self._answers())
+
+    def try_sum(self) -> Errors:
+        tell(self.ranks, "sum", count=self.count)
+        return self._errors(self._answers())
+
+    def attempt(self) -> Errors:
+        """Joins and sums. With no errors, every sum was right."""
+        return self.try_join() or self.try_sum()
+
+    def work(self) -> "Group":
+        """As `attempt`, but an error is an AssertionError."""
+        if errors := self.attempt():
+            raise AssertionError(f"{errors}\n{self.logs()}")
+        return self
+
+    def sum(self) -> None:
+        do(self.ranks, "sum", count=self.count)
+
+    def train(self, sleep: float = 0.01) -> None:
+        tell(self.ranks, "train", count=self.count, sleep=sleep)
+
+    def stop_training(self) -> None:
+        """Raises AssertionError if any step failed, or if one more does."""
+        stop_training(self.ranks)
+        self.sum()
+
+    def logs(self) -> str:
+        return "".join(f"-- rank {i}\n{rank.log()[-2000:]}" for i, rank in enumerate(self.ranks))
+
+    def kill(self) -> None:
+        for rank in self.ranks:
+            rank.kill()

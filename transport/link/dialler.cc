@@ -1,0 +1,121 @@
+#include "transport/link/dialler.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/encoding.h"
+#include "base/process.h"
+
+namespace weft::transport {
+namespace {
+
+// TCP's own retries soon grow further apart than this.
+constexpr int kPatienceTicks = Ticks(kSecond);
+
+}  // namespace
+
+Dialler::Dialler(Loop& loop, Loop::Watcher& watcher, const ListenHandle& peer, uint32_t index_there,
+                 const ListenHandle& own)
+    : loop_(loop),
+      watcher_(watcher),
+      hello_{own.preamble, peer.credentials, index_there, base::RandomWord()},
+      own_addresses_(own.addresses),
+      untried_(peer.addresses.size()) {
+  for (const base::Address& address : peer.addresses) {
+    targets_.push_back(
+        {address, std::ranges::count(own_addresses_, address.ip, &base::Address::ip) > 0});
+  }
+  std::ranges::stable_sort(targets_, {}, &Target::own);
+}
+
+void Dialler::Call() {
+  Target& target = targets_[next_];
+  next_ = (next_ + 1) % targets_.size();
+  if (untried_ > 0) --untried_;
+  // A frozen peer's kernel takes a call, which then waits for it.
+  if (target.call != nullptr &&
+      (target.call->established() || ++target.turns * std::ssize(targets_) < kPatienceTicks)) {
+    return;
+  }
+  target.turns = 0;
+  absl::StatusOr<std::unique_ptr<FrameSocket>> call = FrameSocket::Dial(loop_, target.address);
+  if (!call.ok()) {
+    target.refusal = call.status().message();
+    return;
+  }
+  target.call = *std::move(call);
+  const auto own = std::ranges::find(own_addresses_, target.call->local().ip, &base::Address::ip);
+  hello_.back = own != own_addresses_.end() ? *own : base::Address();
+  target.call->Send(base::Encode(hello_));
+  target.call->SetWatcher(&watcher_);
+}
+
+absl::StatusOr<std::unique_ptr<FrameSocket>> Dialler::OnReady(int fd) {
+  const auto target = std::ranges::find_if(
+      targets_, [&](const Target& one) { return one.call != nullptr && one.call->fd() == fd; });
+  if (target == targets_.end()) return nullptr;
+  const auto index = static_cast<size_t>(target - targets_.begin());
+  target->call->Pump();
+  const std::optional<std::string> bytes = target->call->Take(kMaxFrameBytes);
+  if (!bytes.has_value() && target->call->open()) return nullptr;
+
+  const std::optional<Frame> frame = base::Decode<Frame>(bytes.value_or(""));
+  if (frame.has_value() && std::holds_alternative<Heartbeat>(*frame)) {
+    answered_ = next_ = index;
+    untried_ = 0;
+    target->error = 0;
+    return std::move(target->call);
+  }
+  const auto* refusal = frame.has_value() ? std::get_if<Refusal>(&*frame) : nullptr;
+  if (refusal != nullptr && refusal->incompatible) return absl::UnimplementedError(refusal->reason);
+  target->refusal = refusal != nullptr ? refusal->reason : "";
+  target->error = refusal != nullptr ? ECONNREFUSED : bytes ? EPROTO : target->call->error();
+  target->call.reset();
+  if (absl::Status status = OnFailed(index); !status.ok()) return status;
+  if (untried_ > 0) Call();
+  return nullptr;
+}
+
+// Its handle was issued while it listened, so a refusal at an address of its own means that it has
+// gone since.
+absl::Status Dialler::OnFailed(size_t index) {
+  const Target& failed = targets_[index];
+  if (answered_.has_value()) {
+    if (index != *answered_ || failed.error != ECONNREFUSED) return absl::OkStatus();
+    return absl::UnavailableError(failed.refusal.empty() ? kDied : failed.refusal);
+  }
+  const auto hopeless = [](const Target& one) {
+    return one.error == ECONNREFUSED || one.error == ENETUNREACH || one.error == EADDRNOTAVAIL;
+  };
+  const auto refused = [&](const Target& one) {
+    return one.error == ECONNREFUSED && one.own == targets_[0].own;
+  };
+  if (!std::ranges::all_of(targets_, hopeless) || std::ranges::none_of(targets_, refused))
+    return absl::OkStatus();
+  return absl::UnavailableError(
+      absl::StrCat(Tried(), "; it has died, or a firewall rejects that port"));
+}
+
+void Dialler::Rest() {
+  next_ = answered_.value_or(0);
+  for (Target& target : targets_) {
+    if (target.call != nullptr && !target.call->established()) target.call.reset();
+  }
+}
+
+std::string Dialler::Tried() const {
+  std::string text;
+  for (const Target& target : targets_) {
+    absl::StrAppend(&text, text.empty() ? "connecting to " : ", and to ", target.address.ToString(),
+                    ": ",
+                    !target.refusal.empty() ? target.refusal
+                    : target.error != 0     ? std::generic_category().message(target.error)
+                                            : "no answer");
+  }
+  return text;
+}
+
+}  // namespace weft::transport

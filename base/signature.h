@@ -61,6 +61,8 @@ struct Signature {
   uint64_t count = 0;
   // The GPUs exchange the data themselves, over CUDA IPC. The group only sees that all agree.
   bool by_ipc = false;
+  // Its values travel as int8. The session sets it, from the group's compression.
+  bool int8 = false;
 
   // What the group moves.
   uint64_t bytes() const { return by_ipc ? 0 : count * SizeOf(type); }

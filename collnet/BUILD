@@ -55,6 +55,7 @@ cc_library(
     deps = [
         ":communicator",
         "//base:clock",
+        "//base:process",
         "//base:status",
         "//collnet/plan:forecast",
         "//third_party:absl",
@@ -93,8 +94,9 @@ cc_test(
     name = "communicator_test",
     size = "medium",
     srcs = ["communicator_test.cc"],
-    deps = [":link_probe",
+    deps = [
         ":communicator",
+        ":link_probe",
         "//third_party:gtest_main",
         "//transport/testing:known_leaks",
     ],

@@ -90,6 +90,7 @@ absl::Status Communicator::Join(JoinOptions options) {
   GroupOptions group{.rank = options.rank,
                      .members = std::move(options.members),
                      .require_reducers = options.reducers == ReducerUse::kRequire,
+                     .compression = options.compression,
                      .awaits_reducers = leases,
                      .observer = options.observer,
                      .strand_loops = StrandLoops(size),
@@ -143,11 +144,12 @@ Cluster Communicator::Survey(int size, const std::vector<ReducerOffer>& offers) 
   }
   Cluster cluster{.nodes = size,
                   .node_mbps = std::max(1.0, 1.0 * session_->link_mbps()),
-                  .reducers = static_cast<int>(reducers.size())};
+                  .reducers = static_cast<int>(reducers.size()),
+                  .compression = session_->compression()};
   cluster.reducer_mbps = std::max(1.0, granted / std::max(1, cluster.reducers));
   if (!host_.discovery().provider.starts_with("tcp")) return cluster;
   cluster.strands = session_->strands();
-  cluster.net_threads = std::max(host_.strands(), host_.threads());
+  cluster.net_threads = host_.link_loops();
   // The other machines are taken to be as crowded as this one.
   if (const int sharers = session_->sharers() + static_cast<int>(near.size()); sharers > 1)
     cluster.shared_cores = 1.0 * host_.wiring().cpu_pool.cpus * (size + cluster.reducers) / sharers;

@@ -49,6 +49,7 @@ struct JoinOptions {
   Leaser lease;  // Called on rank 0 of a group that may gain, unless reducers are off.
   Nanos lease_timeout = INT64_MAX;             // Bounds the wait for that first answer.
   metrics::GroupObserver* observer = nullptr;  // May be null. Must outlive the communicator.
+  Compression compression = Compression::kOff;
 };
 
 // One rank's end of a group, on a progress loop: what libweft and the NCCL plugin call.

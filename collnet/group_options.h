@@ -1,6 +1,7 @@
 #ifndef WEFT_COLLNET_GROUP_OPTIONS_H_
 #define WEFT_COLLNET_GROUP_OPTIONS_H_
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -24,6 +25,10 @@ namespace weft::collnet {
 inline constexpr int kMaxRanks = 2048;
 
 enum class ReducerUse : uint8_t { kAuto, kRequire, kOff };
+
+// The numbers appear on the wire and in weft.h.
+enum class Compression : uint8_t { kOff, kLossless, kInt8 };
+inline constexpr std::array kCompressionNames = {"off", "lossless", "int8"};
 
 // A *shard*: one progress thread of a reducer, as part of this group's lease.
 struct ReducerOffer {
@@ -85,6 +90,8 @@ struct GroupOptions {
   // If any rank sets this, connecting fails on all of them when no reducer is left.
   // Ignored in groups too small to gain.
   bool require_reducers = false;
+  // The group goes by the least. If any rank asks for int8, all must.
+  Compression compression = Compression::kOff;
   // On rank 0: the first epoch waits for Session::OfferReducers.
   bool awaits_reducers = false;
 

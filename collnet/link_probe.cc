@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <random>
 #include <vector>
 
 #include "base/clock.h"
+#include "base/process.h"
 #include "base/status.h"
 #include "collnet/plan/forecast.h"
 
@@ -22,7 +24,8 @@ constexpr int kLongRounds = 2;
 
 absl::StatusOr<double> ProbeLink(Communicator& communicator, int rank, int size, bool wanted) {
   const int senders = size - 1;
-  std::vector<std::byte> buffer;
+  std::mt19937_64 random(base::RandomWord());
+  std::vector<uint64_t> buffer;
   double best = 0;
   int long_rounds = 0;
   for (uint64_t next = wanted ? kFirstBytes : 0;;) {
@@ -30,16 +33,20 @@ absl::StatusOr<double> ProbeLink(Communicator& communicator, int rank, int size,
     WEFT_RETURN_IF_ERROR(communicator.Run(
         {.kind = Kind::kBroadcast, .root = 0, .count = sizeof(next)}, &next, &next));
     if (next == 0) return best;
-    buffer.resize(std::min(next, kMostBytes) / senders);
+    // Noise, which no codec shrinks.
+    while (buffer.size() < std::min(next, kMostBytes) / senders / sizeof(buffer[0]))
+      buffer.push_back(random());
     WEFT_RETURN_IF_ERROR(communicator.Run({}, nullptr, nullptr));
 
     const Nanos start = base::Now();
-    WEFT_RETURN_IF_ERROR(
-        communicator.Run({.kind = Kind::kReduceScatter, .root = 0, .count = buffer.size()},
-                         buffer.data(), buffer.data()));
+    WEFT_RETURN_IF_ERROR(communicator.Run({.kind = Kind::kReduceScatter,
+                                           .type = DataType::kUint64,
+                                           .root = 0,
+                                           .count = buffer.size()},
+                                          buffer.data(), buffer.data()));
     if (rank != 0) continue;
     const Nanos took = base::Now() - start;
-    const auto bits = static_cast<double>(8 * buffer.size() * senders);
+    const auto bits = static_cast<double>(64 * buffer.size() * senders);
     // A short round may fit in a shaper's burst.
     if (took < kEnough && next < kMostBytes) {
       next *= 4;

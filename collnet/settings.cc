@@ -151,6 +151,13 @@ constexpr auto kVariables = std::to_array<Variable>({
        return OneOf(value, {{"auto", kAuto}, {"always", kAlways}, {"never", kNever}},
                     settings.collnet);
      }},
+    {"WEFT_COMPRESS", "", "lossless",
+     "`lossless`, `off`, or `int8`, which [changes results](compression.md#int8)",
+     [](Value value, Settings& settings) {
+       using enum Compression;
+       return OneOf(value, {{"lossless", kLossless}, {"off", kOff}, {"int8", kInt8}},
+                    settings.compression);
+     }},
     {"WEFT_LOG", "", "info", "`error`, `warning`, `info` or `debug`",
      [](Value value, Settings& settings) {
        using enum base::LogLevel;
@@ -342,6 +349,7 @@ transport::HostOptions ToHostOptions(const Settings& settings) {
   transport::HostOptions options{.discovery = settings.discovery,
                                  .rails_per_device = settings.rails_per_device,
                                  .strands = settings.strands,
+                                 .encodes = settings.compression != Compression::kOff,
                                  .local_ranks = settings.local_world_size.value_or(1),
                                  .ports = settings.ports};
   if (settings.lane_threads.has_value()) options.most_strands = *settings.lane_threads + 1;

@@ -45,6 +45,7 @@ struct Settings {
   Nanos peer_timeout = 0;
   Nanos join_timeout = 0;
   ReducerUse reducers = ReducerUse::kAuto;
+  Compression compression = Compression::kLossless;
   CollNetUse collnet = CollNetUse::kAuto;
   bool nccl_marks_polled_receives = true;
   bool nccl_collnet = false;

@@ -5,7 +5,10 @@ package(default_visibility = ["//:metrics_and_above"])
 cc_library(
     name = "group_observer",
     hdrs = ["group_observer.h"],
-    deps = ["//base:signature"],
+    deps = [
+        ":codec_bytes",
+        "//base:signature",
+    ],
 )
 
 cc_library(
@@ -27,4 +30,19 @@ cc_library(
         "//third_party:prometheus",
     ],
     alwayslink = True,
+)
+
+cc_library(
+    name = "codec_bytes",
+    hdrs = ["codec_bytes.h"],
+)
+
+cc_library(
+    name = "codec_series",
+    srcs = ["codec_series.cc"],
+    hdrs = ["codec_series.h"],
+    deps = [
+        ":codec_bytes",
+        ":report",
+    ],
 )

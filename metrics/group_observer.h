@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/signature.h"
+#include "metrics/codec_bytes.h"
 
 namespace weft::metrics {
 
@@ -56,6 +57,8 @@ class GroupObserver {
   // `pieces` grows whenever any data of a collective is consumed.
   virtual void Progress(uint64_t /*pieces*/) {}
   virtual void SetTraffic(LaneKind /*lane*/, bool /*with_reducers*/, const Traffic& /*totals*/) {}
+  // Since the last call.
+  virtual void AddCodecBytes(const CodecBytes& /*bytes*/) {}
   // How long `peer` has not been heard from, or has left data unacknowledged; 0 when all is well.
   virtual void SetSilence(int /*peer*/, int64_t /*nanoseconds*/) {}
 

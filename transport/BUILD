@@ -39,6 +39,7 @@ cc_library(
         "//transport/channel",
         "//transport/channel:fabric_channel",
         "//transport/channel:lane",
+        "//transport/loop:slack",
         "//transport/loop:task",
         "//transport/port:port_options",
     ],

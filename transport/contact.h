@@ -12,11 +12,13 @@ namespace weft::transport {
 // Ends tell each other the addresses at which their control link was answered, and add a lane
 // there.
 inline constexpr uint64_t kFeaturePaths = 1;
+// Ends can decode pieces, and the messages of NCCL's net.
+inline constexpr uint64_t kFeatureCodecs = 2;
 
 // What this build speaks of the wire protocol: handles, hellos, frames, the messages of ranks and
 // reducers, and how chunks are cut.
 inline constexpr base::Versions kWireVersions = {
-    .oldest = 1, .newest = 1, .features = kFeaturePaths};
+    .oldest = 1, .newest = 1, .features = kFeaturePaths | kFeatureCodecs};
 
 inline constexpr size_t kMaxHandleBytes = 128;
 

@@ -14,6 +14,7 @@ namespace {
 
 // What one slow core can send, receive and sum at once.
 constexpr uint32_t kMbpsPerStrand = 6500;
+constexpr uint32_t kMbpsPerEncodingStrand = 4500;
 // About where clouds cap a flow.
 constexpr uint32_t kMbpsPerFlow = 10000;
 // A virtual NIC may hide a fast link. Threads that find it slow only sleep.
@@ -35,9 +36,10 @@ bool HasPortsToSpare(base::PortRange ports) {
 }  // namespace
 
 // The other half is for the trainer and its data loaders.
-int StrandsFor(uint32_t mbps, double cpus) {
-  return std::clamp(std::min(ToFill(mbps, kMbpsPerStrand), static_cast<int>(cpus / 2)), 1,
-                    kMostStrands);
+int StrandsFor(uint32_t mbps, double cpus, bool encodes) {
+  return std::clamp(std::min(ToFill(mbps, encodes ? kMbpsPerEncodingStrand : kMbpsPerStrand),
+                             static_cast<int>(cpus / 2)),
+                    1, kMostStrands);
 }
 
 int ThreadsFor(double cpus) { return std::clamp(static_cast<int>(cpus / 4), 1, 4); }
@@ -52,8 +54,12 @@ absl::StatusOr<std::unique_ptr<Host>> Host::Create(const HostOptions& options) {
   const uint32_t mbps = fastest != 0 ? TotalMbps(OfferLanes(discovery, {}, 1)) : 0;
   const bool spreads = tcp && HasPortsToSpare(options.ports);
 
-  const int strands = options.strands.value_or(std::min(
-      options.most_strands, spreads ? StrandsFor(mbps, base::UsableCpus(options.local_ranks)) : 1));
+  const double cpus = base::UsableCpus(options.local_ranks);
+  const auto strands_for = [&](bool encodes) {
+    return options.strands.value_or(
+        std::min(options.most_strands, spreads ? StrandsFor(mbps, cpus, encodes) : 1));
+  };
+  const int strands = strands_for(options.encodes);
   // A group's strands divide these among them.
   wiring.rails_per_device = options.rails_per_device.value_or(
       tcp && fastest != 0 ? std::min(ToFill(fastest, kMbpsPerFlow), kMostRails) : 1);
@@ -61,9 +67,11 @@ absl::StatusOr<std::unique_ptr<Host>> Host::Create(const HostOptions& options) {
 
   std::unique_ptr<Host> host(new Host(wiring, threads, strands));
   host->mbps_ = mbps;
+  host->link_loops_ = std::max(threads, strands_for(/*encodes=*/false));
   host->strands_given_ = options.strands.has_value();
   if (spreads) {
-    host->flows_ = options.rails_per_device.value_or(std::min(ToFill(mbps, kMbpsPerFlow), strands));
+    host->flows_ = options.rails_per_device.value_or(
+        std::min(ToFill(mbps, kMbpsPerFlow), strands_for(/*encodes=*/false)));
   }
   return host;
 }

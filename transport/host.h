@@ -21,13 +21,14 @@ struct HostOptions {
   // The strands of one group. Unless given, as many as tcp needs and the CPUs allow.
   std::optional<int> strands;
   int most_strands = INT_MAX;  // Bounds that default.
+  bool encodes = false;        // Then more data crosses a link, and takes more strands.
   int local_ranks = 1;         // The processes that were launched on this host.
   base::PortRange ports;
 };
 
 // The strands that tcp needs on a link, as far as a rank with that many CPUs can afford them. A
 // link of unknown speed has 0 `mbps`.
-int StrandsFor(uint32_t mbps, double cpus);
+int StrandsFor(uint32_t mbps, double cpus, bool encodes);
 // The default of HostOptions::threads.
 int ThreadsFor(double cpus);
 
@@ -58,6 +59,8 @@ class Host {
   }
   // For work that can go on either kind, and places itself: the kind that there are more of.
   WorkerPool& larger_pool() { return strands() > threads() ? strand_workers_ : workers_; }
+  // How many of those it takes to fill the link with raw data. Loops that spin should be no more.
+  int link_loops() const { return link_loops_; }
 
  private:
   Host(const Wiring& wiring, int threads, int strands)
@@ -67,6 +70,7 @@ class Host {
   WorkerPool strand_workers_;
   bool strands_given_ = false;
   int flows_ = 1;
+  int link_loops_ = 1;
   uint32_t mbps_ = 0;
 };
 

@@ -21,6 +21,7 @@
 #include "transport/channel/fabric_channel.h"
 #include "transport/channel/lane.h"
 #include "transport/contact.h"
+#include "transport/loop/slack.h"
 #include "transport/port/port_options.h"
 
 namespace weft::transport {
@@ -121,6 +122,7 @@ class Network {
   virtual ~Network() = default;
 
   virtual Nanos Now() const = 0;
+  virtual Slack& slack() = 0;
   // The port is polled from then on, and must not outlive the network.
   virtual absl::StatusOr<std::unique_ptr<Port>> OpenPort(const PortOptions& options) = 0;
 };

@@ -22,7 +22,8 @@ absl::Status Invalid(const Parts&... parts) {
 
 // By version: where its last field ends. A version only adds fields after those.
 constexpr std::array<size_t, WEFT_CONFIG_VERSION + 1> kConfigBytes = {
-    0, offsetof(weft_config, join_timeout_ms) + sizeof(weft_config::join_timeout_ms)};
+    0, offsetof(weft_config, join_timeout_ms) + sizeof(weft_config::join_timeout_ms),
+    offsetof(weft_config, compress) + sizeof(weft_config::compress)};
 static_assert(sizeof(weft_config) - kConfigBytes.back() < alignof(weft_config),
               "list the new version");
 
@@ -89,6 +90,17 @@ absl::StatusOr<control::RendezvousOptions> ResolveConfig(const weft_config* give
   // With a default name, two jobs that share a coordinator could sum each other's data.
   if (options.job.empty()) return Invalid("WEFT_JOB is not set; give every rank the job's name");
   return options;
+}
+
+absl::StatusOr<collnet::Compression> ResolveCompression(const weft_config* given,
+                                                        const collnet::Settings& settings) {
+  WEFT_ASSIGN_OR_RETURN(const weft_config config, ReadConfig(given));
+  if (config.compress == kDefaults.compress) return settings.compression;
+  if (config.compress < WEFT_COMPRESS_OFF || config.compress > WEFT_COMPRESS_INT8) {
+    return Invalid("weft_config.compress is ", config.compress,
+                   "; expected a weft_compress, or -1 for WEFT_COMPRESS");
+  }
+  return static_cast<collnet::Compression>(config.compress);
 }
 
 }  // namespace weft::api

@@ -12,6 +12,8 @@ namespace weft::api {
 // and `name` if there is none. A single rank needs neither a coordinator nor a job.
 absl::StatusOr<control::RendezvousOptions> ResolveConfig(const weft_config* given,
                                                          const collnet::Settings& settings);
+absl::StatusOr<collnet::Compression> ResolveCompression(const weft_config* given,
+                                                        const collnet::Settings& settings);
 
 }  // namespace weft::api
 

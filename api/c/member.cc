@@ -22,6 +22,7 @@ absl::Status Member::Join(const weft_config* config) {
   const absl::StatusOr<collnet::Settings>& settings = collnet::ProcessSettings();
   WEFT_RETURN_IF_ERROR(settings.status());
   WEFT_ASSIGN_OR_RETURN(options_, ResolveConfig(config, *settings));
+  WEFT_ASSIGN_OR_RETURN(compression_, ResolveCompression(config, *settings));
   WEFT_ASSIGN_OR_RETURN(process_, ProcessState::Get());
   const bool unnamed = options_.name.empty();
   const int index = process_->unnamed.load();
@@ -44,7 +45,7 @@ absl::Status Member::Join(const weft_config* config) {
 
 absl::Status Member::OpenPlane(const collnet::Settings& settings) {
   const control::PlaneOptions options{options_, settings.mapped_lanes, settings.peer_timeout,
-                                      settings.reducers};
+                                      settings.reducers, compression_};
   if (!settings.sidecar_progress) {
     WEFT_ASSIGN_OR_RETURN(transport::Host* const host, process_->GetHost());
     WEFT_ASSIGN_OR_RETURN(agent_, process_->GetAgent(options_));
@@ -124,7 +125,8 @@ absl::StatusOr<cuda::Streamer*> Member::Streamer() {
         std::move(fifo),
         {.rank = rank(),
          .ranks = size(),
-         .one_host = one_host_,
+         // CUDA IPC has no int8, and the bits must not depend on where ranks run.
+         .one_host = one_host_ && compression_ != collnet::Compression::kInt8,
          .protocol = collnet::ProcessSettings()->protocol,
          .run_on_host = [this](const Signature& call, const void* in,
                                void* out) { return plane_->Run(call, in, out); },

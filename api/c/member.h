@@ -31,6 +31,7 @@ class Member {
 
   int rank() const { return options_.rank; }
   int size() const { return options_.size; }
+  collnet::Compression compression() const { return compression_; }
   // If so, this object belongs to the parent and nothing else in it may be touched.
   bool in_forked_child() const { return base::ForkGeneration() != fork_generation_; }
   control::DataPlane& plane() const { return *plane_; }
@@ -60,6 +61,7 @@ class Member {
   ProcessState* process_ = nullptr;
   agent::Agent* agent_ = nullptr;
   control::RendezvousOptions options_;
+  collnet::Compression compression_ = collnet::Compression::kOff;
   uint32_t fork_generation_ = base::ForkGeneration();
   uint64_t group_id_ = 0;
   bool one_host_ = false;

@@ -83,9 +83,14 @@ absl::StatusOr<uint64_t> SidecarPlane::Meet() {
                            place.timeout,
                            options_.peer_timeout,
                            options_.mapped_lanes,
-                           static_cast<uint8_t>(options_.reducers)};
+                           static_cast<uint8_t>(options_.reducers),
+                           static_cast<uint8_t>(options_.compression)};
   WEFT_ASSIGN_OR_RETURN(const Answer answer, Ask(agent::Encode(join), place.timeout + 10 * kSecond,
                                                  &parts_.agent->page_memfd()));
+  if (options_.compression == collnet::Compression::kInt8 && !answer.reply.has_codecs) {
+    return absl::UnimplementedError(
+        "this sidecar's release has no int8; upgrade it, or unset WEFT_PROGRESS or WEFT_COMPRESS");
+  }
   return group_id_ = answer.reply.value;
 }
 

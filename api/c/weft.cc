@@ -120,6 +120,11 @@ int weft_comm_rank(const weft_comm* comm) { return comm == nullptr ? -1 : comm->
 
 int weft_comm_size(const weft_comm* comm) { return comm == nullptr ? -1 : comm->member.size(); }
 
+weft_compress weft_comm_compress(const weft_comm* comm) {
+  return comm == nullptr ? WEFT_COMPRESS_OFF
+                         : static_cast<weft_compress>(comm->member.compression());
+}
+
 weft_status weft_comm_status(weft_comm* comm) {
   return Guard(__func__, [&]() -> absl::Status {
     WEFT_RETURN_IF_ERROR(Check(comm));

@@ -60,11 +60,19 @@ typedef enum weft_op {
 
 typedef enum weft_memory { WEFT_HOST = 0, WEFT_CUDA = 1 } weft_memory;
 
+/* Between hosts, lossless sends fewer bytes and changes no bit. int8 rounds large sums and averages
+ * of floats to 8 bits, so all ranks must ask for it. */
+typedef enum weft_compress {
+  WEFT_COMPRESS_OFF = 0,
+  WEFT_COMPRESS_LOSSLESS = 1,
+  WEFT_COMPRESS_INT8 = 2
+} weft_compress;
+
 typedef struct weft_comm weft_comm;
 typedef struct weft_request weft_request;
 typedef struct CUstream_st* weft_stream; /* A cudaStream_t. */
 
-#define WEFT_CONFIG_VERSION 1
+#define WEFT_CONFIG_VERSION 2
 
 /* Start from WEFT_CONFIG_INIT. A field left as it is there comes from the environment. */
 typedef struct weft_config {
@@ -77,9 +85,10 @@ typedef struct weft_config {
    * first unnamed communicator meets the other ranks' first, and so on. */
   const char* name;
   int join_timeout_ms; /* How long to wait for the other ranks. Default: WEFT_JOIN_TIMEOUT. */
+  int compress;        /* A weft_compress. Default: WEFT_COMPRESS. From version 2. */
 } weft_config;
 
-#define WEFT_CONFIG_INIT {WEFT_CONFIG_VERSION, -1, -1, NULL, NULL, NULL, -1}
+#define WEFT_CONFIG_INIT {WEFT_CONFIG_VERSION, -1, -1, NULL, NULL, NULL, -1, -1}
 
 /* The library's release, such as "0.1.0". */
 WEFT_API const char* weft_version(void);
@@ -91,6 +100,8 @@ WEFT_API weft_status weft_comm_create(const weft_config* config, weft_comm** com
 /* Both return -1 for NULL. */
 WEFT_API int weft_comm_rank(const weft_comm* comm);
 WEFT_API int weft_comm_size(const weft_comm* comm);
+/* What this rank asked for, by its config or its environment. WEFT_COMPRESS_OFF for NULL. */
+WEFT_API weft_compress weft_comm_compress(const weft_comm* comm);
 /* The error that the communicator has failed with, or WEFT_OK. Does not block. */
 WEFT_API weft_status weft_comm_status(weft_comm* comm);
 /* Fails the communicator on every rank, and ends calls that other threads are blocked in. */

@@ -24,7 +24,7 @@ TEST(GoldenTest, WhatTheNetSays) {
   EXPECT_EQ(Hex(base::Encode(Message(Goodbye{1}))), "010100000000000000");
   EXPECT_EQ(Hex(base::Encode(Message(Failure{"x"}))), "020100000078");
   EXPECT_EQ(Hex(base::Encode(Offer{1, 2, 3})), "01000000000000000200000003000000");
-  EXPECT_EQ(Hex(base::Encode(Header{1, 2})), "0100000002000000");
+  EXPECT_EQ(Hex(base::Encode(Header{1, Header::kNarrow})), "0100000002000000");
   EXPECT_EQ(NetComm::kGeometry, (transport::Geometry{{512 << 10, 4096}, {16 << 10, 4096}}));
 }
 

@@ -302,7 +302,8 @@ constexpr TunerTable kTuner = {
           return Produce(context, [&]() -> absl::StatusOr<Tuner*> {
             WEFT_ASSIGN_OR_RETURN(Runtime * runtime, Runtime::Get());
             runtime->NoteTuner();
-            return new Tuner(runtime->settings().collnet, ranks, nodes);
+            return new Tuner(runtime->settings().collnet, ranks, nodes,
+                             runtime->settings().compression == collnet::Compression::kInt8);
           });
         },
     .get_coll_info =

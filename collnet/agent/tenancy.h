@@ -26,12 +26,13 @@ struct Join {
   Nanos join_timeout = 0;
   Nanos peer_timeout = 0;
   bool mapped_lanes = true;
-  uint8_t reducers = 0;  // A ReducerUse.
+  uint8_t reducers = 0;     // A ReducerUse.
+  uint8_t compression = 0;  // A Compression.
 
   void Fields(auto& visit) {
     visit(versions.oldest, incarnation, job, attempt, name, rank, size, join_timeout, peer_timeout,
           mapped_lanes, reducers);
-    visit.Appended(versions.newest, versions.features);
+    visit.Appended(versions.newest, versions.features, compression);
   }
 };
 
@@ -67,8 +68,12 @@ struct Reply {
   std::string message;
   uint64_t value = 0;
   std::vector<std::string> lanes;
+  bool has_codecs = false;  // To a Join.
 
-  void Fields(auto& visit) { visit(code, message, value, lanes); }
+  void Fields(auto& visit) {
+    visit(code, message, value, lanes);
+    visit.Appended(has_codecs);
+  }
 };
 
 }  // namespace weft::agent::tenancy

@@ -3,12 +3,23 @@ load("//third_party:cc.bzl", "cc_binary", "cc_library", "cc_test")
 package(default_visibility = ["//:collnet_and_above"])
 
 cc_library(
+    name = "float_mode",
+    hdrs = ["float_mode.h"],
+)
+
+cc_library(
+    name = "formats",
+    textual_hdrs = ["formats-inl.h"],
+    deps = ["//third_party:highway"],
+)
+
+cc_library(
     name = "fold",
     srcs = ["fold.cc"],
     hdrs = ["fold.h"],
-    textual_hdrs = ["formats-inl.h"],
     visibility = ["//visibility:private"],
     deps = [
+        ":formats",
         "//base:signature",
         "//third_party:highway",
     ],
@@ -19,6 +30,7 @@ cc_library(
     srcs = ["reduce.cc"],
     hdrs = ["reduce.h"],
     deps = [
+        ":float_mode",
         ":fold",
         "//base:signature",
     ],

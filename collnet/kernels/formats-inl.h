@@ -87,16 +87,17 @@ struct Bfloat16 {
     put(hn::Or(hn::ShiftRight<16>(Round(step.a)), UpperHalves(Round(step.b))),
         hn::Or(hn::ShiftRight<16>(Round(step.c)), UpperHalves(Round(step.d))));
   }
-
- private:
-  static HWY_INLINE Vec<uint32_t> UpperHalves(Vec<uint32_t> bits) {
-    return hn::And(bits, Splat(0xffff0000U));
-  }
-  // NaNs need no care: one that came from an input or from the CPU has a zero lower half.
+  // Rounds to the upper half. NaNs need no care: one that came from an input or from the CPU has a
+  // zero lower half.
   static HWY_INLINE Vec<uint32_t> Round(Vec<float> value) {
     const auto bits = As<uint32_t>(value);
     const auto odd = hn::And(hn::ShiftRight<16>(bits), Splat(1U));
     return hn::Add(hn::Add(bits, Splat(0x7fffU)), odd);
+  }
+
+ private:
+  static HWY_INLINE Vec<uint32_t> UpperHalves(Vec<uint32_t> bits) {
+    return hn::And(bits, Splat(0xffff0000U));
   }
 };
 

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "collnet/kernels/float_mode.h"
 #include "collnet/kernels/fold.h"
 
 namespace weft::collnet {
@@ -24,24 +25,6 @@ constexpr size_t kCacheLine = 64;
 constexpr size_t kTileBytes = 2048;
 // Below this, the fence after streaming stores costs more than they save.
 constexpr size_t kMinStreamingBytes = 4096;
-
-// Round to nearest, keep subnormals, never trap. PyTorch and -ffast-math libraries change these.
-class DefaultFloatMode {
- public:
-  DefaultFloatMode() {
-    if (changed()) _mm_setcsr(_MM_MASK_MASK);
-  }
-  DefaultFloatMode(const DefaultFloatMode&) = delete;
-  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
-  ~DefaultFloatMode() {
-    if (changed()) _mm_setcsr(callers_);
-  }
-
- private:
-  bool changed() const { return (callers_ & ~_MM_EXCEPT_MASK) != _MM_MASK_MASK; }
-
-  const unsigned callers_ = _mm_getcsr();
-};
 
 // Like Kernel::fold, but `bytes` may also be less than a step: a whole step is written even so.
 void FoldLeaves(const Kernel& kernel, Inputs inputs, size_t offset, size_t bytes,

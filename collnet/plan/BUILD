@@ -15,6 +15,7 @@ cc_library(
         ":epoch",
         ":ring_sizes",
         "//base:signature",
+        "//collnet/codec",
     ],
 )
 
@@ -51,6 +52,7 @@ cc_library(
         ":epoch",
         ":plan",
         ":shares",
+        ":shrinkage",
         ":stripes",
         "//base:clock",
         "//collnet/wire:piece",
@@ -87,4 +89,11 @@ cc_library(
     name = "sample",
     hdrs = ["sample.h"],
     deps = ["//base:clock"],
+)
+
+cc_library(
+    name = "shrinkage",
+    srcs = ["shrinkage.cc"],
+    hdrs = ["shrinkage.h"],
+    deps = ["//collnet:group_options"],
 )

@@ -22,6 +22,8 @@ constexpr double kMeasuredChunk = 256 << 10;
 // net has no such copy, and the GPU sums.
 constexpr double kRankCost = 1.5;
 constexpr double kNetCost = 1.3;
+// Encoding a byte and decoding one, beside sending one and receiving one.
+constexpr double kCodecCost = 0.35;
 // Under NCCL, its proxy and the trainer that waits for the GPU each keep a core busy.
 constexpr double kNcclCoresPerNode = 2;
 
@@ -112,32 +114,45 @@ void Lease(const Cluster& cluster, Forecast& forecast) {
   }
 }
 
-double RingSeconds(const Cluster& cluster, double shared_cores, double bytes) {
-  const double moved = bytes * 2 * (cluster.nodes - 1) / cluster.nodes;
-  const double cpu = moved * kNetCost * SecondsPerByte(cluster.core_mbps);
+// The cycles for a byte of the data, beside those that `cost` gives for one that goes raw.
+double CodedCost(double cost, double ratio) { return ratio > 1 ? cost / ratio + kCodecCost : cost; }
+
+double RingSeconds(const Cluster& cluster, double shared_cores, double bytes, double ratio) {
+  const double raw = bytes * 2 * (cluster.nodes - 1) / cluster.nodes;
+  const double moved = raw / ratio;
+  const double cpu = raw * CodedCost(kNetCost, ratio) * SecondsPerByte(cluster.core_mbps);
   return std::max({moved * SecondsPerByte(cluster.node_mbps * kPayloadShare),
                    cluster.net_threads > 0 ? cpu / cluster.net_threads : 0,
                    shared_cores > 0 ? cpu * cluster.nodes / shared_cores : 0});
 }
 
-}  // namespace
-
-const char* Name(Limit limit) { return kLimits[static_cast<size_t>(limit)].name; }
-const char* Advice(Limit limit) { return kLimits[static_cast<size_t>(limit)].advice; }
-
-Forecast Predict(const Cluster& cluster, uint64_t bytes, uint64_t call_bytes) {
+Forecast PredictWith(const Cluster& cluster, uint64_t bytes, uint64_t call_bytes,
+                     Shrinkage shrinkage) {
   const double total = std::max<double>(1, static_cast<double>(bytes));
   const double nodes = cluster.nodes;
   // Threads that compete for too few cores get a part of them each.
   const double shared_cores =
       std::max(cluster.shared_cores - (call_bytes > 0 ? kNcclCoresPerNode * nodes : 0),
                cluster.shared_cores / 2);
-  Forecast forecast{.ring_seconds = RingSeconds(cluster, shared_cores, total)};
+  const double ring_ratio =
+      ShrinkageOf(cluster.data, std::min(cluster.compression, Compression::kLossless),
+                  cluster.nodes)
+          .results;
+  Forecast forecast{.ring_seconds =
+                        std::min(RingSeconds(cluster, shared_cores, total, 1),
+                                 RingSeconds(cluster, shared_cores, total, ring_ratio))};
   Lease(cluster, forecast);
   call_bytes = call_bytes == 0 ? bytes : std::min(bytes, call_bytes);
-  const Pieces piece = SamplePieces(cluster, forecast.epoch, call_bytes);
+  Pieces piece = SamplePieces(cluster, forecast.epoch, call_bytes);
   const double chunks = total / piece.bytes;
   const double passes = piece.direct ? nodes - 1 : forecast.shares.passes;
+  // Between ranks a link carries both kinds of piece each way. From reducers it brings only
+  // results.
+  const double both = 2 / (1 / shrinkage.contributions + 1 / shrinkage.results);
+  const double reduced = (1 - forecast.shares.rank * nodes) / passes;
+  const double ratio = 1 / (reduced / shrinkage.results + (1 - reduced) / both);
+  piece.wire_seconds /= ratio;
+  piece.seconds = std::max(piece.seconds / ratio, Seconds(kPieceGap));
 
   double busy = chunks * passes * piece.seconds;
   if (piece.seconds > 1.05 * piece.wire_seconds) forecast.limit = Limit::kPieces;
@@ -155,8 +170,9 @@ Forecast Predict(const Cluster& cluster, uint64_t bytes, uint64_t call_bytes) {
   const double core_per_pass = total * SecondsPerByte(cluster.core_mbps) *
                                (1 + kBytesPerPiece / piece.bytes) /
                                (1 + kBytesPerPiece / kMeasuredChunk);
-  const double on_rank = core_per_pass * passes * kRankCost;
-  const double on_reducers = core_per_pass * nodes * (1 - forecast.shares.rank * nodes);
+  const double on_rank = core_per_pass * passes * CodedCost(kRankCost, both);
+  const double on_reducers =
+      core_per_pass * CodedCost(1, both) * nodes * (1 - forecast.shares.rank * nodes);
   if (cluster.strands > 0) needs(on_rank / cluster.strands, Limit::kNodeCores);
   if (cluster.reducer_cores > 0 && !forecast.epoch.reducers.empty()) {
     const auto reducers = static_cast<double>(forecast.epoch.reducers.size());
@@ -168,6 +184,20 @@ Forecast Predict(const Cluster& cluster, uint64_t bytes, uint64_t call_bytes) {
   const bool long_call = call_bytes == bytes && chunks >= nodes;
   forecast.seconds = busy + round_trip + (long_call ? nodes * piece.seconds : 0);
   return forecast;
+}
+
+}  // namespace
+
+const char* Name(Limit limit) { return kLimits[static_cast<size_t>(limit)].name; }
+const char* Advice(Limit limit) { return kLimits[static_cast<size_t>(limit)].advice; }
+
+Forecast Predict(const Cluster& cluster, uint64_t bytes, uint64_t call_bytes) {
+  const Forecast coded = PredictWith(cluster, bytes, call_bytes,
+                                     ShrinkageOf(cluster.data, cluster.compression, cluster.nodes));
+  if (cluster.compression != Compression::kLossless) return coded;
+  // Data goes raw where that is quicker.
+  const Forecast raw = PredictWith(cluster, bytes, call_bytes, {});
+  return raw.seconds < coded.seconds ? raw : coded;
 }
 
 }  // namespace weft::collnet

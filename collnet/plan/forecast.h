@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "collnet/plan/epoch.h"
 #include "collnet/plan/shares.h"
+#include "collnet/plan/shrinkage.h"
 
 namespace weft::collnet {
 
@@ -37,6 +38,9 @@ struct Cluster {
   int net_threads = 0;      // What a node gives NCCL's ring.
   double shared_cores = 0;  // If nodes and reducers compete for cores: all that they have.
   double core_mbps = kTcpMbpsPerCore;
+
+  Compression compression = Compression::kOff;
+  DataKind data = DataKind::kRandom;
 };
 
 enum class Limit : uint8_t {
@@ -56,7 +60,7 @@ const char* Advice(Limit limit);
 
 struct Forecast {
   double seconds = 0;
-  double ring_seconds = 0;  // On the same links and cores, with no latency.
+  double ring_seconds = 0;  // On the same links and cores, with no latency, and never as int8.
   Limit limit = Limit::kNodeLinks;
   Shares shares;
   Epoch epoch;  // With one owner for each reducer that the group takes.

@@ -67,5 +67,24 @@ TEST(ForecastTest, EightNodesAt100GbitsGetTheWholeGainWithEnoughStrands) {
   EXPECT_NEAR(with(16).gain(), 1.75, 0.05);
 }
 
+TEST(ForecastTest, CodecsShortenWhatTheLinksLimitAndOnlyInt8BeatsTheRingOnTwoNodes) {
+  const auto predict = [](double mbps, Compression compression, DataKind data) {
+    return Predict({.nodes = 2,
+                    .node_mbps = mbps,
+                    .strands = 2,
+                    .net_threads = 2,
+                    .compression = compression,
+                    .data = data},
+                   64 * kMiB);
+  };
+  const Forecast raw = predict(1000, Compression::kOff, DataKind::kBfloat16);
+  const Forecast lossless = predict(1000, Compression::kLossless, DataKind::kBfloat16);
+  EXPECT_NEAR(raw.seconds / lossless.seconds, 1.41, 0.02);
+  EXPECT_NEAR(lossless.gain(), 1, 0.02);
+  EXPECT_NEAR(predict(1000, Compression::kInt8, DataKind::kFloat32).gain(), 3.88 / 1.17, 0.1);
+  EXPECT_EQ(predict(100'000, Compression::kLossless, DataKind::kFloat32).seconds,
+            predict(100'000, Compression::kOff, DataKind::kFloat32).seconds);
+}
+
 }  // namespace
 }  // namespace weft::collnet

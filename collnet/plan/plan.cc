@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/shape.h"
+#include "collnet/codec/codec.h"
 
 namespace weft::collnet {
 namespace {
@@ -77,12 +78,13 @@ Chunk Plan::Next(const Signature& signature, uint64_t turned, Cursor& cursor) co
   const uint64_t bytes = signature.bytes();
   Chunk chunk;
   if (bytes == 0 || (shape.rooted() && cursor.step == 0)) {
-    chunk = OfAllreduce(0, turned, cursor.offset);
+    chunk = OfAllreduce(0, turned, cursor.offset, kLine);
     cursor.step = 1;
   } else {
     switch (shape.owners) {
       case Shape::Owners::kWheel:
-        chunk = OfAllreduce(bytes, turned, cursor.offset);
+        // No block of int8 may have two owners. The other chunks are powers of two already.
+        chunk = OfAllreduce(bytes, turned, cursor.offset, signature.int8 ? kBlockBytes : kLine);
         break;
       case Shape::Owners::kRelays:
         chunk = Relayed(signature.root, bytes, turned, cursor.offset);
@@ -104,9 +106,10 @@ Chunk Plan::Next(const Signature& signature, uint64_t turned, Cursor& cursor) co
   return chunk;
 }
 
-Chunk Plan::OfAllreduce(uint64_t bytes, uint64_t turned, uint64_t offset) const {
+Chunk Plan::OfAllreduce(uint64_t bytes, uint64_t turned, uint64_t offset, uint64_t grain) const {
   const bool direct = IsDirect(bytes);
-  if (!direct && bytes >= kMinReducerBytes) return OnWheel(bytes, turned, offset);
+  if (!direct && bytes >= kMinReducerBytes)
+    return OnWheel(bytes, turned / grain * grain, offset, grain);
   Chunk chunk = Plain(bytes, offset);
   chunk.scattered = direct;
   if (!direct) chunk.owner = static_cast<int32_t>(turned / kMinReducerBytes % ranks_);
@@ -132,7 +135,7 @@ Chunk Plan::Relayed(int32_t root, uint64_t bytes, uint64_t turned, uint64_t offs
   return chunk;
 }
 
-Chunk Plan::OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset) const {
+Chunk Plan::OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset, uint64_t grain) const {
   uint64_t arc =
       std::min<uint64_t>({link_chunk_, max_arc_, std::max(kMinChunk, bytes / owners_.size())});
   if (!epoch_.one_host && ranks_ > 2)
@@ -140,7 +143,7 @@ Chunk Plan::OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset) const {
   // The stripes before and after keep the other owners busy, so few and large chunks cost nothing.
   if (epoch_.strands > 0)
     arc = std::min<uint64_t>(max_arc_, std::max(2 * kMinLinkChunk, bytes / kChunksPerStripe));
-  uint64_t wheel = std::bit_floor(arc) * owners_.size();
+  uint64_t wheel = std::max(grain, std::bit_floor(arc)) * owners_.size();
   // Small chunks matter only while the pipeline fills and drains. In between, larger ones cost less
   // CPU. A larger wheel is used for whole turns, so the shares stay exact.
   const uint64_t cruise = max_arc_ * owners_.size();
@@ -150,7 +153,7 @@ Chunk Plan::OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset) const {
     wheel = larger;
   }
   const auto end_of = [&](uint64_t weight) {
-    return wheel * weight / arc_ends_.back() / kLine * kLine;
+    return wheel * weight / arc_ends_.back() / grain * grain;
   };
   const uint64_t position = (turned + offset) % wheel;
   const auto found = std::ranges::upper_bound(arc_ends_, position, {}, end_of);

@@ -67,8 +67,8 @@ class Plan {
   static constexpr uint64_t kLine = 64;
 
   bool IsDirect(uint64_t bytes) const;
-  Chunk OfAllreduce(uint64_t bytes, uint64_t turned, uint64_t offset) const;
-  Chunk OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset) const;
+  Chunk OfAllreduce(uint64_t bytes, uint64_t turned, uint64_t offset, uint64_t grain) const;
+  Chunk OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset, uint64_t grain) const;
   Chunk Relayed(int32_t root, uint64_t bytes, uint64_t turned, uint64_t offset) const;
   Chunk Plain(uint64_t bytes, uint64_t offset) const;
 

@@ -55,7 +55,7 @@ bool SaysGoodbye(transport::Connection& connection) {
 
 absl::StatusOr<std::unique_ptr<Shard>> Shard::Open(transport::Network& network, int ranks,
                                                    RingSizes ring_sizes, base::Versions versions) {
-  std::unique_ptr<Shard> shard(new Shard);
+  std::unique_ptr<Shard> shard(new Shard(network.slack()));
   shard->max_chunk_ = ring_sizes.max_chunk();
   WEFT_ASSIGN_OR_RETURN(shard->port_,
                         network.OpenPort({.rail_sharers = transport::PortOptions::kOneRailEach,
@@ -94,8 +94,15 @@ std::optional<size_t> Shard::ReduceOne() {
     return std::nullopt;
   }
   const size_t bytes = piece.chunk_bytes();
-  if (!owner_->Gather(piece.header, {.bytes = static_cast<uint32_t>(bytes)})) return std::nullopt;
-  owner_->Reduce(0, bytes, nullptr, nullptr, Stores::kCached);
+  const bool gathered = owner_->Gather(piece.header, {.bytes = static_cast<uint32_t>(bytes)});
+  if (gathered) owner_->Reduce(0, bytes, nullptr, nullptr, Stores::kCached);
+  if (int rank = owner_->corrupt(); rank != kNobody) {
+    if (const std::optional<Piece> other = Majority(); other && other->chunk_bytes() != bytes)
+      rank = 0;
+    Refuse(rank, absl::StrCat("a record from rank ", rank, ": it cannot be decoded"));
+    return std::nullopt;
+  }
+  if (!gathered) return std::nullopt;
   owner_->Finish();
   reduced_bytes_ += bytes;
   pace_ = bytes >= kStreamingChunkBytes ? transport::Pace::kStreaming : transport::Pace::kUrgent;
@@ -113,17 +120,22 @@ void Shard::Refuse(int culprit, std::string_view what) {
   for (const Rank& rank : ranks_) rank.connection->Send(base::Encode(Message(failure)));
 }
 
-// Rank 0's piece sets the chunk, but rank 0 is the odd one if the next two agree with each other.
-void Shard::RefuseStray() {
-  const int rank = owner_->missing();
+std::optional<Piece> Shard::Majority() const {
   const auto read = [&](size_t index, Piece& piece) {
     return index < ranks_.size() &&
            piece.Read(ranks_[index].connection->channel()->Peek(kContributions));
   };
   Piece first;
   Piece second;
-  const bool outvoted = rank == 1 && read(1, first) && read(2, second) && !first.lends() &&
-                        second.Is(kContributions, first.header, first.chunk_bytes());
+  const bool agree = read(1, first) && read(2, second) && !first.lends() &&
+                     second.Is(kContributions, first.header, first.chunk_bytes()) &&
+                     second.chunk_bytes() == first.chunk_bytes();
+  return agree ? std::optional(first) : std::nullopt;
+}
+
+void Shard::RefuseStray() {
+  const int rank = owner_->missing();
+  const bool outvoted = rank == 1 && Majority().has_value();
   const int culprit = outvoted ? 0 : rank;
   Refuse(culprit,
          absl::StrCat("a record from rank ", culprit, ": it is not a piece of the chunk that rank ",
@@ -159,7 +171,7 @@ void Shard::Control() {
                    connection.silent_ticks() < kAbandonedTicks;
   }
   if (!owner_.has_value() && channels.size() == ranks_.size())
-    owner_.emplace(channels, /*results_held=*/true);
+    owner_.emplace(channels, choice_, /*results_held=*/true);
   ended_ = !anyone_here && (anyone_came || ticks_ > kUnclaimedTicks);
 }
 

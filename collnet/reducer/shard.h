@@ -36,6 +36,8 @@ class Shard final : public transport::Task {
   bool ended() const { return ended_; }
 
   // Input bytes of one rank that have been reduced.
+  // Of its results, since the last call.
+  metrics::CodecBytes TakeCodecBytes() { return choice_.TakeBytes(); }
   uint64_t reduced_bytes() const { return reduced_bytes_; }
   metrics::Traffic traffic() const;
 
@@ -50,14 +52,17 @@ class Shard final : public transport::Task {
     bool gone = false;
   };
 
-  Shard() = default;
+  explicit Shard(transport::Slack& slack) : choice_(/*enabled=*/true, slack) {}
   void Control();
   bool Stalled(const Rank& rank) const;
   // Returns the chunk's size, if there was one.
   std::optional<size_t> ReduceOne();
   void Refuse(int culprit, std::string_view what);
+  // Rank 0's piece sets the chunk, but it is the odd one if the next two agree on this one.
+  std::optional<Piece> Majority() const;
   void RefuseStray();
 
+  CodecChoice choice_;
   std::unique_ptr<transport::Port> port_;
   std::vector<Rank> ranks_;
   std::optional<Owner> owner_;  // Once every rank has a channel.

@@ -78,6 +78,7 @@ cc_library(
     hdrs = ["reducer_links.h"],
     deps = [
         "//base:encoding",
+        "//base:log",
         "//base:status",
         "//collnet/plan:ring_sizes",
         "//collnet/strand",
@@ -94,6 +95,7 @@ cc_test(
     name = "session_test",
     size = "medium",
     srcs = [
+        "codecs_test.cc",
         "leader_test.cc",
         "rates_test.cc",
         "reducers_test.cc",

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -31,7 +32,11 @@ absl::StatusOr<std::unique_ptr<Mesh>> Mesh::Connect(std::unique_ptr<transport::P
   for (int member = 0; member < mesh->size(); ++member) {
     Peer& peer = mesh->peers_[member];
     if (member == mesh->self_) {
-      peer = {.rank = rank, .introduced = true, .strands = self.strands, .cpu_pool = self.cpu_pool};
+      peer = {.rank = rank,
+              .introduced = true,
+              .strands = self.strands,
+              .cpu_pool = self.cpu_pool,
+              .compression = self.compression};
       continue;
     }
     peer.rank = member;
@@ -64,6 +69,11 @@ base::Protocol Mesh::protocol() const {
     if (peer.connection != nullptr) common = Common(common, peer.connection->common_versions());
   }
   return {common.newest, common.features};
+}
+
+Compression Mesh::compression() const {
+  if ((protocol().features & transport::kFeatureCodecs) == 0) return Compression::kOff;
+  return std::ranges::min(peers_ | std::views::transform(&Peer::compression));
 }
 
 int Mesh::strands() const {
@@ -165,7 +175,17 @@ std::optional<Failure> Mesh::Introduce(int member, Member& introduction) {
     failure.message = absl::StrCat("two members both say that they are rank ", rank);
     return failure;
   }
+  const Compression own = peers_[self_].compression;
+  const Compression theirs = std::min(introduction.compression, Compression::kInt8);
+  if (own != theirs && std::max(own, theirs) == Compression::kInt8) {
+    failure.message = absl::StrCat("ranks disagree on WEFT_COMPRESS: rank ", this->rank(), " has ",
+                                   kCompressionNames[static_cast<size_t>(own)], ", but rank ", rank,
+                                   " has ", kCompressionNames[static_cast<size_t>(theirs)],
+                                   "; int8 changes results, so give it to all or to none");
+    return failure;
+  }
   members_[rank] = member;
+  peers_[member].compression = theirs;
   peers_[member].rank = rank;
   peers_[member].introduced = true;
   peers_[member].strands = std::move(introduction.strands);

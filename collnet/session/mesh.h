@@ -39,6 +39,8 @@ class Mesh {
   std::optional<std::vector<transport::Channel*>> Channels() const;
   // Once there are channels: the version and features that every member has.
   base::Protocol protocol() const;
+  // Once there are channels: the least that a member asks for.
+  Compression compression() const;
   // Once there are channels: how many bulk strands every member can run, and the members of one.
   int strands() const;
   std::vector<transport::Contact> StrandMembers(int strand) const;
@@ -71,6 +73,7 @@ class Mesh {
     bool left = false;
     std::vector<std::string> strands;
     base::CpuPool cpu_pool;
+    Compression compression = Compression::kOff;
 
     bool connected() const { return connection == nullptr || connection->channel() != nullptr; }
     bool present() const { return connection != nullptr && !left; }

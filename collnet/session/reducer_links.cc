@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/encoding.h"
+#include "base/log.h"
 #include "base/status.h"
 #include "transport/loop/task.h"
 
@@ -71,7 +72,12 @@ bool ReducerLinks::Adopt(const Epoch& epoch, Strand& strand) {
     if (found == links_.end() || !found->second.opened.ok()) return false;
     transport::Channel* channel = found->second.connection->channel();
     if (channel == nullptr) return false;
-    strand.AddReducer(share.id, channel);
+    const bool decodes =
+        (found->second.connection->common_versions().features & transport::kFeatureCodecs) != 0;
+    if (!decodes && strand.encodes())
+      base::LogWarningOnce(
+          "a reducer of an earlier release has no codecs, so it gets raw data; upgrade it");
+    strand.AddReducer(share.id, channel, decodes);
     found->second.candidate = false;
   }
   for (auto& [id, link] : links_) {
@@ -79,6 +85,11 @@ bool ReducerLinks::Adopt(const Epoch& epoch, Strand& strand) {
   }
   std::erase_if(links_, [](const auto& item) { return item.second.candidate; });
   return true;
+}
+
+std::string ReducerLinks::NameOf(uint32_t id) const {
+  const auto found = links_.find(id);
+  return found != links_.end() ? found->second.name : absl::StrCat("number ", id);
 }
 
 uint64_t ReducerLinks::events() const {

@@ -41,6 +41,7 @@ class ReducerLinks {
   std::optional<std::vector<Unreached>> Unreachable() const;
   // Hands the epoch's reducers to `strand`. False if it names one that was never connected.
   bool Adopt(const Epoch& epoch, Strand& strand);
+  std::string NameOf(uint32_t id) const;
 
   // Changes whenever there may be something to receive or to report.
   uint64_t events() const;

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
+#include "base/shape.h"
 #include "base/status.h"
 #include "collnet/plan/budget.h"
 #include "collnet/session/stall_probe.h"
@@ -19,6 +20,16 @@ using metrics::ErrorKind;
 
 // How long a rank that is closing waits to hear that the others have their results.
 constexpr int kHandOverTicks = transport::Ticks(400 * kMillisecond);
+
+// Smaller calls are losses, norms and counters, which gain nothing and should stay exact.
+constexpr uint64_t kLeastInt8Bytes = 64 << 10;
+
+bool SuitsInt8(const Signature& signature) {
+  return static_cast<int>(signature.kind) < kKinds && ShapeOf(signature.kind).reduces() &&
+         HasInt8(signature.type) &&
+         (signature.op == ReduceOp::kSum || signature.op == ReduceOp::kAvg) &&
+         signature.bytes() >= kLeastInt8Bytes;
+}
 
 }  // namespace
 
@@ -60,7 +71,7 @@ absl::Status Session::Open(GroupOptions& options) {
   }
   reducers_.emplace(network_, port_->options(), rank_, ring_sizes_, timeout_ticks_);
   const Member self{rank_, size, may_stripe ? striper_->handles() : std::vector<std::string>(),
-                    options.cpu_pool};
+                    options.cpu_pool, options.compression};
   WEFT_ASSIGN_OR_RETURN(mesh_,
                         Mesh::Connect(std::move(port_), self, std::exchange(options.members, {})));
   salvage_.emplace(rank_, size,
@@ -95,8 +106,11 @@ absl::Status Session::Run(const Signature& signature, const Range& whole, Reques
   return absl::OkStatus();
 }
 
-absl::Status Session::Enter(const Signature& signature, uint64_t salt) {
+absl::Status Session::Enter(Signature signature, uint64_t salt) {
   if (!connected_) return NotConnected();
+  // A stripe goes as its whole collective does.
+  if (!options_.bulk.has_value())
+    signature.int8 = compression_ == Compression::kInt8 && SuitsInt8(signature);
   WEFT_RETURN_IF_ERROR(backlog_->Begin(signature, salt));
   if (!status_.ok()) backlog_->Fail(status_, network_.Now());
   if (!departures_.Allow(backlog_->next())) {
@@ -205,6 +219,7 @@ void Session::Control() {
   }
   if (strand_.has_value() && !epochs_->started() && !options_.awaits_reducers) StartEpochs();
   Raise(reducers_->Receive([&](uint32_t id, uint32_t mbps) { epochs_->OnGrant(id, mbps); }));
+  if (connected_) Raise(CheckPayloads());
   if (connected_) PruneReducers();
   PassOnReducers();
   if (!failure_.has_value()) Raise(epochs_->Advance());
@@ -251,11 +266,13 @@ void Session::FollowCommit() {
 
 void Session::StartStrand(std::vector<transport::Channel*> channels) {
   protocol_ = mesh_->protocol();
+  if (mesh_->size() > 1) compression_ = options_.compression = mesh_->compression();
   one_host_ = std::ranges::all_of(channels, [](const transport::Channel* channel) {
     return channel == nullptr || channel->kind() == metrics::LaneKind::kMapped;
   });
   strand_.emplace(Strand::Parts{rank_, ring_sizes_, std::move(channels), mesh_->port(), *backlog_,
-                                *salvage_, heap_, network_, *observer_});
+                                *salvage_, heap_, network_, *observer_,
+                                compression_ != Compression::kOff});
   strands_ = one_host_ ? 1 : std::max(1, mesh_->strands());
   sharers_ = mesh_->Sharers(mesh_->self());
 }
@@ -266,6 +283,19 @@ void Session::StartEpochs() {
   if (options_.require_reducers && GainsFromReducers(mesh_->size()))
     strands = std::min(strands, static_cast<int>(options_.reducers.offers.size()));
   epochs_->Start(*strand_, one_host_, strands > 1 ? strands : 0);
+}
+
+std::optional<Failure> Session::CheckPayloads() const {
+  const int sender = strand_->corrupt();
+  if (sender == kNobody) return std::nullopt;
+  const bool rank = sender < mesh_->size();
+  return Failure{
+      .kind = ErrorKind::kMismatch,
+      .culprit = rank ? sender : -1,
+      .message = absl::StrCat("rank ", rank_, " cannot decode a record from ",
+                              rank ? absl::StrCat("rank ", sender)
+                                   : "reducer " + reducers_->NameOf(sender - mesh_->size()),
+                              "; check the sender's memory and link")};
 }
 
 void Session::PruneReducers() {
@@ -288,6 +318,7 @@ void Session::Tick() {
 
 void Session::Report() {
   mesh_->Report(*observer_);
+  if (strand_.has_value()) observer_->AddCodecBytes(strand_->TakeCodecBytes());
   observer_->SetTraffic(metrics::LaneKind::kFabric, /*with_reducers=*/true, reducers_->traffic());
 }
 

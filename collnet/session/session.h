@@ -72,6 +72,7 @@ class Session final : public transport::Task, public Inlet {
   }
   bool one_host() const { return one_host_; }
   base::Protocol protocol() const { return protocol_; }
+  Compression compression() const { return compression_; }
   void Abort(std::string_view reason);
   void Fail(const absl::Status& cause) override;
   // The first error as ranks are told it, and a way to fail with another session's.
@@ -101,7 +102,7 @@ class Session final : public transport::Task, public Inlet {
  private:
   absl::Status Open(GroupOptions& options);
   absl::Status NotConnected() const;
-  absl::Status Enter(const Signature& signature, uint64_t salt = 0);
+  absl::Status Enter(Signature signature, uint64_t salt = 0);
   void Control();
   void Handle(int member, Message& message);
   void StartStrand(std::vector<transport::Channel*> channels);
@@ -109,6 +110,7 @@ class Session final : public transport::Task, public Inlet {
   void PassOnReducers();
   void FollowCommit();
   void PruneReducers();
+  std::optional<Failure> CheckPayloads() const;
   void Report();
   // Records the first failure. Settle acts on it, once no caller up the stack uses the connections.
   void Raise(std::optional<Failure> failure);
@@ -144,6 +146,7 @@ class Session final : public transport::Task, public Inlet {
   bool connected_ = false;
   bool one_host_ = false;
   base::Protocol protocol_;
+  Compression compression_ = Compression::kOff;
   std::optional<int> closing_ticks_;  // Since Drain was first called.
   std::optional<Failure> failure_;
   absl::Status status_;

@@ -28,6 +28,10 @@ class StrandObservers::Part final : public metrics::GroupObserver {
     const std::scoped_lock lock(mutex);
     traffic[FlowOf(lane, with_reducers)] = totals;
   }
+  void AddCodecBytes(const metrics::CodecBytes& bytes) override {
+    const std::scoped_lock lock(mutex);
+    codec_bytes += bytes;
+  }
   void FellBack(metrics::FallbackReason reason) override {
     const std::scoped_lock lock(mutex);
     fallbacks.push_back(reason);
@@ -45,6 +49,7 @@ class StrandObservers::Part final : public metrics::GroupObserver {
 
   std::mutex mutex;
   std::array<metrics::Traffic, 4> traffic;
+  metrics::CodecBytes codec_bytes;
   std::vector<metrics::FallbackReason> fallbacks;
   std::optional<uint32_t> new_epoch;
 };
@@ -75,6 +80,7 @@ void StrandObservers::Flush() {
   }
   for (const auto& part : parts_) {
     const std::scoped_lock lock(part->mutex);
+    group_.AddCodecBytes(std::exchange(part->codec_bytes, {}));
     while (fallbacks_told_ < part->fallbacks.size())
       group_.FellBack(part->fallbacks[fallbacks_told_++]);
     if (part == parts_[0] && part->new_epoch.has_value())

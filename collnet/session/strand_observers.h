@@ -31,6 +31,7 @@ class StrandObservers final : public metrics::GroupObserver {
     group_.Finished(sequence, path, ok, now);
   }
   void WaitedFor(int peer, int64_t nanoseconds) override { group_.WaitedFor(peer, nanoseconds); }
+  void AddCodecBytes(const metrics::CodecBytes& bytes) override { group_.AddCodecBytes(bytes); }
   void FellBack(metrics::FallbackReason reason) override { group_.FellBack(reason); }
   void EnteredEpoch(uint32_t epoch, int reducers) override { group_.EnteredEpoch(epoch, reducers); }
   void Failed(metrics::ErrorKind kind, int culprit, std::string_view message) override {

@@ -50,6 +50,7 @@ void Striper::Connect(int strands, const Mesh& mesh, const GroupOptions& options
                                      .members = mesh.StrandMembers(index),
                                      .reducers = std::move(news[index]),
                                      .require_reducers = options.require_reducers && index == 0,
+                                     .compression = options.compression,
                                      .observer = &observers_.Of(index),
                                      .bulk = BulkPlace{index, strands}},
                                     ring_sizes);

@@ -26,7 +26,9 @@ cc_library(
     srcs = ["owner.cc"],
     hdrs = ["owner.h"],
     deps = [
+        ":codec_choice",
         ":contributions",
+        "//base:bytes",
         "//collnet/kernels:reduce",
         "//collnet/plan",
         "//collnet/plan:ring_sizes",
@@ -42,6 +44,8 @@ cc_library(
     deps = [
         ":backlog",
         ":blame",
+        ":codec_choice",
+        ":coder",
         ":collector",
         ":flights",
         ":issuer",
@@ -113,6 +117,7 @@ cc_library(
     deps = [
         ":backlog",
         ":blame",
+        ":coder",
         ":flights",
         ":meter",
         ":remotes",
@@ -124,6 +129,7 @@ cc_library(
 
 cc_library(
     name = "contributions",
+    srcs = ["contributions.cc"],
     hdrs = ["contributions.h"],
     deps = [
         "//collnet/kernels:reduce",
@@ -150,11 +156,14 @@ cc_library(
     hdrs = ["issuer.h"],
     deps = [
         ":backlog",
+        ":codec_choice",
+        ":coder",
         ":flights",
         ":lender",
         ":remotes",
         ":schedule",
         ":window",
+        "//base:bytes",
         "//transport:network",
     ],
 )
@@ -232,5 +241,26 @@ cc_library(
         ":flights",
         "//base:clock",
         "//collnet/plan:sample",
+    ],
+)
+
+cc_library(
+    name = "codec_choice",
+    hdrs = ["codec_choice.h"],
+    deps = [
+        "//metrics:codec_bytes",
+        "//transport/channel",
+        "//transport/loop:slack",
+    ],
+)
+
+cc_library(
+    name = "coder",
+    srcs = ["coder.cc"],
+    hdrs = ["coder.h"],
+    deps = [
+        ":backlog",
+        ":flights",
+        "//collnet/codec",
     ],
 )

@@ -21,8 +21,11 @@ struct Flight {
   Cursor after;
   size_t range = 0;  // In the backlog.
   Stores stores = Stores::kCached;
-  Nanos issued_at = 0;  // Or 0, if it says nothing of the links.
-  int waits = 0;        // Stages and loans that it still needs.
+  Nanos issued_at = 0;        // Or 0, if it says nothing of the links.
+  uint32_t result_bytes = 0;  // On the wire, once that is known.
+  int waits = 0;              // Stages and loans that it still needs.
+
+  bool int8() const { return header.codec == Codec::kInt8; }
 };
 
 // What a strand's stages pass to each other.

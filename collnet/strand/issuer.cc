@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <utility>
+
+#include "base/bytes.h"
 
 namespace weft::collnet {
 namespace {
@@ -49,6 +52,7 @@ bool Issuer::IssueOne() {
   const bool sent = std::exchange(sent_ahead_, false);
   if (!sent && !HasCredit(chunk)) return false;
 
+  if (parts_.flights.chunks.empty()) parts_.choice.slack().ForgetPause();
   window.Open(Cost(chunk));
   Route(parts_.flights.chunks.Push(
             {.chunk = chunk,
@@ -83,6 +87,15 @@ bool Issuer::IsTimed(const Signature& signature, const Chunk& chunk) const {
          !parts_.schedule.plan().epoch().one_host &&
          (signature.bytes() >= kLeastBytes ||
           parts_.backlog.next() - parts_.backlog.oldest() >= kLeastQueued);
+}
+
+// Encoding delays the first byte and the last, which shows unless the link has enough to do.
+bool Issuer::IsWorthEncoding(const Signature& signature) const {
+  constexpr uint64_t kLeastBytesPerMbps = 25;  // 200 us of it.
+  const Plan& plan = parts_.schedule.plan();
+  if (plan.IsSmall(signature.bytes())) return false;
+  const uint64_t queued = parts_.backlog.next() - parts_.backlog.oldest();
+  return signature.bytes() * queued >= kLeastBytesPerMbps * plan.epoch().link_mbps;
 }
 
 bool Issuer::HasCredit(const Chunk& chunk) {
@@ -127,16 +140,48 @@ void Issuer::Route(Flight& flight, bool sent) {
   ++flight.waits;
 }
 
+bool Issuer::ContributeCoded(const Flight& flight, Remote& to, PieceHeader header) {
+  using metrics::RawReason;
+  CodecChoice& choice = parts_.choice;
+  Channel& channel = *to.channel;
+  const size_t bytes = flight.chunk.bytes;
+  std::optional<RawReason> why_raw =
+      flight.int8() ? std::nullopt : choice.Obstacle(header.duty, channel);
+  if (!why_raw && !to.decodes) why_raw = RawReason::kOldPeer;
+  if (!why_raw && !flight.int8() && !choice.slack().Draw(to.duty)) why_raw = RawReason::kCpu;
+  // Only results renew it, and some collectives have none.
+  if (to.duty < UINT8_MAX) ++to.duty;
+  if (!why_raw) {
+    header.codec = flight.int8() ? Codec::kInt8 : Codec::kLossless;
+    std::byte* data = WriteHeader(channel.Reserve(kContributions, MaxWireBytes(bytes)), header);
+    if (const size_t payload = parts_.coder.Encode(header.codec, flight, data); payload > 0) {
+      channel.Commit(kContributions, DataOffset(header) + payload);
+      choice.bytes().AddCoded(flight.int8(), bytes, payload);
+      return true;
+    }
+  }
+  choice.bytes().AddRaw(why_raw.value_or(RawReason::kIncompressible), bytes);
+  return false;
+}
+
 void Issuer::Contribute(Flight& flight, Remote& to) {
   const Chunk& chunk = flight.chunk;
   Channel& channel = *to.channel;
   const bool gets_result = !chunk.scattered && chunk.contributor == kEveryone;
   // Where everyone reduces, a lent buffer could be overwritten in place while another rank reads
   // it.
-  const Loans loans =
-      chunk.owner == kEveryone ? Loans() : parts_.lender.Lend(flight, channel, gets_result);
+  const Loans loans = chunk.owner == kEveryone || flight.int8()
+                          ? Loans()
+                          : parts_.lender.Lend(flight, channel, gets_result);
   PieceHeader header = flight.header;
   header.taken = static_cast<uint32_t>(to.awaited.first_number());
+  parts_.choice.slack().AddBytes(chunk.bytes);
+  if (ContributeCoded(flight, to, header)) {
+    sent_in_turn_ += chunk.bytes;
+    return;
+  }
+  header.codec = Codec::kRaw;
+  if (!to.decodes) header.duty = 0;
   header.in_lent = static_cast<uint8_t>(loans.in.id != 0);
   header.out_lent = static_cast<uint8_t>(loans.out.id != 0);
   const size_t bytes = WireBytes(kContributions, header, chunk.bytes);
@@ -148,6 +193,8 @@ void Issuer::Contribute(Flight& flight, Remote& to) {
     return;
   }
   sent_in_turn_ += chunk.bytes;
+  // A reducer that cannot decode must still sum the same values.
+  if (flight.int8()) return base::CopyBytes(data, parts_.coder.Rounded(flight));
   parts_.backlog.ForEachSegment(flight.range, chunk, [&](const Backlog::Segment& segment) {
     // A result is the answer after which the input may change.
     if (gets_result && segment.bytes == chunk.bytes) {

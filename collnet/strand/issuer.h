@@ -5,6 +5,8 @@
 #include <cstdint>
 
 #include "collnet/strand/backlog.h"
+#include "collnet/strand/codec_choice.h"
+#include "collnet/strand/coder.h"
 #include "collnet/strand/flights.h"
 #include "collnet/strand/lender.h"
 #include "collnet/strand/remotes.h"
@@ -28,6 +30,8 @@ class Issuer {
     Flights& flights;
     Lender& lender;
     Window& window;
+    Coder& coder;
+    CodecChoice& choice;
   };
 
   explicit Issuer(const Parts& parts) : parts_(parts) {}
@@ -42,7 +46,9 @@ class Issuer {
             .digest = digest,
             .epoch = parts_.schedule.plan().epoch().number,
             .type = signature.type,
-            .op = signature.op};
+            .op = signature.op,
+            .codec = signature.int8 ? Codec::kInt8 : Codec::kRaw,
+            .duty = parts_.choice.Duty(IsWorthEncoding(signature))};
   }
 
   void NoteSentAhead() { sent_ahead_ = true; }
@@ -53,11 +59,14 @@ class Issuer {
 
  private:
   bool IssueOne();
+  bool IsWorthEncoding(const Signature& signature) const;
   bool IsTimed(const Signature& signature, const Chunk& chunk) const;
   bool HasCredit(const Chunk& chunk);
   // Sends what this rank contributes, and queues the chunk for the stages that it needs.
   void Route(Flight& flight, bool sent);
   void Contribute(Flight& flight, Remote& to);
+  // Sends it encoded if it should go so, and otherwise counts why not.
+  bool ContributeCoded(const Flight& flight, Remote& to, PieceHeader header);
 
   const Parts parts_;
   uint64_t issuing_ = 0;  // The collective that `cursor_` is in.

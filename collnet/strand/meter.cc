@@ -36,7 +36,7 @@ void Meter::Retired(const Flight& flight) {
     epoch_ = flight.header.epoch;
     return Restart();
   }
-  bytes_ += flight.chunk.bytes;
+  bytes_ += flight.result_bytes;
   const bool enough = bytes_ >= (flight.after.done ? kLeastBytes : kAmpleBytes);
   if (busy_ >= (enough ? kLeastBusy : kMostBusy)) Close();
 }

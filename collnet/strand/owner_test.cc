@@ -36,7 +36,9 @@ TEST(OwnerTest, NoResultIsSentIfALenderHasTakenItsMemoryBack) {
     WriteHeader(peer.Reserve(kContributions, bytes), header);
     peer.Commit(kContributions, bytes);
 
-    Owner owner({nullptr, &peer});
+    transport::Slack slack;
+    CodecChoice choice(/*enabled=*/false, slack);
+    Owner owner({nullptr, &peer}, choice);
     ASSERT_TRUE(owner.Gather(header, {.bytes = sizeof(int32_t), .owner = 0}));
     int32_t own = 1;
     auto* const buffer = reinterpret_cast<std::byte*>(&own);

@@ -14,9 +14,10 @@ Remotes::Remotes(int rank, const std::vector<transport::Channel*>& channels)
   }
 }
 
-void Remotes::Attach(uint32_t reducer, transport::Channel* channel) {
+void Remotes::Attach(uint32_t reducer, transport::Channel* channel, bool decodes) {
   const int owner = OwnerOf(reducer);
   if (!Knows(reducer)) remotes_.resize(owner + 1);
+  remotes_[owner].decodes = decodes;
   if (std::exchange(remotes_[owner].channel, channel) == nullptr) attached_.push_back(owner);
 }
 

@@ -20,6 +20,8 @@ struct Remote {
   };
 
   transport::Channel* channel = nullptr;  // Null for this rank, and for a reducer that it has left.
+  bool decodes = true;                    // Unless it is a reducer of release 1.
+  uint8_t duty = 255;                     // The last that it told, which fades.
   // Chunks whose results it owes. A chunk's number here is its index at a reducer.
   base::Queue<uint64_t> awaited;
   size_t awaited_bytes = 0;
@@ -45,7 +47,7 @@ class Remotes {
   std::span<const int> attached() const { return attached_; }
   std::span<const int> other_ranks() const { return attached().first(ranks_ - 1); }
 
-  void Attach(uint32_t reducer, transport::Channel* channel);
+  void Attach(uint32_t reducer, transport::Channel* channel, bool decodes);
   // Lets go of its channel, and returns the results that were held there.
   std::vector<std::string> Detach(uint32_t reducer);
   void Flush() {

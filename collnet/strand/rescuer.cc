@@ -32,7 +32,13 @@ bool Rescuer::Rescue(Orphan& orphan) {
 
 std::string Rescuer::Contribution(const Flight& flight) const {
   std::string piece(WireBytes(kContributions, flight.header, flight.chunk.bytes), '\0');
-  std::byte* data = WriteHeader(reinterpret_cast<std::byte*>(piece.data()), flight.header);
+  PieceHeader header = flight.header;
+  header.codec = Codec::kRaw;
+  std::byte* data = WriteHeader(reinterpret_cast<std::byte*>(piece.data()), header);
+  if (flight.int8()) {
+    std::ranges::copy(parts_.coder.Rounded(flight), data);
+    return piece;
+  }
   parts_.backlog.ForEachSegment(flight.range, flight.chunk, [&](const Backlog::Segment& segment) {
     std::memcpy(data + segment.offset, segment.in, segment.bytes);
   });

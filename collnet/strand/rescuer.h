@@ -24,6 +24,7 @@ class Rescuer {
     const Flights& flights;
     Remotes& remotes;
     Collector& collector;
+    Coder& coder;
     Salvage& salvage;
   };
 

@@ -26,13 +26,15 @@ Strand::Strand(const Parts& parts)
       schedule_(static_cast<int>(parts.channels.size()), parts.ring_sizes, observer_),
       remotes_(parts.rank, parts.channels),
       lender_(parts.heap, backlog_, remotes_, flights_),
-      issuer_(
-          {parts.ring_sizes, network_, backlog_, schedule_, remotes_, flights_, lender_, window_}),
-      owner_(parts.channels),
+      choice_(parts.encodes, parts.network.slack()),
+      coder_(backlog_),
+      issuer_({parts.ring_sizes, network_, backlog_, schedule_, remotes_, flights_, lender_,
+               window_, coder_, choice_}),
+      owner_(parts.channels, choice_),
       blame_(remotes_, flights_, owner_, observer_),
       meter_(remotes_.ranks()),
-      collector_(backlog_, remotes_, flights_, blame_, meter_, network_),
-      rescuer_({backlog_, flights_, remotes_, collector_, parts.salvage}),
+      collector_({backlog_, remotes_, flights_, blame_, meter_, coder_, parts.network}),
+      rescuer_({backlog_, flights_, remotes_, collector_, coder_, parts.salvage}),
       shortcut_(parts.rank, parts.channels) {}
 
 std::optional<Nanos> Strand::TryShortcut(const Signature& signature, const Range& whole,
@@ -58,6 +60,7 @@ std::optional<Nanos> Strand::TryShortcut(const Signature& signature, const Range
     port_.Poll();
   }
   shortcut_.Finish(whole.out);
+  choice_.bytes().AddRaw(metrics::RawReason::kSmall, whole.bytes * (remotes_.ranks() - 1));
 
   flights_.chunks.Skip();
   ++flights_.moves;
@@ -102,20 +105,34 @@ bool Strand::Own() {
   while (spent < schedule_.bytes_per_turn() && !flights_.owned.empty()) {
     Flight& flight = flights_.chunks.Numbered(flights_.owned.front());
     const Chunk& chunk = flight.chunk;
-    const bool source = chunk.contributor == remotes_.rank();
-    if (!source || !schedule_.plan().epoch().one_host || !lender_.LendToAll(flight)) {
-      if (!owner_.Gather(flight.header, chunk)) break;
-      backlog_.ForEachSegment(flight.range, chunk, [&](const Backlog::Segment& segment) {
-        owner_.Reduce(segment.offset, segment.bytes, segment.in, source ? nullptr : segment.out,
-                      flight.stores);
-      });
-      if (!owner_.Finish()) break;
-    }
+    const bool lent =
+        chunk.contributor == remotes_.rank() && epoch().one_host && lender_.LendToAll(flight);
+    if (lent)
+      choice_.bytes().AddRaw(metrics::RawReason::kSharedMemory,
+                             uint64_t{chunk.bytes} * (remotes_.ranks() - 1));
+    if (!lent && !Sum(flight)) break;
     flights_.Serve(flight);
     spent += Cost(chunk);
     flights_.owned.Pop();
   }
   return spent > 0;
+}
+
+bool Strand::Sum(Flight& flight) {
+  const Chunk& chunk = flight.chunk;
+  if (!owner_.Gather(flight.header, chunk)) return false;
+  const bool source = chunk.contributor == remotes_.rank();
+  // An owner's own part is rounded like anyone's, or the bits would depend on who owns it.
+  const std::byte* const rounded = flight.int8() ? coder_.Rounded(flight).data() : nullptr;
+  backlog_.ForEachSegment(flight.range, chunk, [&](const Backlog::Segment& segment) {
+    owner_.Reduce(segment.offset, segment.bytes,
+                  rounded != nullptr ? rounded + segment.offset : segment.in,
+                  source ? nullptr : segment.out, flight.stores);
+  });
+  if (!owner_.Finish()) return false;
+  if (owner_.rounds()) coder_.Decode(Codec::kInt8, owner_.payload(), flight);
+  flight.result_bytes = owner_.payload().empty() ? chunk.bytes : owner_.payload().size();
+  return true;
 }
 
 // Collectives finish in order, so a chunk also waits for the striped ones before it.

@@ -1,6 +1,7 @@
 #ifndef WEFT_COLLNET_STRAND_STRAND_H_
 #define WEFT_COLLNET_STRAND_STRAND_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -8,6 +9,8 @@
 
 #include "collnet/strand/backlog.h"
 #include "collnet/strand/blame.h"
+#include "collnet/strand/codec_choice.h"
+#include "collnet/strand/coder.h"
 #include "collnet/strand/collector.h"
 #include "collnet/strand/flights.h"
 #include "collnet/strand/issuer.h"
@@ -49,8 +52,9 @@ class Strand {
     Backlog& backlog;
     Salvage& salvage;
     const transport::SharedHeap& heap;
-    const transport::Network& network;
+    transport::Network& network;
     metrics::GroupObserver& observer;
+    bool encodes = false;  // Whether it may use the lossless codec.
   };
 
   // It starts paused, with no epoch.
@@ -72,7 +76,9 @@ class Strand {
   // Its reducers have been added, and it starts no earlier than the pause.
   void AddEpoch(Epoch epoch);
 
-  void AddReducer(uint32_t id, transport::Channel* channel) { remotes_.Attach(id, channel); }
+  void AddReducer(uint32_t id, transport::Channel* channel, bool decodes) {
+    remotes_.Attach(id, channel, decodes);
+  }
   // Whether any chunk, issued or to come, may go to it.
   bool NeedsReducer(uint32_t id) const;
   // How many of its results have been taken.
@@ -92,9 +98,15 @@ class Strand {
   bool found_stray() const {
     return collector_.found_stray() || owner_.found_stray() || salvage_.found_stray();
   }
+  // The rank or reducer, as in Chunk::owner, that has sent a payload that cannot be decoded; or
+  // kNobody.
+  int corrupt() const { return std::max(owner_.corrupt(), collector_.corrupt()); }
+  bool encodes() const { return choice_.Duty(/*worthwhile=*/true) != 0; }
+  metrics::CodecBytes TakeCodecBytes() { return choice_.TakeBytes(); }
 
  private:
   bool Own();
+  bool Sum(Flight& flight);
   bool Retire();
 
   transport::Port& port_;
@@ -108,6 +120,8 @@ class Strand {
   Flights flights_;
   Window window_;
   Lender lender_;
+  CodecChoice choice_;
+  Coder coder_;
   Issuer issuer_;
   Owner owner_;
   Blame blame_;

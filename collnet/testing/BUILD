@@ -9,6 +9,8 @@ cc_library(
     hdrs = ["simulated_job.h"],
     deps = [
         "//base:log",
+        "//collnet/codec",
+        "//collnet/codec:samples",
         "//collnet/kernels:reference",
         "//collnet/plan:ring_sizes",
         "//collnet/reducer:shard",

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "base/log.h"
+#include "collnet/codec/codec.h"
+#include "collnet/codec/samples.h"
 #include "collnet/kernels/reference.h"
 
 namespace weft::collnet {
@@ -59,14 +61,15 @@ SimulatedJob::SimulatedJob(uint64_t seed, int ranks, transport::Simulation::Faul
   }
 }
 
-SimulatedJob::Reducer& SimulatedJob::AddReducer(uint32_t mbps) {
-  return AddShard(simulation_.AddNode(), mbps);
+SimulatedJob::Reducer& SimulatedJob::AddReducer(uint32_t mbps, base::Versions versions) {
+  return AddShard(simulation_.AddNode(), mbps, versions);
 }
 
-SimulatedJob::Reducer& SimulatedJob::AddShard(transport::SimulatedNode& node, uint32_t mbps) {
+SimulatedJob::Reducer& SimulatedJob::AddShard(transport::SimulatedNode& node, uint32_t mbps,
+                                              base::Versions versions) {
   Reducer& reducer = reducers_.emplace_back();
   reducer.node = &node;
-  reducer.shard = *Shard::Open(*reducer.node, size(), ring_sizes_);
+  reducer.shard = *Shard::Open(*reducer.node, size(), ring_sizes_, versions);
   reducer.node->Add(reducer.shard.get());
   reducer.offer = {"r" + std::to_string(reducers_.size() - 1), reducer.shard->contact(), mbps};
   if (ranks_[0].session->connected()) {
@@ -74,6 +77,11 @@ SimulatedJob::Reducer& SimulatedJob::AddShard(transport::SimulatedNode& node, ui
     ranks_[0].node->Kick();
   }
   return reducer;
+}
+
+void SimulatedJob::Compress(Compression compression) {
+  compression_ = compression;
+  for (Rank& rank : ranks_) rank.compression = compression;
 }
 
 bool SimulatedJob::Connect(bool require_reducers) {
@@ -87,6 +95,7 @@ bool SimulatedJob::Connect(bool require_reducers) {
     options.observer = &rank.observed;
     options.strand_loops.assign(rank.strands, std::make_shared<NodeLoop>(*rank.node));
     options.cpu_pool = rank.cpu_pool;
+    options.compression = rank.compression;
     rank.session->Connect(options, ring_sizes_);
     rank.node->Kick();
     ++options.rank;
@@ -118,22 +127,51 @@ Signature SimulatedJob::RandomSignature(uint64_t max_bytes) {
   return signature;
 }
 
+std::vector<std::byte> SimulatedJob::Input(DataType type, size_t count, uint64_t seed) const {
+  if (compression_ == Compression::kOff || !HasInt8(type))
+    return reference::RandomElements(type, count, seed);
+  std::vector<std::byte> input =
+      Gradients(type, count, seed, /*autocast=*/type == DataType::kFloat32 && seed_ % 2 == 0);
+  std::ranges::copy(reference::RandomElements(type, count / 8, seed),
+                    input.data() + count / 2 * SizeOf(type));
+  return input;
+}
+
+// As docs/compression.md promises.
+std::vector<std::byte> SimulatedJob::Combine(const Signature& signature, const Truth& truth) const {
+  const bool int8 = compression_ == Compression::kInt8 && size() > 1 && HasInt8(signature.type) &&
+                    (signature.op == ReduceOp::kSum || signature.op == ReduceOp::kAvg) &&
+                    signature.bytes() >= 64 << 10;
+  const auto round = [&](std::vector<std::byte>& data) {
+    for (size_t slice = 0; int8 && slice < data.size(); slice += signature.bytes())
+      RoundToInt8(signature.type, {&data[slice], signature.bytes()}, &data[slice]);
+  };
+  std::vector<std::vector<std::byte>> terms = truth.inputs;
+  std::vector<const std::byte*> inputs;
+  for (std::vector<std::byte>& term : terms) {
+    round(term);
+    inputs.push_back(term.data());
+  }
+  std::vector<std::byte> sum = reference::Reduce(signature.type, signature.op, inputs,
+                                                 terms[0].size() / SizeOf(signature.type));
+  if (signature.kind == Kind::kAllreduce) round(sum);
+  return sum;
+}
+
 const SimulatedJob::Truth& SimulatedJob::TruthOf(size_t number, const Signature& signature) {
   const auto [found, fresh] = truths_.try_emplace({number, ToString(signature)});
   Truth& truth = found->second;
   if (!fresh) return truth;
   const bool all_slices = signature.kind == Kind::kReduceScatter && signature.root == kNoRoot;
   const size_t count = signature.count * (all_slices ? size() : 1);
-  std::vector<const std::byte*> inputs;
   for (int index = 0; index < size(); ++index) {
     const auto& input = truth.inputs.emplace_back(
-        reference::RandomElements(signature.type, count, (seed_ << 32) + (number << 12) + index));
-    inputs.push_back(input.data());
+        Input(signature.type, count, (seed_ << 32) + (number << 12) + index));
     const bool passed_on = signature.root == kNoRoot || signature.root == index;
     if (passed_on) truth.combined.insert(truth.combined.end(), input.begin(), input.end());
   }
   if (signature.kind == Kind::kAllreduce || signature.kind == Kind::kReduceScatter) {
-    truth.combined = reference::Reduce(signature.type, signature.op, inputs, count);
+    truth.combined = Combine(signature, truth);
   }
   return truth;
 }

@@ -44,6 +44,7 @@ class SimulatedJob {
     void Failed(metrics::ErrorKind /*kind*/, int rank, std::string_view /*message*/) override {
       culprit = rank;
     }
+    void AddCodecBytes(const metrics::CodecBytes& bytes) override { codec_bytes += bytes; }
 
     std::map<metrics::Path, int> paths;
     std::map<bool, uint64_t> sent;  // By whether it went to reducers.
@@ -52,6 +53,7 @@ class SimulatedJob {
     std::vector<metrics::FallbackReason> fallbacks;
     uint32_t epoch = 0;
     int reducers = 0;
+    metrics::CodecBytes codec_bytes;
   };
 
   // One rank's part in one collective.
@@ -70,7 +72,8 @@ class SimulatedJob {
     transport::Contact contact;
     Observed observed;
     std::deque<Call> calls;
-    int strands = 1;  // That it can run. Set it before Connect.
+    int strands = 1;  // That it can run. Set these three before Connect.
+    Compression compression = Compression::kOff;
     base::CpuPool cpu_pool;
     std::unique_ptr<Session> session;
   };
@@ -93,9 +96,12 @@ class SimulatedJob {
   int size() const { return static_cast<int>(ranks_.size()); }
 
   // Offered by Connect, or at once if the group is connected.
-  Reducer& AddReducer(uint32_t mbps = 1000);
+  Reducer& AddReducer(uint32_t mbps = 1000, base::Versions versions = transport::kWireVersions);
   // The same for another shard of a reducer.
-  Reducer& AddShard(transport::SimulatedNode& node, uint32_t mbps = 1000);
+  Reducer& AddShard(transport::SimulatedNode& node, uint32_t mbps = 1000,
+                    base::Versions versions = transport::kWireVersions);
+  // On every rank, before Connect. Inputs of floats are then gradients, with a stretch of noise.
+  void Compress(Compression compression);
   // Returns whether every rank connected.
   bool Connect(bool require_reducers = false);
 
@@ -121,6 +127,8 @@ class SimulatedJob {
     std::vector<std::byte> combined;
   };
 
+  std::vector<std::byte> Input(DataType type, size_t count, uint64_t seed) const;
+  std::vector<std::byte> Combine(const Signature& signature, const Truth& truth) const;
   const Truth& TruthOf(size_t number, const Signature& signature);
   // Adds a call to the rank, and returns its buffers.
   Range Prepare(int index, const Signature& signature);
@@ -133,6 +141,7 @@ class SimulatedJob {
   std::map<std::pair<size_t, std::string>, Truth> truths_;
   std::deque<Reducer> reducers_;
   std::deque<Rank> ranks_;
+  Compression compression_ = Compression::kOff;
 };
 
 }  // namespace weft::collnet

@@ -39,6 +39,7 @@ cc_library(
     hdrs = ["piece.h"],
     deps = [
         "//base:signature",
+        "//collnet/codec",
         "//collnet/plan:ring_sizes",
         "//transport/channel",
         "//transport/channel:shared_heap",

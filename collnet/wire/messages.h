@@ -20,11 +20,12 @@ struct Member {
   int32_t rank = 0;
   int32_t size = 0;
   std::vector<std::string> strands;  // A listen handle for each bulk strand that it can run.
-  base::CpuPool cpu_pool;            // As in GroupOptions.
+  base::CpuPool cpu_pool;            // These two are as in GroupOptions.
+  Compression compression = Compression::kOff;
 
   void Fields(auto& visit) {
     visit(rank, size);
-    visit.Appended(strands, cpu_pool);
+    visit.Appended(strands, cpu_pool, compression);
   }
 };
 
@@ -36,6 +37,7 @@ struct Waiting {
   void Fields(auto& visit) {
     visit(sequence, signature.kind, signature.type, signature.op, signature.root, signature.count,
           signature.by_ipc);
+    visit.Appended(signature.int8);
   }
 };
 

@@ -1,6 +1,8 @@
 // A piece is a chunk's contribution or result, as one record of a channel:
 //
 //   PieceHeader, then Loans if either buffer is lent, then the data unless `in` is lent.
+//
+// The data is the chunk's bytes, or a codec's payload for them.
 #ifndef WEFT_COLLNET_WIRE_PIECE_H_
 #define WEFT_COLLNET_WIRE_PIECE_H_
 
@@ -11,6 +13,7 @@
 #include <span>
 
 #include "base/signature.h"
+#include "collnet/codec/codec.h"
 #include "collnet/plan/ring_sizes.h"
 #include "transport/channel/channel.h"
 #include "transport/channel/shared_heap.h"
@@ -30,7 +33,9 @@ struct PieceHeader {
   uint8_t in_lent = 0;
   // A contribution: write the result to Loans::out. A result: that was done, and there is no data.
   uint8_t out_lent = 0;
-  uint16_t unused = 0;
+  Codec codec = Codec::kRaw;  // Only for a peer that has kFeatureCodecs.
+  // The sender's Slack::duty, or 0 if this collective is not for the lossless codec.
+  uint8_t duty = 0;
 };
 static_assert(sizeof(PieceHeader) == 32);
 
@@ -48,7 +53,7 @@ constexpr size_t DataOffset(const PieceHeader& header) {
 // A piece's size on the wire is not its chunk's size. These and Piece alone go from one to the
 // other.
 
-// The data in a piece on `stream`, which is kContributions or kResults.
+// The data in a raw piece on `stream`, which is kContributions or kResults.
 constexpr size_t DataBytes(int stream, const PieceHeader& header, size_t chunk_bytes) {
   const bool in_place = header.in_lent != 0 || (stream == kResults && header.out_lent != 0);
   return in_place ? 0 : chunk_bytes;
@@ -56,7 +61,8 @@ constexpr size_t DataBytes(int stream, const PieceHeader& header, size_t chunk_b
 constexpr size_t WireBytes(int stream, const PieceHeader& header, size_t chunk_bytes) {
   return DataOffset(header) + DataBytes(stream, header, chunk_bytes);
 }
-// Enough for a piece in any of its forms.
+// Enough for a piece in any of its forms. A few values are larger as int8, but not by as much as
+// Loans.
 constexpr size_t MaxWireBytes(size_t chunk_bytes) {
   return sizeof(PieceHeader) + sizeof(Loans) + chunk_bytes;
 }
@@ -92,14 +98,16 @@ struct Piece {
   }
 
   bool lends() const { return header.in_lent != 0 || header.out_lent != 0; }
-  // Data is only ever used by an end that expects exactly this piece.
+  bool coded() const { return header.codec != Codec::kRaw; }
+  // Data is only ever used by an end that expects exactly this piece. A payload's size is for its
+  // decoder to check.
   bool Is(int stream, const PieceHeader& expected, size_t expected_chunk_bytes) const {
     return header.chunk == expected.chunk && header.digest == expected.digest &&
            header.epoch == expected.epoch &&
-           data.size() == DataBytes(stream, header, expected_chunk_bytes);
+           (coded() ? !lends() : data.size() == DataBytes(stream, header, expected_chunk_bytes));
   }
   // For an end that knows no plan. Only if the piece lends nothing.
-  size_t chunk_bytes() const { return data.size(); }
+  size_t chunk_bytes() const { return coded() ? DecodedBytes(data) : data.size(); }
 };
 
 constexpr uint64_t Digest(uint64_t sequence, const Signature& signature) {
@@ -110,8 +118,9 @@ constexpr uint64_t Digest(uint64_t sequence, const Signature& signature) {
   };
   const uint64_t small =
       uint64_t{static_cast<uint32_t>(signature.root)} << 32 |
-      static_cast<uint64_t>(signature.by_ipc) << 24 | static_cast<uint64_t>(signature.kind) << 16 |
-      static_cast<uint64_t>(signature.type) << 8 | static_cast<uint64_t>(signature.op);
+      static_cast<uint64_t>(signature.int8) << 25 | static_cast<uint64_t>(signature.by_ipc) << 24 |
+      static_cast<uint64_t>(signature.kind) << 16 | static_cast<uint64_t>(signature.type) << 8 |
+      static_cast<uint64_t>(signature.op);
   return mix(mix(mix(0, sequence + 1), signature.count), small);
 }
 

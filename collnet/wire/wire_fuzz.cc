@@ -42,7 +42,9 @@ void Fuzz(std::string_view input) {
   transport::FabricChannel channel(kGeometry, out.data(), in.data(), [] { return Nanos{1}; });
   channel.Bind({{&lane}, {&lane}}, regions, {{}});
   channel.Start();
-  collnet::Owner owner({&channel});
+  transport::Slack slack;
+  collnet::CodecChoice choice(/*enabled=*/true, slack);
+  collnet::Owner owner({&channel}, choice);
   // Each move is a verb, a number, and up to 96 bytes.
   while (const auto move = base::Decode<Move>(input)) {
     const auto bytes = std::as_bytes(std::span(input.substr(sizeof(Move), move->length % 97)));

@@ -22,6 +22,7 @@ struct PlaneOptions {
   bool mapped_lanes = true;
   Nanos peer_timeout = 0;
   collnet::ReducerUse reducers = collnet::ReducerUse::kAuto;
+  collnet::Compression compression = collnet::Compression::kOff;
 };
 
 // What runs one rank's collectives: progress threads in this process, or in its sidecar.

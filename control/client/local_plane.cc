@@ -53,7 +53,8 @@ absl::StatusOr<DataPlane::Connected> LocalPlane::Connect(metrics::GroupRecorder&
                                             .reducers = options_.reducers,
                                             .lease = lease,
                                             .lease_timeout = place.timeout,
-                                            .observer = &recorder}));
+                                            .observer = &recorder,
+                                            .compression = options_.compression}));
   return Connected{communicator_->OnOneHost(), communicator_->Lanes()};
 }
 

@@ -72,6 +72,7 @@ cc_library(
         "//collnet:group_options",
         "//control/proto:reducers",
         "//control/rpc:caller",
+        "//metrics:codec_series",
         "//metrics:report",
         "//third_party:absl",
         "//transport:host",

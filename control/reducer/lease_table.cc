@@ -56,10 +56,11 @@ class LeaseTable::RunningShard {
   }
 
   // Returns whether anything was reduced since the last call.
-  bool Refresh() {
+  bool Refresh(metrics::CodecBytes& codec_bytes) {
     const std::scoped_lock lock(worker_->loop());
     ended = shard_->ended();
     traffic = shard_->traffic();
+    codec_bytes += shard_->TakeCodecBytes();
     return std::exchange(reduced_, shard_->reduced_bytes()) != shard_->reduced_bytes();
   }
 
@@ -138,7 +139,7 @@ void LeaseTable::Balance() {
   metrics::Traffic open;
   for (auto& [id, group] : groups_) {
     for (const auto& shard : group.shards) {
-      if (shard->Refresh()) group.busy_at = now;
+      if (shard->Refresh(codec_bytes_)) group.busy_at = now;
       (shard->ended ? closed_traffic_ : open) += shard->traffic;
     }
     std::erase_if(group.shards, [](const auto& shard) { return shard->ended; });
@@ -190,7 +191,7 @@ uint64_t LeaseTable::MemoryUsed() const {
 
 LeaseTable::Snapshot LeaseTable::Read() const {
   const std::scoped_lock lock(mutex_);
-  Snapshot snapshot{{}, MemoryUsed(), load_mbps_, draining_, opened_, traffic_};
+  Snapshot snapshot{{}, MemoryUsed(), load_mbps_, draining_, opened_, traffic_, codec_bytes_};
   for (const auto& [id, group] : groups_) snapshot.leases.push_back(group.row);
   return snapshot;
 }

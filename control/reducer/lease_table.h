@@ -53,6 +53,7 @@ class LeaseTable {
     // Since the start.
     uint64_t opened = 0;
     metrics::Traffic traffic;
+    metrics::CodecBytes codec_bytes;
   };
 
   // `host` must outlive the table.
@@ -87,6 +88,7 @@ class LeaseTable {
   uint64_t opened_ = 0;
   metrics::Traffic closed_traffic_;
   metrics::Traffic traffic_;
+  metrics::CodecBytes codec_bytes_;
   uint32_t load_mbps_ = 0;
   Nanos load_since_ = base::Now();
   uint64_t load_from_ = 0;

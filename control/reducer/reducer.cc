@@ -15,6 +15,7 @@
 #include "collnet/group_options.h"
 #include "control/proto/reducers.grpc.pb.h"
 #include "control/rpc/caller.h"
+#include "metrics/codec_series.h"
 #include "transport/link/strangers.h"
 #include "transport/loop/task.h"
 
@@ -187,6 +188,7 @@ void Reducer::Collect(metrics::Report& report) const {
   const char* const help = "Bytes exchanged with ranks.";
   counter("weft_reducer_bytes_total", help, now.traffic.received_bytes, {{"dir", "received"}});
   counter("weft_reducer_bytes_total", help, now.traffic.sent_bytes, {{"dir", "sent"}});
+  metrics::CollectCodecs(now.codec_bytes, {}, report);
 }
 
 size_t Reducer::Drain(Nanos timeout) {

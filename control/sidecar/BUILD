@@ -24,6 +24,7 @@ cc_library(
     hdrs = ["job_series.h"],
     deps = [
         ":watched_process",
+        "//metrics:codec_series",
         "//metrics:report",
         "//metrics/page:counters",
         "//third_party:absl",

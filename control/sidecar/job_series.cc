@@ -5,6 +5,7 @@
 #include <span>
 
 #include "absl/strings/str_cat.h"
+#include "metrics/codec_series.h"
 
 namespace weft::control {
 namespace {
@@ -114,6 +115,7 @@ void CollectWaits(const std::vector<const WatchedProcess*>& processes, const Lab
 
 void JobSeries::Retire(const WatchedProcess& process) {
   Add(retired_, process.page().totals);
+  retired_codec_bytes_ += process.page().codec_bytes;
   retired_steps_[process.identity().rank] += process.page().totals[counter::kSteps];
 }
 
@@ -149,12 +151,14 @@ void JobSeries::Collect(const std::string& job, const std::vector<const WatchedP
                         bool per_peer, Report& report) {
   const Labels labels = {{"train_job", job}};
   Totals totals = retired_;
+  metrics::CodecBytes codec_bytes = retired_codec_bytes_;
   std::map<int, uint64_t> steps = retired_steps_;
   std::map<int, Nanos> oldest;
   std::set<Labels> builds;
   for (const WatchedProcess* process : processes) {
     const agent::Identity& who = process->identity();
     Add(totals, process->page().totals);
+    codec_bytes += process->page().codec_bytes;
     steps[who.rank] += process->page().totals[counter::kSteps];
     oldest[who.rank] = std::max(oldest[who.rank], process->OldestInFlight());
     builds.insert({labels[0],
@@ -175,6 +179,7 @@ void JobSeries::Collect(const std::string& job, const std::vector<const WatchedP
   CollectSteps(totals, labels, report);
   CollectCalls(totals, labels, report);
   CollectTraffic(totals, labels, report);
+  metrics::CollectCodecs(codec_bytes, labels, report);
   CollectTrouble(totals, labels, report);
   if (per_peer) CollectWaits(processes, labels, report);
 }

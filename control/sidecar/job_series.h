@@ -31,6 +31,7 @@ class JobSeries {
                     metrics::Report& report);
 
   metrics::Totals retired_{};
+  metrics::CodecBytes retired_codec_bytes_;
   std::map<int, uint64_t> retired_steps_;  // By rank.
   // The first kinds of call to be seen get a histogram each, and the rest share one.
   std::set<size_t> named_;

@@ -91,13 +91,15 @@ absl::StatusOr<tenancy::Reply> Tenant::Join(const base::Fd& page) {
       .mapped_lanes = join_.mapped_lanes,
       .peer_timeout = std::clamp(join_.peer_timeout, kMillisecond, kLongestTimeout),
       .reducers =
-          std::min(static_cast<collnet::ReducerUse>(join_.reducers), collnet::ReducerUse::kOff)};
+          std::min(static_cast<collnet::ReducerUse>(join_.reducers), collnet::ReducerUse::kOff),
+      .compression = std::min(static_cast<collnet::Compression>(join_.compression),
+                              collnet::Compression::kInt8)};
   {
     const std::scoped_lock lock(mutex_);
     WEFT_ASSIGN_OR_RETURN(plane_, LocalPlane::Create(*host, options));
   }
   WEFT_ASSIGN_OR_RETURN(const uint64_t id, plane_->Meet());
-  return Reply{.value = id};
+  return Reply{.value = id, .has_codecs = true};
 }
 
 bool Tenant::ServeRequests() {

@@ -51,6 +51,18 @@ uint64_t Bytes(const metrics::Totals& totals, metrics::Flow flow, metrics::Direc
          totals[metrics::counter::Bytes(flow, metrics::LaneKind::kMapped, direction)];
 }
 
+void DescribeCodecs(const metrics::CodecBytes& bytes, v1::Process& out) {
+  using metrics::CodecBytes;
+  for (size_t codec = 0; codec < metrics::kCodecNames.size(); ++codec) {
+    out.set_codec_input_bytes(out.codec_input_bytes() + bytes.counts[CodecBytes::Input(codec)]);
+    out.set_codec_output_bytes(out.codec_output_bytes() + bytes.counts[CodecBytes::Output(codec)]);
+  }
+  for (size_t reason = 0; reason < metrics::kRawReasonNames.size(); ++reason) {
+    if (const uint64_t count = bytes.counts[CodecBytes::Raw(reason)]; count > 0)
+      (*out.mutable_raw_bytes())[metrics::kRawReasonNames[reason]] = count;
+  }
+}
+
 void AddWorst(const std::vector<int64_t>& nanos, size_t most,
               google::protobuf::RepeatedPtrField<v1::Group::Peer>& out) {
   std::vector<int> peers;
@@ -203,6 +215,7 @@ v1::Process WatchedProcess::Describe(const metrics::PageSnapshot& page) const {
   for (const metrics::Flow flow : metrics::kFlows) {
     (*out.mutable_sent_bytes())[Name(flow)] = Bytes(page.totals, flow, metrics::Direction::kSent);
   }
+  DescribeCodecs(page.codec_bytes, out);
   for (const GroupSnapshot& group : page.groups) {
     if (&page != &page_ || !Superseded(group, page)) Describe(group, *out.add_groups());
   }

@@ -34,7 +34,10 @@ std::unique_ptr<GroupRecorder> GroupRecorder::Borrow(std::span<std::byte> page, 
   GroupSlot* const found = slot < SlotsWithin(page.size())
                                ? &reinterpret_cast<Page*>(page.data())->slots[slot]
                                : nullptr;
-  return std::unique_ptr<GroupRecorder>(new GroupRecorder(found, role, size));
+  std::unique_ptr<GroupRecorder> recorder(new GroupRecorder(found, role, size));
+  if (page.size() >= sizeof(Page))
+    recorder->codec_words_ = &reinterpret_cast<Page*>(page.data())->codec_bytes;
+  return recorder;
 }
 
 GroupRecorder::GroupRecorder(GroupSlot* slot, uint64_t stamp, const GroupIdentity& identity)

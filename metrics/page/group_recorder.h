@@ -54,6 +54,9 @@ class GroupRecorder final : public GroupObserver {
   void Beat(int64_t now) override;
   void Progress(uint64_t pieces) override;
   void SetTraffic(LaneKind lane, bool with_reducers, const Traffic& totals) override;
+  void AddCodecBytes(const CodecBytes& bytes) override {
+    if (codec_words_ != nullptr) codec_words_->Add(bytes);
+  }
   void SetSilence(int peer, int64_t nanoseconds) override;
   void WaitedFor(int peer, int64_t nanoseconds) override;
   void FellBack(FallbackReason reason) override;
@@ -77,6 +80,7 @@ class GroupRecorder final : public GroupObserver {
   GroupSlot& slot_;
   const Role role_;
   const int peers_;
+  CodecWords* codec_words_ = nullptr;  // The page's, unless it is too old to have them.
   bool borrowed_ = true;
   std::atomic<bool> failed_{false};
   uint64_t digest_ = 0;

@@ -13,12 +13,13 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "metrics/codec_bytes.h"
 #include "metrics/page/counters.h"
 
 namespace weft::metrics {
 
 inline constexpr uint64_t kPageMagic = 0x6567617074666577;  // "weftpage"
-inline constexpr uint64_t kPageVersion = 1;
+inline constexpr uint64_t kPageVersion = 2;
 // The oldest version whose reader can read this one: later versions only append to the page.
 inline constexpr uint64_t kOldestPageVersion = 1;
 
@@ -92,6 +93,15 @@ struct GroupSlot {
   std::array<Word, kMaxPeers> silence_nanos;
 };
 
+// Any thread may add to them.
+struct CodecWords : std::array<Word, CodecBytes::kCounts> {
+  void Add(const CodecBytes& bytes) {
+    for (size_t i = 0; i < size(); ++i) {
+      if (bytes.counts[i] != 0) (*this)[i].AddShared(bytes.counts[i]);
+    }
+  }
+};
+
 struct Page {
   // These three stay where they are in every version.
   Word magic;
@@ -106,9 +116,11 @@ struct Page {
   Word slots_used;
   std::array<Word, counter::kCount> counters;  // Those that belong to no group.
   std::array<GroupSlot, kMaxGroups> slots;
+
+  CodecWords codec_bytes;  // From version 2.
 };
 
-static_assert(sizeof(Page) == 31267264, "the layout changed: raise kPageVersion");
+static_assert(sizeof(Page) == 31267392, "the layout changed: raise kPageVersion");
 
 // How many whole slots a page of that size has.
 constexpr size_t SlotsWithin(size_t page_bytes) {

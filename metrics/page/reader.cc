@@ -127,6 +127,8 @@ absl::StatusOr<PageSnapshot> ReadPage(std::span<const std::byte> memory, size_t 
                         .exited = page.exited.Get() != 0,
                         .step_nanos = Time(page.step_nanos)};
   AddTo(snapshot.totals, page.counters);
+  for (size_t i = 0; memory.size() >= sizeof(Page) && i < CodecBytes::kCounts; ++i)
+    snapshot.codec_bytes.counts[i] = page.codec_bytes[i].Get();
   for (const GroupSlot& slot : std::span(page.slots).first(used)) {
     AddTo(snapshot.totals, slot.counters);
     GroupSnapshot group{.stamp = slot.stamp.Get()};

@@ -66,6 +66,7 @@ struct PageSnapshot {
   bool exited = false;
   int64_t step_nanos = 0;
   Totals totals{};
+  CodecBytes codec_bytes;
   std::vector<GroupSnapshot> groups;  // In the order they were opened.
 };
 

@@ -37,7 +37,9 @@ std::unique_ptr<GroupRecorder> PageWriter::OpenGroup(const GroupIdentity& identi
   const std::scoped_lock lock(mutex_);
   GroupSlot* slot = ChooseSlot();
   if (slot == nullptr) page_.counters[counter::kDroppedGroups].AddShared(1);
-  return std::unique_ptr<GroupRecorder>(new GroupRecorder(slot, ++opened_, identity));
+  std::unique_ptr<GroupRecorder> recorder(new GroupRecorder(slot, ++opened_, identity));
+  recorder->codec_words_ = &page_.codec_bytes;
+  return recorder;
 }
 
 void PageWriter::Step(int64_t now) {

@@ -32,6 +32,7 @@ class PageWriter {
   void AddNetBytes(LaneKind lane, Direction direction, uint64_t bytes) {
     page_.counters[counter::Bytes(Flow::kNet, lane, direction)].AddShared(bytes);
   }
+  void AddCodecBytes(const CodecBytes& bytes) { page_.codec_bytes.Add(bytes); }
   void AddRetries(uint64_t count) { page_.counters[counter::kRetries].AddShared(count); }
   void AddCreditStalls(uint64_t count) { page_.counters[counter::kCreditStalls].AddShared(count); }
   void AddError(ErrorKind kind) {

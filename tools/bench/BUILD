@@ -3,6 +3,12 @@ load("//third_party:cc.bzl", "cc_binary", "cc_library", "cc_test")
 package(default_visibility = ["//:tools_and_above"])
 
 cc_library(
+    name = "data",
+    hdrs = ["data.h"],
+    deps = ["//base:signature"],
+)
+
+cc_library(
     name = "options",
     srcs = ["options.cc"],
     hdrs = ["options.h"],
@@ -12,6 +18,7 @@ cc_library(
         "-U_FORTIFY_SOURCE",
     ],
     deps = [
+        ":data",
         "//base:log",
         "//base:release",
         "//base:signature",
@@ -38,7 +45,10 @@ cc_library(
     name = "pattern",
     srcs = ["pattern.cc"],
     hdrs = ["pattern.h"],
-    deps = ["//base:signature"],
+    deps = [
+        ":data",
+        "//base:signature",
+    ],
 )
 
 cc_test(
@@ -47,6 +57,27 @@ cc_test(
     srcs = ["pattern_test.cc"],
     deps = [
         ":pattern",
+        "//third_party:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "samples",
+    srcs = ["samples.cc"],
+    hdrs = ["samples.h"],
+    deps = [
+        ":data",
+        ":pattern",
+        "//base:signature",
+    ],
+)
+
+cc_test(
+    name = "samples_test",
+    size = "small",
+    srcs = ["samples_test.cc"],
+    deps = [
+        ":samples",
         "//third_party:gtest_main",
     ],
 )
@@ -68,8 +99,10 @@ cc_library(
     srcs = ["workload.cc"],
     hdrs = ["workload.h"],
     deps = [
+        ":data",
         ":pattern",
         ":rank",
+        ":samples",
         "//base:signature",
         "//base:status",
         "//collnet/cuda:device_memory",
@@ -111,6 +144,7 @@ cc_library(
         ":measure",
         ":options",
         ":workload",
+        "//api/c:weft_h",
         "//base:signature",
         "//third_party:absl",
     ],

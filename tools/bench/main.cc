@@ -48,22 +48,23 @@ absl::Status Run(const Options& options) {
                         rank.Allocate(options.out_of_place ? largest : 0, options));
   WEFT_ASSIGN_OR_RETURN(const Turns turns, Turns::Join(options.turns));
 
-  if (!options.json) print(TableHead(options, rank.size()));
+  if (!options.json) print(TableHead(options, rank.size(), rank.compress()));
   std::vector<Row> rows;
   for (const Signature& signature : Signatures(options, rank.size())) {
     Row row{.signature = signature, .ranks = rank.size()};
     if (options.out_of_place) {
-      Workload workload(rank, signature, in.get(), out.get());
+      Workload workload(rank, signature, options.data, in.get(), out.get());
       WEFT_ASSIGN_OR_RETURN(row.out_of_place, Measure(rank, options, turns, workload));
     }
     if (options.in_place) {
-      Workload workload(rank, signature, in.get(), in.get());
+      Workload workload(rank, signature, options.data, in.get(), in.get());
       WEFT_ASSIGN_OR_RETURN(row.in_place, Measure(rank, options, turns, workload));
     }
     if (!options.json) print(TableRow(row));
     rows.push_back(row);
   }
-  print(options.json ? Json(options, rank.size(), rows) : TableFoot(options, rows));
+  print(options.json ? Json(options, rank.size(), rank.compress(), rows)
+                     : TableFoot(options, rows));
   // A launcher may end every rank when one fails, so none leaves before the report is out.
   WEFT_RETURN_IF_ERROR(ToStatus(weft_barrier(rank.comm())));
   std::this_thread::sleep_for(std::chrono::duration<double>(options.hold_seconds));

@@ -47,11 +47,11 @@ absl::StatusOr<int64_t> IterationsFor(double seconds, const Rank& rank, Workload
 absl::StatusOr<Measurement> Measure(const Rank& rank, const Options& options, const Turns& turns,
                                     Workload& workload) {
   WEFT_RETURN_IF_ERROR(turns.Begin());
-  uint64_t wrong = 0;
+  Findings first;
   if (options.check) {
     WEFT_RETURN_IF_ERROR(workload.Prepare());
     WEFT_RETURN_IF_ERROR(workload.Run(1));
-    WEFT_ASSIGN_OR_RETURN(wrong, workload.CountWrong());
+    WEFT_ASSIGN_OR_RETURN(first, workload.Check());
   }
   WEFT_RETURN_IF_ERROR(workload.Prepare());
   WEFT_RETURN_IF_ERROR(workload.Run(options.warmups));
@@ -80,11 +80,19 @@ absl::StatusOr<Measurement> Measure(const Rank& rank, const Options& options, co
                      .runs = workload.runs()};
   WEFT_ASSIGN_OR_RETURN(result.cpu_seconds, rank.Sum(cpu_seconds));
   if (options.check) {
-    WEFT_ASSIGN_OR_RETURN(const uint64_t later, workload.in_place() ? 0 : workload.CountWrong());
-    wrong += later;
+    Findings later;
+    if (!workload.in_place()) {
+      WEFT_ASSIGN_OR_RETURN(later, workload.Check());
+    }
+    const uint64_t wrong = first.wrong + later.wrong;
     WEFT_ASSIGN_OR_RETURN(const double total, rank.Sum(static_cast<double>(wrong)));
     // A library that gets sums wrong may get this one wrong too.
     result.wrong = std::max(wrong, static_cast<uint64_t>(total));
+    if (first.error) {
+      WEFT_ASSIGN_OR_RETURN(const double worst,
+                            rank.Max(std::max(*first.error, later.error.value_or(0))));
+      result.error = worst;
+    }
   }
   WEFT_RETURN_IF_ERROR(turns.End());
   return result;

@@ -30,6 +30,8 @@ struct Measurement {
   int64_t runs = 0;
   // Elements, over all ranks. Empty if not checked.
   std::optional<uint64_t> wrong;
+  // The worst rank's, over the exact result's norm. Empty unless int8 applies and it is checked.
+  std::optional<double> error;
 };
 
 // A collective: every rank calls it with the same options.

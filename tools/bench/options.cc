@@ -6,12 +6,14 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/release.h"
+#include "base/shape.h"
 
 namespace weft::bench {
 namespace {
@@ -124,6 +126,30 @@ void AddTimingFlags(CLI::App& app, Options& options) {
                  "Wait before each batch for a referee on this socket, as `./dev bench` has");
 }
 
+// Narrows `all` to what suits the data, and refuses what cannot be done with it.
+void FitToData(Options& options, bool placement_given) {
+  const Data data = options.data;
+  if (data == Data::kPattern) return;
+  const std::string flag = absl::StrCat("--data ", Name(data));
+  std::erase_if(options.types, [data](DataType type) { return !Suits(data, type); });
+  if (options.types.empty()) {
+    throw CLI::ValidationError(flag,
+                               data == Data::kRandom ? "give an integer type, such as -d int32"
+                               : data == Data::kBell ? "give a float type, such as -d bfloat16"
+                                                     : "its type is float32: leave out -d");
+  }
+  if (!ShapeOf(options.collective).has_data || !ShapeOf(options.collective).reduces()) return;
+  std::erase_if(options.ops, [data](ReduceOp op) { return !Suits(data, op); });
+  if (options.ops.empty()) {
+    throw CLI::ValidationError(flag, "its products underflow: give another --op");
+  }
+  if (options.in_place && placement_given) {
+    throw CLI::ValidationError(
+        flag, "in place, each result would replace that data: give --placement out-of-place");
+  }
+  options.in_place = false;
+}
+
 }  // namespace
 
 std::variant<Options, int> ParseOptions(std::span<const char* const> arguments, std::ostream& out,
@@ -132,11 +158,14 @@ std::variant<Options, int> ParseOptions(std::span<const char* const> arguments, 
   const auto ops = Choices<ReduceOp>(kReduceOps);
   auto collectives = Choices<Kind>(kKinds);
   collectives.erase("all");
+  auto kinds_of_data = Choices<Data>(kDataKinds);
+  kinds_of_data.erase("all");
 
   Options options;
   SizeFlags sizes;
   std::string type = "float32";
   std::string op = "sum";
+  std::string data = "pattern";
   std::string collective = "allreduce";
   std::string buffers = "weft_alloc";
   std::string memory = "host";
@@ -152,6 +181,10 @@ std::variant<Options, int> ParseOptions(std::span<const char* const> arguments, 
   AddTimingFlags(app, options);
   app.add_option("-d,--datatype", type, "Element type")->check(CLI::IsMember(types));
   app.add_option("-o,--op", op, "Reduction")->check(CLI::IsMember(ops));
+  app.add_option("--data", data,
+                 "What to send: small integers; bell-shaped floats, like gradients; such bfloat16 "
+                 "widened to float32; or random integers, int32 unless -d says otherwise")
+      ->check(CLI::IsMember(kinds_of_data));
   app.add_option("-r,--root", options.root, "Source of a broadcast")
       ->check(CLI::Range(0, kMaxRepeats));
   app.add_option("-c,--check", options.check, "Check the results: 1 or 0");
@@ -169,19 +202,22 @@ std::variant<Options, int> ParseOptions(std::span<const char* const> arguments, 
     options.sizes = sizes.Expand();
     CheckSeconds("--batch-seconds", options.batch_seconds);
     CheckSeconds("--hold", options.hold_seconds);
+    options.collective = collectives.at(collective).front();
+    options.data = kinds_of_data.at(data).front();
+    if (options.data == Data::kRandom && app.count("--datatype") == 0) type = "int32";
+    options.types = types.at(type);
+    options.ops = ops.at(op);
+    options.out_of_place = placement != "in-place";
+    options.in_place = placement != "out-of-place";
+    FitToData(options, app.count("--placement") != 0);
   } catch (const CLI::Success& help) {
     return app.exit(help, out, errors);
   } catch (const CLI::Error& error) {
     errors << "weft-bench: " << base::Printable(error.what()) << " (see --help)\n";
     return kUsageError;
   }
-  options.collective = collectives.at(collective).front();
-  options.types = types.at(type);
-  options.ops = ops.at(op);
   options.weft_alloc = buffers == "weft_alloc";
   options.cuda = memory == "cuda";
-  options.out_of_place = placement != "in-place";
-  options.in_place = placement != "out-of-place";
   return options;
 }
 

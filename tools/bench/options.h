@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/signature.h"
+#include "tools/bench/data.h"
 
 namespace weft::bench {
 
@@ -19,6 +20,7 @@ struct Options {
   std::vector<uint64_t> sizes;
   std::vector<DataType> types;
   std::vector<ReduceOp> ops;
+  Data data = Data::kPattern;  // Suits all of those types and ops.
   int root = 0;
   bool out_of_place = true;
   bool in_place = true;

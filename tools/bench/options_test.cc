@@ -50,6 +50,23 @@ TEST(OptionsTest, TakesTheTypeNamesOfNcclTests) {
   EXPECT_EQ(Accepted({"-d", "all"}).types.size(), kDataTypes);
 }
 
+TEST(OptionsTest, FitsTypesOpsAndPlacementToTheData) {
+  EXPECT_EQ(Accepted({}).data, Data::kPattern);
+  EXPECT_THAT(Accepted({"--data=random"}).types, ElementsAre(DataType::kInt32));
+  EXPECT_THAT(Accepted({"--data=autocast", "-dall"}).types, ElementsAre(DataType::kFloat32));
+  EXPECT_EQ(Accepted({"--data=bell", "-oall"}).ops.size(), kReduceOps - 1);
+  EXPECT_FALSE(Accepted({"--data=bell"}).in_place);
+  EXPECT_TRUE(Accepted({"--data=bell", "--collective=allgather"}).in_place);
+}
+
+TEST(OptionsTest, RefusesWhatDoesNotSuitTheData) {
+  EXPECT_THAT(Refusal({"--data=bell", "-dint32"}), HasSubstr("--data bell: give a float type"));
+  EXPECT_THAT(Refusal({"--data=random", "-dfloat"}), HasSubstr("an integer type"));
+  EXPECT_THAT(Refusal({"--data=autocast", "-dbfloat16"}), HasSubstr("float32"));
+  EXPECT_THAT(Refusal({"--data=bell", "-oprod"}), HasSubstr("--op"));
+  EXPECT_THAT(Refusal({"--data=bell", "--placement=in-place"}), HasSubstr("out-of-place"));
+}
+
 TEST(OptionsTest, NamesWhatItRefuses) {
   for (const char* size : {"12X", "-1", "nan", "1e30", "K"}) {
     EXPECT_THAT(Refusal({"-b", size}), AllOf(HasSubstr("--minbytes"), HasSubstr(size)));

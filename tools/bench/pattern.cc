@@ -5,6 +5,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "tools/bench/data.h"
+
 namespace weft::bench {
 namespace {
 
@@ -13,10 +15,9 @@ constexpr size_t kPeriod = 8191;
 // sums within 15 * 8 and products within 2^6, which int8 holds.
 constexpr int kAddends = 15;
 constexpr int kFactors = 6;
-
-bool IsUnsigned(DataType type) {
-  return type == DataType::kUint8 || type == DataType::kUint32 || type == DataType::kUint64;
-}
+// Of the exact values' root mean square. Rounding to int8 twice stays under a third of this.
+constexpr double kStray = 0.25;
+constexpr double kHugeError = 1e9;
 
 uint64_t Mix(uint64_t bits) {
   constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
@@ -53,6 +54,21 @@ uint64_t EncodeNarrow(double value, int exponent_bits, int mantissa_bits) {
   return sign | ((static_cast<uint64_t>(exponent - least) << mantissa_bits) + significand);
 }
 
+double DecodeNarrow(uint64_t bits, int exponent_bits, int mantissa_bits) {
+  const uint64_t one = uint64_t{1} << mantissa_bits;
+  const int field = static_cast<int>(bits >> mantissa_bits) & ((1 << exponent_bits) - 1);
+  const int exponent = std::max(field, 1) + 1 - (1 << (exponent_bits - 1));
+  const uint64_t significand = bits % one + (field == 0 ? 0 : one);
+  const double magnitude = std::ldexp(static_cast<double>(significand), exponent - mantissa_bits);
+  return bits >> (exponent_bits + mantissa_bits) != 0 ? -magnitude : magnitude;
+}
+
+double ValueAt(DataType type, const std::byte* element) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, element, SizeOf(type));
+  return Decode(type, bits);
+}
+
 }  // namespace
 
 uint64_t Encode(DataType type, double value) {
@@ -74,12 +90,28 @@ uint64_t Encode(DataType type, double value) {
   }
 }
 
-Series::Series(DataType type, std::span<const double> period)
-    : element_bytes_(SizeOf(type)), period_(period.size() * element_bytes_) {
+double Decode(DataType type, uint64_t bits) {
+  switch (type) {
+    case DataType::kFloat32:
+      return std::bit_cast<float>(static_cast<uint32_t>(bits));
+    case DataType::kBfloat16:
+      return std::bit_cast<float>(static_cast<uint32_t>(bits << 16));
+    case DataType::kFloat16:
+      return DecodeNarrow(bits, 5, 10);
+    case DataType::kFloat8E4M3:
+      return DecodeNarrow(bits, 4, 3);
+    case DataType::kFloat8E5M2:
+      return DecodeNarrow(bits, 5, 2);
+    default:
+      return std::bit_cast<double>(bits);
+  }
+}
+
+Series::Series(DataType type, std::span<const uint64_t> period)
+    : type_(type), element_bytes_(SizeOf(type)), period_(period.size() * element_bytes_) {
   static_assert(std::endian::native == std::endian::little);
   for (size_t i = 0; i < period.size(); ++i) {
-    const uint64_t bits = Encode(type, period[i]);
-    std::memcpy(&period_[i * element_bytes_], &bits, element_bytes_);
+    std::memcpy(&period_[i * element_bytes_], &period[i], element_bytes_);
   }
 }
 
@@ -103,20 +135,46 @@ uint64_t Series::CountWrong(std::span<const std::byte> buffer, uint64_t first) c
   return wrong;
 }
 
+Distance Series::DistanceTo(std::span<const std::byte> buffer, uint64_t first) const {
+  std::vector<double> exact(period_.size() / element_bytes_);
+  double period_squares = 0;
+  for (size_t i = 0; i < exact.size(); ++i) {
+    exact[i] = ValueAt(type_, &period_[i * element_bytes_]);
+    period_squares += exact[i] * exact[i];
+  }
+  const double limit = kStray * std::sqrt(period_squares / static_cast<double>(exact.size()));
+
+  Distance distance;
+  double squares = 0;
+  double error_squares = 0;
+  size_t phase = first % exact.size();
+  for (size_t at = 0; at < buffer.size(); at += element_bytes_) {
+    const double error = ValueAt(type_, &buffer[at]) - exact[phase];
+    if (std::isnan(error) || std::fabs(error) > limit) ++distance.strays;
+    squares += exact[phase] * exact[phase];
+    error_squares += error * error;
+    if (++phase == exact.size()) phase = 0;
+  }
+  // Unlike std::min, this takes the number over a NaN.
+  if (error_squares != 0)
+    distance.error = std::fmin(std::sqrt(error_squares / squares), kHugeError);
+  return distance;
+}
+
 Series Pattern::Input(int rank) const {
-  std::vector<double> values(kPeriod);
-  for (size_t i = 0; i < kPeriod; ++i) values[i] = InputValue(*this, rank, i);
-  return {type, values};
+  std::vector<uint64_t> bits(kPeriod);
+  for (size_t i = 0; i < kPeriod; ++i) bits[i] = Encode(type, InputValue(*this, rank, i));
+  return {type, bits};
 }
 
 Series Pattern::Reduced() const {
-  std::vector<double> values(kPeriod);
+  std::vector<uint64_t> bits(kPeriod);
   for (size_t i = 0; i < kPeriod; ++i) {
     double value = InputValue(*this, 0, i);
     for (int rank = 1; rank < ranks; ++rank) value = Combine(op, value, InputValue(*this, rank, i));
-    values[i] = op == ReduceOp::kAvg ? value / ranks : value;
+    bits[i] = Encode(type, op == ReduceOp::kAvg ? value / ranks : value);
   }
-  return {type, values};
+  return {type, bits};
 }
 
 }  // namespace weft::bench

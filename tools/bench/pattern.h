@@ -16,18 +16,29 @@
 
 namespace weft::bench {
 
+// How far rounded values are from exact ones.
+struct Distance {
+  // The norm of the difference over that of the exact values. Always finite.
+  double error = 0;
+  // Elements too far off for any rounding. In a large buffer, a norm would hide a few.
+  uint64_t strays = 0;
+};
+
 // An endless series of elements.
 class Series {
  public:
-  // `period` holds the elements' values, which are rounded to `type`.
-  Series(DataType type, std::span<const double> period);
+  // `period` holds the elements' bits.
+  Series(DataType type, std::span<const uint64_t> period);
 
   // Writes the start of the series.
   void Fill(std::span<std::byte> buffer) const;
   // Counts the elements of `buffer` that differ from the series from element `first` on.
   uint64_t CountWrong(std::span<const std::byte> buffer, uint64_t first = 0) const;
+  // Compares the same elements by value. The type must be a float.
+  Distance DistanceTo(std::span<const std::byte> buffer, uint64_t first = 0) const;
 
  private:
+  DataType type_;
   size_t element_bytes_;
   std::vector<std::byte> period_;
 };
@@ -46,6 +57,8 @@ struct Pattern {
 // The bits of `value` in `type`, rounded to nearest even or, for integers, truncated. The value
 // must be within the type's range.
 uint64_t Encode(DataType type, double value);
+// The value of a float's bits. In float16 and 8-bit floats, NaN and infinity become large numbers.
+double Decode(DataType type, uint64_t bits);
 
 }  // namespace weft::bench
 

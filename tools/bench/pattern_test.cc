@@ -24,6 +24,15 @@ TEST(EncodeTest, RoundsTiesToEven) {
   EXPECT_EQ(Encode(DataType::kFloat8E5M2, 15), Encode(DataType::kFloat8E5M2, 16));
 }
 
+TEST(DecodeTest, UndoesEncode) {
+  for (const DataType type : {DataType::kFloat16, DataType::kFloat32, DataType::kFloat64,
+                              DataType::kBfloat16, DataType::kFloat8E4M3, DataType::kFloat8E5M2}) {
+    for (const double value : {0.0, 1.0, -2.5, 448.0, 1.0 / 512}) {
+      EXPECT_EQ(Decode(type, Encode(type, value)), value) << Name(type);
+    }
+  }
+}
+
 class PatternTest : public testing::Test {
  protected:
   static constexpr size_t kCount = 20'000;

@@ -29,6 +29,7 @@ class Rank {
   weft_comm* comm() const { return comm_.get(); }
   int rank() const { return weft_comm_rank(comm()); }
   int size() const { return weft_comm_size(comm()); }
+  weft_compress compress() const { return weft_comm_compress(comm()); }
 
   absl::StatusOr<Buffer> Allocate(size_t bytes, const Options& options) const;
 

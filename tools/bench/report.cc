@@ -1,5 +1,8 @@
 #include "tools/bench/report.h"
 
+#include <algorithm>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -22,6 +25,24 @@ std::string_view OpName(const Row& row) {
 std::string_view BuffersName(const Options& options) {
   if (options.cuda) return "CUDA";
   return options.weft_alloc ? "weft_alloc" : "malloc";
+}
+
+std::string_view CompressName(weft_compress compress) {
+  if (compress == WEFT_COMPRESS_INT8) return "int8";
+  return compress == WEFT_COMPRESS_LOSSLESS ? "lossless" : "off";
+}
+
+// Empty if every result had to be exact.
+std::string ErrorLine(std::span<const Row> rows) {
+  double worst = -1;
+  for (const Row& row : rows) {
+    for (const auto& measurement : {row.out_of_place, row.in_place}) {
+      if (measurement) worst = std::max(worst, measurement->error.value_or(-1));
+    }
+  }
+  if (worst < 0) return "";
+  return absl::StrFormat("# Worst error of int8  : %.2f%% of the result's norm; %g%% is allowed\n",
+                         100 * worst, 100 * kMaxInt8Error);
 }
 
 // In GB/s.
@@ -50,11 +71,12 @@ std::string Json(const Row& row, const std::optional<Measurement>& measurement) 
   if (!measurement) return "null";
   return absl::StrFormat(
       R"({"time_us": %.3f, "min_time_us": %.3f, "max_time_us": %.3f, "cpu_us": %.3f, )"
-      R"("algbw_gbs": %g, "busbw_gbs": %g, "runs": %d, "wrong": %s})",
+      R"("algbw_gbs": %g, "busbw_gbs": %g, "runs": %d, "wrong": %s, "error": %s})",
       measurement->seconds * 1e6, measurement->min_seconds * 1e6, measurement->max_seconds * 1e6,
       measurement->cpu_seconds * 1e6, AlgorithmBandwidth(row, *measurement),
       BusBandwidth(row, *measurement), measurement->runs,
-      measurement->wrong ? absl::StrCat(*measurement->wrong) : "null");
+      measurement->wrong ? absl::StrCat(*measurement->wrong) : "null",
+      measurement->error ? absl::StrCat(*measurement->error) : "null");
 }
 
 }  // namespace
@@ -69,9 +91,10 @@ uint64_t CountWrong(std::span<const Row> rows) {
   return wrong;
 }
 
-std::string TableHead(const Options& options, int ranks) {
+std::string TableHead(const Options& options, int ranks, weft_compress compress) {
   return absl::StrFormat(
       "# Weft %s: %s, %d rank%s, %s buffers. The slowest rank's time, median of %d batch%s.\n"
+      "# Data: %s. Compression: %s.\n"
       "#\n"
       "#                                                            out-of-place"
       "                          in-place\n"
@@ -80,7 +103,8 @@ std::string TableHead(const Options& options, int ranks) {
       "#        (B)   (elements)                                  (us)  (GB/s)  (GB/s)       "
       "         (us)  (GB/s)  (GB/s)\n",
       weft_version(), Name(options.collective), ranks, ranks == 1 ? "" : "s", BuffersName(options),
-      options.batches, options.batches == 1 ? "" : "es");
+      options.batches, options.batches == 1 ? "" : "es", Name(options.data),
+      CompressName(compress));
 }
 
 std::string TableRow(const Row& row) {
@@ -101,12 +125,13 @@ std::string TableFoot(const Options& options, std::span<const Row> rows) {
   }
   const uint64_t wrong = CountWrong(rows);
   return absl::StrFormat(
-      "# Out of bounds values : %s\n# Avg bus bandwidth    : %g\n",
+      "# Out of bounds values : %s\n%s# Avg bus bandwidth    : %g\n",
       options.check ? absl::StrCat(wrong, wrong == 0 ? " OK" : " FAILED") : "not checked",
-      total / measurements);
+      ErrorLine(rows), total / measurements);
 }
 
-std::string Json(const Options& options, int ranks, std::span<const Row> rows) {
+std::string Json(const Options& options, int ranks, weft_compress compress,
+                 std::span<const Row> rows) {
   std::vector<std::string> results;
   for (const Row& row : rows) {
     results.push_back(
@@ -117,9 +142,11 @@ std::string Json(const Options& options, int ranks, std::span<const Row> rows) {
   }
   return absl::StrFormat(
       R"({"version": "%s", "collective": "%s", "ranks": %d, "buffers": "%s", "wrong": %s, )"
+      R"("data": "%s", "compress": "%s", )"
       "\"results\": [%s]}\n",
       weft_version(), Name(options.collective), ranks, BuffersName(options),
-      options.check ? absl::StrCat(CountWrong(rows)) : "null", absl::StrJoin(results, ", "));
+      options.check ? absl::StrCat(CountWrong(rows)) : "null", Name(options.data),
+      CompressName(compress), absl::StrJoin(results, ", "));
 }
 
 }  // namespace weft::bench

@@ -10,6 +10,7 @@
 #include "base/signature.h"
 #include "tools/bench/measure.h"
 #include "tools/bench/options.h"
+#include "weft.h"
 
 namespace weft::bench {
 
@@ -22,11 +23,12 @@ struct Row {
 
 uint64_t CountWrong(std::span<const Row> rows);
 
-std::string TableHead(const Options& options, int ranks);
+std::string TableHead(const Options& options, int ranks, weft_compress compress);
 std::string TableRow(const Row& row);
 std::string TableFoot(const Options& options, std::span<const Row> rows);
 
-std::string Json(const Options& options, int ranks, std::span<const Row> rows);
+std::string Json(const Options& options, int ranks, weft_compress compress,
+                 std::span<const Row> rows);
 
 }  // namespace weft::bench
 

@@ -5,23 +5,37 @@
 
 #include "base/status.h"
 #include "collnet/cuda/device_memory.h"
+#include "tools/bench/samples.h"
 
 namespace weft::bench {
 namespace {
 
-// No pattern gives these bytes as a result, in any type.
+// Only random integers can give these bytes as a result.
 constexpr std::byte kSpoilt{0x7f};
+
+constexpr uint64_t kLeastInt8Bytes = uint64_t{64} << 10;
+
+// As documented, and not as the library decides it: all else has to be exact.
+bool Int8Applies(const Signature& call) {
+  return Reduces(call.kind) && call.bytes() >= kLeastInt8Bytes &&
+         (call.op == ReduceOp::kSum || call.op == ReduceOp::kAvg) &&
+         (call.type == DataType::kFloat16 || call.type == DataType::kBfloat16 ||
+          call.type == DataType::kFloat32);
+}
 
 }  // namespace
 
-Workload::Workload(const Rank& rank, const Signature& signature, std::byte* in, std::byte* out)
+Workload::Workload(const Rank& rank, const Signature& signature, Data data, std::byte* in,
+                   std::byte* out)
     : comm_(rank.comm()),
       rank_(rank.rank()),
       signature_(signature),
+      data_(data),
       pattern_{.type = signature.type,
                .op = signature.op,
                .ranks = rank.size(),
                .seed = signature.count << 8 | (in == out ? 0x80 : 0)},
+      rounded_(rank.compress() == WEFT_COMPRESS_INT8 && Int8Applies(signature)),
       in_place_(in == out),
       in_(in, signature.bytes() * Slices(signature.kind, rank.size())),
       out_(out, in_.size()) {
@@ -34,13 +48,13 @@ absl::Status Workload::Prepare() {
   ++pattern_.seed;
   if (!cuda::IsDevicePointer(out_.data())) {
     std::ranges::fill(out_, kSpoilt);
-    pattern_.Input(rank_).Fill(in_);
+    Input(data_, pattern_, rank_).Fill(in_);
     return absl::OkStatus();
   }
   std::vector<std::byte> host(out_.size(), kSpoilt);
   WEFT_RETURN_IF_ERROR(cuda::Copy(out_.data(), host.data(), host.size()));
   host.resize(in_.size());
-  pattern_.Input(rank_).Fill(host);
+  Input(data_, pattern_, rank_).Fill(host);
   return cuda::Copy(in_.data(), host.data(), host.size());
 }
 
@@ -70,7 +84,7 @@ weft_status Workload::RunOnce() const {
   return weft_barrier(comm_);
 }
 
-absl::StatusOr<uint64_t> Workload::CountWrong() const {
+absl::StatusOr<Findings> Workload::Check() const {
   std::span<const std::byte> out = out_;
   std::vector<std::byte> host;
   if (cuda::IsDevicePointer(out.data())) {
@@ -78,25 +92,28 @@ absl::StatusOr<uint64_t> Workload::CountWrong() const {
     WEFT_RETURN_IF_ERROR(cuda::Copy(host.data(), out.data(), out.size()));
     out = host;
   }
-  switch (signature_.kind) {
-    case Kind::kAllreduce:
-      return pattern_.Reduced().CountWrong(out);
-    case Kind::kAllgather: {
-      uint64_t wrong = 0;
-      const size_t slice = signature_.bytes();
-      for (int rank = 0; rank < pattern_.ranks; ++rank) {
-        wrong += pattern_.Input(rank).CountWrong(out.subspan(rank * slice, slice));
-      }
-      return wrong;
-    }
-    case Kind::kReduceScatter:
-      return pattern_.Reduced().CountWrong(out, rank_ * signature_.count);
-    case Kind::kBroadcast:
-      return pattern_.Input(signature_.root).CountWrong(out);
-    case Kind::kBarrier:
-      break;
+  if (!Reduces(signature_.kind)) return Findings{.wrong = CountWrongCopies(out)};
+
+  const Series exact = Reduced(data_, pattern_);
+  const uint64_t first = signature_.kind == Kind::kReduceScatter ? rank_ * signature_.count : 0;
+  if (!rounded_) return Findings{.wrong = exact.CountWrong(out, first)};
+  const Distance distance = exact.DistanceTo(out, first);
+  return Findings{
+      .wrong = distance.error > kMaxInt8Error ? exact.CountWrong(out, first) : distance.strays,
+      .error = distance.error};
+}
+
+uint64_t Workload::CountWrongCopies(std::span<const std::byte> out) const {
+  if (signature_.kind == Kind::kBarrier) return 0;
+  if (signature_.kind == Kind::kBroadcast) {
+    return Input(data_, pattern_, signature_.root).CountWrong(out);
   }
-  return 0;
+  uint64_t wrong = 0;
+  const size_t slice = signature_.bytes();
+  for (int rank = 0; rank < pattern_.ranks; ++rank) {
+    wrong += Input(data_, pattern_, rank).CountWrong(out.subspan(rank * slice, slice));
+  }
+  return wrong;
 }
 
 }  // namespace weft::bench

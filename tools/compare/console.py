@@ -1,6 +1,7 @@
 """What `./dev bench` and `./dev lab` share: arguments in, Markdown out."""
 
 import argparse
+import os
 import re
 import signal
 import statistics
@@ -124,8 +125,12 @@ def run(options: argparse.Namespace, suites: Mapping[str, Suite], default: Seque
     for number in [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]:
         signal.signal(number, lambda received, _: sys.exit(128 + received))
 
+    # Patterns shrink far more than real data. A suite that measures a codec sets its own mode.
+    os.environ["WEFT_COMPRESS"] = "off"
+
     status = 0
     print(f"Machine: {proc.machine()}")
+    print("\nUnless a table says otherwise, data is a fixed pattern and WEFT_COMPRESS is off.")
     if options.baseline:
         print(f"\nBaseline: {options.baseline}")
     for name in names:

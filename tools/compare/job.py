@@ -26,6 +26,7 @@ class Work:
     # More of weft-bench's flags, for the contenders that run it.
     placement: str = "out-of-place"
     dtype: str = "float32"
+    data: str = ""  # By default its pattern, which is all that an earlier release has.
     hold_seconds: float = 0
 
     def timing_flags(self) -> list[str]:
@@ -41,6 +42,7 @@ class Work:
             *self.timing_flags(),
             *("--json", "--buffers", buffers, "--placement", self.placement, "-d", self.dtype),
             *("--hold", str(self.hold_seconds)),
+            *([f"--data={self.data}"] if self.data else []),
         ]
 
 
@@ -51,6 +53,7 @@ class Timing:
     seconds: float
     cpu_seconds: float
     runs: int
+    error: float = 0  # Under int8, over the sum's norm.
 
 
 class Job:
@@ -102,7 +105,8 @@ class Job:
             found = row.get("out_of_place") or row["in_place"]
             if found["wrong"] != 0:
                 raise LabError(f"{self.name}: {found['wrong']} wrong values in {row['size']} bytes")
-            timings.append(Timing(found["time_us"] / 1e6, found["cpu_us"] / 1e6, found["runs"]))
+            seconds, cpu_seconds = found["time_us"] / 1e6, found["cpu_us"] / 1e6
+            timings.append(Timing(seconds, cpu_seconds, found["runs"], found.get("error") or 0))
         return timings
 
     def finish(self) -> list[Timing]:

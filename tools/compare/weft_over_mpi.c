@@ -26,6 +26,7 @@ weft_status weft_comm_create(const weft_config* config, weft_comm** comm) {
 
 int weft_comm_rank(const weft_comm* comm) { return world_rank; }
 int weft_comm_size(const weft_comm* comm) { return world_size; }
+weft_compress weft_comm_compress(const weft_comm* comm) { return WEFT_COMPRESS_OFF; }
 
 weft_status weft_comm_destroy(weft_comm* comm) {
   MPI_Finalize();

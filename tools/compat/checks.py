@@ -7,14 +7,17 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from tools.compat import running, surface
+from tools.lab import samples
 from tools.lab.deployment import Deployment
 from tools.lab.process import (
     PATIENCE,
     Rank,
     Service,
+    apply,
     do,
     eventually,
     stop_training,
@@ -205,6 +208,32 @@ def same_bits(old: Path, new: Path, mode: str) -> str:
     return f"{len(before)} results"
 
 
+def old_reducers(old: Path, new: Path, mode: str, compress: str) -> None:
+    """They know no codec, so they get raw data. That must change no bit, even under int8."""
+    inputs = [samples.bell(rank, _STEP_COUNT) for rank in range(3)]
+    with Site(new) as site:
+        site.pod = site.sidecar()
+        site.services = old
+        site.serving = [site.observed_reducer() for _ in range(2)]
+        results = set()
+        for use, warnings in [("off", 0), ("require", 1)]:
+            env = {"WEFT_JOB": use, "WEFT_COMPRESS": compress, "WEFT_REDUCERS": use}
+            ranks = site.gather([new] * len(inputs), mode, env)
+            succeed(ranks)
+            for _ in range(4):
+                results.update(apply(ranks, inputs))
+            for rank in ranks:
+                if rank.log().count("gets raw data") != warnings:
+                    raise AssertionError(f"expected {warnings} warnings:\n{rank.log()}")
+        if results != {
+            samples.int8_sum(inputs) if compress == "int8" else samples.exact_sum(inputs)
+        }:
+            raise AssertionError(f"{len(results)} different results, and not just the promised one")
+        counters = [(reducer, "weft_reducer_bytes_total", "received") for reducer in site.serving]
+        counters.append((site.pod, "weft_raw_bytes_total", "old_peer"))
+        eventually(lambda: all(site.metric(*counter) for counter in counters), "raw bytes counted")
+
+
 def administer(package: Path, services: Path) -> None:
     with Deployment(built=services) as site:
         surface.require("json", running.observe(site, locate(package, WEFTCTL))["json"])
@@ -223,6 +252,8 @@ def every(old: Path, new: Path) -> Iterator[tuple[str, Check]]:
         yield f"weftctl/{name}", partial(administer, one, other)
     for mode in ["thread", "mapped"]:
         yield f"bits/{mode}", partial(same_bits, old, new, mode)
+    for mode, compress in product(["thread", "collnet"], ["lossless", "int8"]):
+        yield f"codecs/{mode}/{compress}", partial(old_reducers, old, new, mode, compress)
     # Rank 0 leads, and its services are of the other release.
     for name, one, other in [("new-leads", new, old), ("old-leads", old, new)]:
         for mode in ["thread", "mapped", "collnet"]:

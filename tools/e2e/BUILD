@@ -133,6 +133,7 @@ filegroup(
         "//tools/compare:modules",
         "//tools/lab:group",
     ],
+    "compression_test": ["//tools/lab:group"],
     "conformance_test": [
         "//api/nccl:plugin_test",
         "//tools/bench:weft-bench",

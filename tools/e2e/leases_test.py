@@ -5,6 +5,7 @@ import signal
 import time
 
 from tools.e2e.fixture import DeploymentTest
+from tools.lab.deployment import RAW
 from tools.lab.group import REDUCING_KINDS, Group
 from tools.lab.process import eventually
 
@@ -13,7 +14,7 @@ COUNT = 50_000
 
 class LeasesTest(DeploymentTest):
     def new_site(self):
-        site = self.deploy(lab=True)
+        site = self.deploy(lab=True, env=RAW)
         return site, site.sidecar()
 
     def new_group(self, site, kind, **env):

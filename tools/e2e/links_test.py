@@ -7,6 +7,7 @@ import unittest
 from pathlib import Path
 
 from tools.e2e.fixture import DeploymentTest
+from tools.lab.deployment import RAW
 from tools.lab.process import do, eventually, stop_training, tell
 
 COUNT = 250_000
@@ -15,7 +16,7 @@ NFT = shutil.which("nft", path="/usr/sbin:/usr/bin:/sbin")
 
 class LinksTest(DeploymentTest):
     def setUp(self):
-        self.site = self.deploy(lab=True)
+        self.site = self.deploy(lab=True, env=RAW)
         self.network = self.site.network
         self.sidecar = self.site.sidecar()
 

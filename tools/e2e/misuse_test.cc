@@ -101,8 +101,8 @@ TEST(MisuseTest, BadConfigsAreNamed) {
   Launch({}, [](int rank) {
     EXPECT_TRUE(Refused(weft_comm_create(nullptr, nullptr), "comm is NULL"));
     EXPECT_TRUE(Refused(CreateWith([](auto& c) { c = {}; }), "WEFT_CONFIG_INIT"));
-    EXPECT_TRUE(Failed(CreateWith([](auto& c) { c.version = 2; }), WEFT_ERROR_UNSUPPORTED,
-                       {"version is 2"}));
+    EXPECT_TRUE(Failed(CreateWith([](auto& c) { c.version = 99; }), WEFT_ERROR_UNSUPPORTED,
+                       {"version is 99"}));
     EXPECT_TRUE(Refused(CreateWith([](auto& c) { c.rank = 2; }), "weft_config.rank is 2"));
     EXPECT_TRUE(Refused(CreateWith([](auto& c) { c.size = 0; }), "weft_config.size is 0"));
     EXPECT_TRUE(Refused(CreateWith([](auto& c) { c.size = 2049; }), "from 1 to 2048"));

@@ -3,6 +3,7 @@
 import time
 
 from tools.e2e.fixture import DeploymentTest
+from tools.lab.deployment import RAW
 from tools.lab.group import REDUCING_KINDS, Group
 from tools.lab.process import eventually
 
@@ -11,7 +12,7 @@ RATE = 100_000_000
 
 class RatesTest(DeploymentTest):
     def follows_its_link(self, kind):
-        site = self.deploy(lab=True)
+        site = self.deploy(lab=True, env=RAW)
         site.sidecar()
         changing, _ = (reducer.host for reducer in site.add_reducers(2, RATE))
         hosts = [site.new_host(RATE) for _ in range(3)]

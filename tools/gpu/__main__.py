@@ -17,20 +17,22 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from tools.gpu import checks, native, speed, tuner
+from tools.gpu import checks, codecs, native, speed, tuner
 from tools.gpu.job import Setup
 from tools.lab.network import LabError
 
 CHECKS = checks.CHECKS | native.CHECKS
+TRAININGS = {"curve": codecs.curve, "seeds": codecs.seeds}
 Rows = Callable[[], Iterable[tuple[str, bool, str]]]
 
 
 def _run(name: str, rows: Rows) -> list[bool]:
     start = time.monotonic()
+    found: list[tuple[str, bool, str]] = []
     try:
-        found = list(rows())
+        found.extend(rows())
     except (LabError, AssertionError, OSError, subprocess.SubprocessError) as error:
-        found = [(name, False, str(error))]
+        found.append((name, False, str(error)))
     for title, passed, text in found:
         verdict = "ok" if passed else "FAILED"
         print(f"{verdict:<6} {title:<22} {text} [{time.monotonic() - start:.0f} s]", flush=True)
@@ -38,7 +40,7 @@ def _run(name: str, rows: Rows) -> list[bool]:
 
 
 def main() -> int:
-    names = [*CHECKS, "speed", "tuner", "profiler", "rates"]
+    names = [*CHECKS, "speed", "tuner", "profiler", "rates", "codecs", *TRAININGS]
     parser = argparse.ArgumentParser(
         prog="python3 -m tools.gpu", description=__doc__, epilog=f"checks: {', '.join(names)}"
     )
@@ -49,7 +51,7 @@ def main() -> int:
     )
     parser.add_argument("--nccl", type=Path, help="a libnccl.so.2 to use in place of PyTorch's")
     parser.add_argument("--logs", type=Path, help="a new folder with a short path")
-    parser.add_argument("--rate", default="1G", help="bit/s of each link, where it is timed")
+    parser.add_argument("--rate", default="1G", help="bit/s of each link, for speed, tuner, rates")
     parser.add_argument("--jobs", type=int, default=6, help="how many checks to run at once")
     parser.add_argument("--patience", type=float, default=240, help="seconds to wait for a rank")
     options = parser.parse_args()
@@ -98,6 +100,12 @@ def main() -> int:
         results += _run("profiler", partial(speed.profiler_cost, setup))
     if "rates" in chosen:
         results += _run("rates", partial(native.speed, setup, options.rate))
+    if "codecs" in chosen:
+        results += _run("codecs", partial(codecs.speed, setup))
+    with ThreadPoolExecutor(options.jobs) as pool:
+        trainings = [name for name in chosen if name in TRAININGS]
+        outcomes = pool.map(lambda name: _run(name, partial(TRAININGS[name], setup)), trainings)
+        results += [passed for found in outcomes for passed in found]
     print(f"{results.count(True)} passed, {results.count(False)} failed")
     return 0 if all(results) else 1
 

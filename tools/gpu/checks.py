@@ -8,7 +8,7 @@ from functools import partial
 from xml.etree import ElementTree
 
 from tools.gpu.job import NET_ONLY, SOCKETS, Setup, TorchJob
-from tools.lab.deployment import JOB
+from tools.lab.deployment import JOB, RAW
 from tools.lab.network import LabError
 
 Check = Callable[[Setup, str], str]
@@ -87,7 +87,7 @@ def _train(setup: Setup, name: str) -> str:
 
 def _reducer_kill(setup: Setup, name: str) -> str:
     with TorchJob(setup, name) as job:
-        job.launch("obey", 3, {}, reducers=2, rate="1G")
+        job.launch("obey", 3, RAW, reducers=2, rate="1G")
         usual = [job.seconds("step") for _ in range(3)][-1]
         job.order("step")
         time.sleep(usual / 2)

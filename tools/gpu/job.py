@@ -16,7 +16,10 @@ from tools.lab.process import Rank, tell
 from tools.lab.programs import LIBWEFT, PLUGIN
 
 SOCKETS = {"NCCL_NET": "Socket", "NCCL_NET_PLUGIN": "none", "NCCL_COLLNET_ENABLE": "0"}
+TUNED_SOCKETS = {**SOCKETS, "NCCL_SOCKET_NTHREADS": "2", "NCCL_NSOCKS_PERTHREAD": "2"}
 NET_ONLY = {"NCCL_COLLNET_ENABLE": "0"}
+# Keeps enough in flight to cover the GPU's time slices.
+DEEP = {"NCCL_MIN_NCHANNELS": "8", "NCCL_BUFFSIZE": str(32 << 20)}
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class TorchJob(Deployment):
         env: Mapping[str, str],
         reducers: int = 0,
         rate: str | int | None = None,
+        module: str = "tools.gpu.rank",
     ) -> None:
         """Starts reducers and ranks. Ranks get the three variables that users set, then `env`."""
         # The ranks' come first: of real hosts, only the first has the sidecar.
@@ -72,7 +76,7 @@ class TorchJob(Deployment):
                 **({"LD_PRELOAD": str(self._nccl)} if self._nccl else {}),
                 **env,
             }
-            self._start_rank(host, ["tools.gpu.rank", workload], size, variables)
+            self._start_rank(host, [module, workload], size, variables)
 
     def launch_native(self, workload: str, size: int, env: Mapping[str, str]) -> None:
         """Starts ranks that call libweft, all on the sidecar's host."""
@@ -87,10 +91,11 @@ class TorchJob(Deployment):
         command = [sys.executable, "-m", *words]
         self.ranks.append(self.rank(len(self.ranks), size, variables, host, command=command))
 
-    def order(self, order: str, ranks: Iterable[int] | None = None) -> None:
-        tell(self.ranks if ranks is None else [self.ranks[rank] for rank in ranks], order)
+    def order(self, order: str, ranks: Iterable[int] | None = None, **arguments: object) -> None:
+        chosen = self.ranks if ranks is None else [self.ranks[rank] for rank in ranks]
+        tell(chosen, order, **arguments)
 
-    def reports(self) -> list[dict[str, Any]]:
+    def reports(self, patience: float | None = None) -> list[dict[str, Any]]:
         """Waits for one report from each rank, or for the first rank to end without one."""
         waiting = {
             rank.process.stdout: number
@@ -98,7 +103,7 @@ class TorchJob(Deployment):
             if rank.process.stdout
         }
         found = {}
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + min(patience or self._patience, self._patience)
         while waiting:
             ready, _, _ = select.select(waiting, [], [], max(0, deadline - time.monotonic()))
             if not ready:

@@ -12,7 +12,7 @@ from statistics import median
 
 from tools.gpu.checks import Check, expect
 from tools.gpu.job import SOCKETS, Setup, TorchJob
-from tools.lab.deployment import JOB
+from tools.lab.deployment import JOB, RAW
 
 _LANES = {"ipc": {}, "staged": {"WEFT_LANES": "fabric"}}
 _BENCH = ["--json", "--sizes=64M", "--placement=out-of-place", "-w0", "-n1", "--batches=3"]
@@ -134,11 +134,15 @@ def speed(setup: Setup, rate: str) -> Iterator[tuple[str, bool, str]]:
         sockets.seconds("allreduce")
         samples = [
             [
-                *(weft.bench(hosts, *_BENCH, f"--memory={kind}") for kind in ["host", "cuda"]),
+                *(
+                    weft.bench(hosts, *_BENCH, f"--memory={kind}", env=RAW)
+                    for kind in ["host", "cuda"]
+                ),
                 sockets.seconds("allreduce"),
             ]
             for _ in range(2)
         ]
     host, cuda, nccl = map(median, zip(*samples, strict=True))
     times = f"GPU buffers {cuda * 1e3:.0f} ms, host {host * 1e3:.0f} ms, NCCL {nccl * 1e3:.0f} ms"
-    yield "cuda lab", host / cuda >= 0.9, f"4 ranks, 64 MiB at {rate}bit/s: {times}"
+    work = f"64 MiB of whole numbers at {rate}bit/s, compression off"
+    yield "cuda lab", host / cuda >= 0.9, f"4 ranks, {work}: {times}"

@@ -87,6 +87,13 @@ def churn() -> dict[str, object]:
     return {name: after[name] - before[name] for name in before}
 
 
+def bell(rank: int, call: int) -> torch.Tensor:
+    """A period of bell-shaped values, on a grid on which eight ranks sum exactly in any order."""
+    generator = torch.Generator().manual_seed(call * SIZE + rank)
+    values = torch.randn(65521, generator=generator).clamp(-4, 4)
+    return (values * 2**19).round() * 2**-29
+
+
 def obey() -> dict[str, object]:
     """Runs each order, and reports the seconds that it took."""
     small = torch.zeros(1024, device=GPU)
@@ -103,6 +110,18 @@ def obey() -> dict[str, object]:
         large.copy_(pattern * (RANK + 1))
         seconds = timed(lambda: dist.all_reduce(large))
         if not torch.equal(large, pattern * (SIZE * (SIZE + 1) // 2)):
+            raise RuntimeError("wrong sum")
+        return seconds
+
+    def allreduce_bell() -> float:
+        call = next(calls)
+        periods = [bell(rank, call) for rank in range(SIZE)]
+        repeats = len(large) // len(periods[0]) + 1
+        large.copy_(periods[RANK].to(GPU).repeat(repeats)[: len(large)])
+        seconds = timed(lambda: dist.all_reduce(large))
+        if not torch.equal(
+            large, torch.stack(periods).sum(0).to(GPU).repeat(repeats)[: len(large)]
+        ):
             raise RuntimeError("wrong sum")
         return seconds
 
@@ -136,6 +155,8 @@ def obey() -> dict[str, object]:
     orders = {
         order.__name__: order for order in (allreduce, step, weights, enqueue, enter, shuffle)
     }
+    if os.environ.get("CHECK_DATA") == "bell":
+        orders["allreduce"] = allreduce_bell
     for line in sys.stdin:
         order, _ = json.loads(line)
         report(seconds=orders[order]())

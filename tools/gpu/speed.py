@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from tools.gpu.job import NET_ONLY, SOCKETS, Setup, TorchJob
+from tools.lab.deployment import RAW
 
 _ROUNDS = 3
 
@@ -40,7 +41,7 @@ def speed(setup: Setup, rate: str) -> Iterator[tuple[str, bool, str]]:
     with ExitStack() as stack:
         jobs = [stack.enter_context(TorchJob(setup, entry.name)) for entry in _CONTENDERS]
         for job, entry in zip(jobs, _CONTENDERS, strict=True):
-            job.launch("obey", entry.size, entry.env, entry.reducers, rate)
+            job.launch("obey", entry.size, {**RAW, **entry.env}, entry.reducers, rate)
         # Connects, and loads kernels. DDP also rebuilds its buckets in its second step.
         for order in ("allreduce", "step", "step"):
             for job in jobs:
@@ -55,7 +56,8 @@ def speed(setup: Setup, rate: str) -> Iterator[tuple[str, bool, str]]:
         yield (
             f"speed {entry.name}",
             gain >= entry.least,
-            f"64 MiB at {rate}bit/s: {sums[i] * 1e3:.0f} ms, {gain:.2f}x; "
+            f"64 MiB of whole numbers at {rate}bit/s, compression off: "
+            f"{sums[i] * 1e3:.0f} ms, {gain:.2f}x; "
             f"DDP step: {steps[i] * 1e3:.0f} ms, {steps[base] / steps[i]:.2f}x",
         )
 
@@ -63,8 +65,8 @@ def speed(setup: Setup, rate: str) -> Iterator[tuple[str, bool, str]]:
 def profiler_cost(setup: Setup) -> Iterator[tuple[str, bool, str]]:
     """What the profiler's events cost the thread that calls NCCL, and a whole training step."""
     with TorchJob(setup, "profiler on") as on, TorchJob(setup, "profiler off") as off:
-        on.launch("obey", 2, NET_ONLY)
-        off.launch("obey", 2, {**NET_ONLY, "NCCL_PROFILER_PLUGIN": "none"})
+        on.launch("obey", 2, {**RAW, **NET_ONLY})
+        off.launch("obey", 2, {**RAW, **NET_ONLY, "NCCL_PROFILER_PLUGIN": "none"})
         calls = medians([on, off], "enqueue", 1, 7)
         steps = medians([on, off], "step", 2, 7)
     yield (

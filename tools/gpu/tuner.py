@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 from tools.gpu.job import SOCKETS, Setup, TorchJob
 from tools.gpu.speed import medians
+from tools.lab.deployment import RAW
 
 _RANKS = _REDUCERS = 4
 _BYTES = 64 * 2**20  # Of rank.py's allreduce.
@@ -31,12 +32,13 @@ def tuner(setup: Setup, rate: str) -> Iterator[tuple[str, bool, str]]:
         jobs = {"sockets": sockets}
         for mode in _WANTS_COLLNET:
             jobs[mode] = stack.enter_context(TorchJob(setup, f"tuner {mode}"))
-            jobs[mode].launch("obey", _RANKS, {"WEFT_COLLNET": mode}, _REDUCERS, rate)
+            jobs[mode].launch("obey", _RANKS, {**RAW, "WEFT_COLLNET": mode}, _REDUCERS, rate)
         times = medians(list(jobs.values()), "allreduce", 1, _ROUNDS)
         rows = []
         for (mode, job), seconds in zip(jobs.items(), times, strict=True):
             passed, path = _judge(job, _WANTS_COLLNET.get(mode, False))
             figures = f"{seconds * 1e3:.0f} ms, {times[0] / seconds:.2f}x, exact"
-            text = f"NCCL {job.nccl_version()}, 64 MiB at {rate}bit/s: {figures}; {path}"
+            work = f"64 MiB of whole numbers at {rate}bit/s, compression off"
+            text = f"NCCL {job.nccl_version()}, {work}: {figures}; {path}"
             rows.append((f"tuner {mode}", passed, text))
     yield from rows

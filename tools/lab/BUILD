@@ -32,6 +32,7 @@ filegroup(
         "group.py",
         "net_puppet.py",
         "plugin_puppet.py",
+        "samples.py",
         ":deployment",
         "//api/nccl:libnccl-net-weft.so",
     ],

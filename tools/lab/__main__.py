@@ -9,6 +9,7 @@ from tools.compare import console
 from tools.lab import (
     adapting,
     churn,
+    codecs,
     fast_links,
     network,
     reducer_core,
@@ -41,6 +42,8 @@ SUITES: dict[str, console.Suite] = {
     "setups": setups.setups,
     "churn": churn.churn,
     "fast-links": fast_links.fast_links,
+    "codecs": codecs.codecs,
+    "codecs-fast": codecs.codecs_fast,
     "reducer-core": reducer_core.reducer_core,
     "many-ranks": scale.many_ranks,
     "model": scale.model,
@@ -79,7 +82,7 @@ def main() -> int:
     add(
         "--size",
         type=console.size,
-        help=f"of an allreduce (default {_SIZE}, fast-links {_FAST_SIZE})",
+        help=f"of an allreduce (default {_SIZE}, fast-links and codecs-fast {_FAST_SIZE})",
     )
     add("--datatype", choices=["float32", "bfloat16"], default="float32", help="for Weft")
     add(

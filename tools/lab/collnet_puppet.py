@@ -3,14 +3,15 @@
 import ctypes
 import sys
 from array import array
+from pathlib import Path
 
 from tools.lab.plugin_puppet import PluginPuppet, pause, tile_of, tiled
-from tools.lab.puppet import Answer, obey
+from tools.lab.puppet import DTYPES, Answer, obey
 
 # Places in NCCL's CollNet table, version 11.
 _SLOTS = {"init": 1, "listen": 4, "connect": 5, "regMr": 7, "deregMr": 9, "iallreduce": 10}
 _SLOTS |= {"test": 14, "closeColl": 15, "closeListen": 16, "finalize": 18}
-_FLOAT32, _SUM = 7, 0
+_SUM = 0
 
 
 def _sum(first: int, end: int) -> "array[float]":
@@ -39,11 +40,11 @@ class CollNetPuppet(PluginPuppet):
         self._region = self._register(self._group, self._staging)
         return {}
 
-    def _post(self, offset: int, count: int) -> ctypes.c_void_p:
+    def _post(self, offset: int, count: int, dtype: str = "float32") -> ctypes.c_void_p:
         """Starts a sum from this byte of the first half to the same byte of the second."""
         source = ctypes.byref(self._staging, offset)
         target = ctypes.byref(self._staging, len(self._staging) // 2 + offset)
-        call = [source, target, ctypes.c_size_t(count), _FLOAT32, _SUM]
+        call = [source, target, ctypes.c_size_t(count), DTYPES[dtype][0], _SUM]
         return self._make("iallreduce", self._group, *call, self._region, self._region)
 
     def _write(self, offset: int, data: "array[float]") -> None:
@@ -64,6 +65,19 @@ class CollNetPuppet(PluginPuppet):
 
     def _any(self, flag: bool) -> bool:
         return bool(self._allreduce(array("f", [flag]))[0])
+
+    def apply(self, path: str, dtype: str = "float32") -> Answer:
+        """Replaces a file of whole 4-byte words with the sum for what it held, unchecked."""
+        words = array("f", Path(path).read_bytes())
+        self._write(0, words)
+        request = self._post(0, 4 * len(words) // DTYPES[dtype][1], dtype)
+        while not self._test(request):
+            pause()
+        Path(path).write_bytes(self._read(0, len(words)).tobytes())
+        return {}
+
+    def send_area(self, size: int) -> Answer:
+        return {"zero": ctypes.string_at(self._staging, size) == bytes(size)}
 
     def sum(self, count: int = 1024, shift: int = 0) -> Answer:
         result = self._allreduce(tiled(self._own, count, shift))

@@ -19,6 +19,8 @@ from tools.lab.programs import LIBWEFT, WEFT_BENCH, WEFTCTL, WEFTD
 from tools.lab.puppet import Answer
 
 JOB = "job"
+# For whatever counts a link's bytes or relies on its time: test data shrinks unlike real data.
+RAW = {"WEFT_COMPRESS": "off"}
 _GET = (
     "import http.client as h, sys; c = h.HTTPConnection(sys.argv[1], timeout=10);"
     "c.request('GET', sys.argv[2]); r = c.getresponse(); print(r.read().decode(), end='');"

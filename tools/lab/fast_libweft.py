@@ -2,14 +2,18 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median
 
 from tools.compare import contenders
 from tools.compare.job import Job, Work
 from tools.dev import workspace
-from tools.lab.fast_rows import GIGABIT, Result, Row, Venue, reducers_note
+from tools.lab import codecs
+from tools.lab.fast_rows import GIGABIT, LOSSLESS, Result, Row, Venue, reducers_note
 from tools.lab.network import Host, LabError
+from tools.lab.remote import RemoteNetwork
+from tools.lab.testbed import Testbed
 
 _TIE = 1.02  # Times within this factor are the link's, and differ only by noise.
 
@@ -51,6 +55,16 @@ def _add_floor(result: Result, venue: Venue, row: Row, hosts: Sequence[Host]) ->
     result.notes += (f"bare threads: {best.threads}",)
 
 
+def _add_compressed(result: Result, lab: Testbed, hosts: Sequence[Host], work: Work) -> None:
+    work = replace(work, data="bell")
+    # Jobs that took turns would divide the reducers, and no referee reaches real hosts.
+    if lab.fleet or isinstance(lab.network, RemoteNetwork):
+        on = lab.measure(lab.weft(LOSSLESS), hosts, work).seconds
+        result.off_seconds, result.on_seconds = result.seconds, on
+    else:
+        result.off_seconds, result.on_seconds = map(median, codecs.race(lab, hosts, work))
+
+
 def measure(venue: Venue, rows: Sequence[Row]) -> Iterator[Result]:
     """The rows have one link rate."""
     work = Work([venue.size], venue.options.batches, iterations=2, warmups=1)
@@ -64,6 +78,8 @@ def measure(venue: Venue, rows: Sequence[Row]) -> Iterator[Result]:
             result = Result(cost.seconds, venue.predict(row), cpu_seconds=cost.cpu_seconds)
             result.notes = reducers_note(row, share)
             try:
+                if venue.options.compress:
+                    _add_compressed(result, lab, hosts, work)
                 if not venue.options.no_peers:
                     _add_floor(result, venue, row, [*hosts, *(r.host for r in fleet if r.host)])
                     if row.ranks not in gloo_seconds:

@@ -19,6 +19,7 @@ from tools.lab.network import LabError
 _HEAD = ["", "predicted", "Weft", "peer", "its ms", "speed-up", "bare"]
 _HEAD += ["Weft CPU", "bare CPU", "CPU ratio", "notes"]
 _WIDTHS = [30, 9, 5, 9, 6, 8, 5, 8, 8, 9, 43]
+_COMPRESS_HEAD, _COMPRESS_WIDTHS = ["lossless", "over off"], [8, 8]
 
 
 def _reducer_core(venue: Venue, _: Sequence[Row]) -> Iterator[Result]:
@@ -55,6 +56,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     about = "It sums float32, once for each row. Only with --hosts does it use --link."
     add = parser.add_argument_group("fast-links", about).add_argument
     add("--rows", type=_texts, default=[], metavar="TEXT,...", help="only those so named, in part")
+    add("--compress", action="store_true", help="also time each row with lossless compression")
     add(
         "--programs",
         type=_path(lambda path: (path / "bare_sockets").is_file(), "a folder with bare_sockets"),
@@ -114,33 +116,38 @@ def _results(venue: Venue, rows: Sequence[Row]) -> Iterator[tuple[Row, Result]]:
             yield from _measure_together(venue, fitting)
 
 
-def _cells(row: Row, result: Result) -> list[str]:
+def _cells(row: Row, result: Result, compress: bool) -> list[str]:
     def show(value: float, scale: float = 1e3) -> str:
         return console.show_samples([value], scale) if value else ""
 
     def ratio(above: float, below: float) -> str:
         return console.show_speed_up([above], [below]) if above and below else ""
 
+    on = [show(result.on_seconds), ratio(result.off_seconds, result.on_seconds)]
     return [
         *(row.name, show(result.predicted), show(result.seconds)),
         *(result.peer, show(result.peer_seconds), ratio(result.peer_seconds, result.seconds)),
         *(show(result.bare_seconds), show(result.cpu_seconds, 1), show(result.bare_cpu_seconds, 1)),
         ratio(result.cpu_seconds, result.bare_cpu_seconds),
+        *(on if compress else []),
         ", ".join([*result.notes, *(["FAILED"] if result.failure else [])]),
     ]
 
 
 def _print_table(venue: Venue, rows: Sequence[Row]) -> None:
-    failed = []
+    failed, compress = [], venue.options.compress
 
     def lines() -> Iterator[list[str]]:
         for row, result in _results(venue, rows):
-            yield _cells(row, result)
+            yield _cells(row, result, compress)
             if result.failure:
                 failed.append(row.name)
                 print(f"{row.name}: {result.failure}", file=sys.stderr, flush=True)
 
-    console.stream_table(_HEAD, _WIDTHS, lines())
+    head, widths = list(_HEAD), list(_WIDTHS)
+    if compress:
+        head[-1:-1], widths[-1:-1] = _COMPRESS_HEAD, _COMPRESS_WIDTHS
+    console.stream_table(head, widths, lines())
     if failed:
         raise LabError(f"these rows failed: {', '.join(failed)}")
 
@@ -153,6 +160,8 @@ def fast_links(options: Namespace) -> None:
         f"{', '.join(options.hosts) if options.hosts else 'the lab'}. Times are median ms. "
         'CPU is seconds for an allreduce, in all ranks and reducers. "Bare" is plain sockets.\n'
     )
+    if options.compress:
+        print('"Lossless" is Weft with its default compression, on bell-shaped float32.\n')
     with ExitStack() as stack:
         scratch = options.scratch or Path(
             stack.enter_context(tempfile.TemporaryDirectory(prefix="weft-", dir="/tmp"))

@@ -50,12 +50,13 @@ class FastLinksTest(unittest.TestCase):
         return ["sh", str(script)]
 
     def test_chosen_rows_run_in_the_lab(self):
-        done, rows = run_suite("--rows=libweft 25G 2+0,512 KiB")
+        done, rows = run_suite("--rows=libweft 25G 2+0,512 KiB", "--compress")
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assertEqual(list(rows), ["libweft 25G 2+0", "CollNet 10G 4+4 512 KiB calls"])
         for row in rows.values():
             self.assertGreater(float(row["Weft"]), 0)
             self.assertGreater(float(row["predicted"]), 0)
+            self.assertGreater(float(row["lossless"]), 0)
 
     def test_an_unknown_row_is_refused(self):
         done, _ = run_suite("--rows=libwfet")

@@ -18,6 +18,7 @@ from tools.lab.testbed import Testbed
 
 LIBWEFT, COLLNET, NCCL, REDUCER_CORE = "libweft", "CollNet", "NCCL", "one reducer core"
 NET_ONLY = "net only"
+LOSSLESS = {"WEFT_COMPRESS": "lossless"}
 GIGABIT = 10**9
 _UNSHAPED_BITS = 400 * GIGABIT  # For predictions: more than any cores can fill.
 
@@ -89,6 +90,9 @@ class Result:
     bare_seconds: float = 0
     cpu_seconds: float = 0  # Of all ranks and reducers.
     bare_cpu_seconds: float = 0
+    # With the default compression, on bell-shaped data, and the time with none that it ran beside.
+    on_seconds: float = 0
+    off_seconds: float = 0
     notes: tuple[str, ...] = ()
     failure: str = ""
 
@@ -122,6 +126,7 @@ class Venue:
         """A field of `weftctl plan`, or 0 if this package's cannot plan the row."""
         words = [f"--bytes={self.size}", f"--nodes={row.ranks}", f"--reducers={row.reducers}"]
         words.append(f"--node-link={row.bits / 1e6:g}M")
+        words.append("--compress=off")
         if not self.options.hosts:
             words.append(f"--shared-cores={len(os.sched_getaffinity(0))}")
         if call_bytes:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from tools.lab.deployment import Deployment
 from tools.lab.network import Host
-from tools.lab.process import PATIENCE, Rank, do, stop_training, tell
+from tools.lab.process import PATIENCE, Rank, apply, do, stop_training, tell
 from tools.lab.programs import LIBWEFT, PLUGIN
 from tools.lab.puppet import Answer
 
@@ -40,7 +40,8 @@ class Group:
         self.patience: float = PATIENCE
         library = site.locate(LIBWEFT if kind == "libweft" else PLUGIN)
         command = [sys.executable, "-B", "-m", f"tools.lab.{_PUPPETS[kind]}", str(library)]
-        shared = {"WEFT_JOB": f"{kind}-{next(_numbers)}"}
+        self.job = f"{kind}-{next(_numbers)}"
+        shared = {"WEFT_JOB": self.job}
         if kind == "collnet":
             shared["NCCL_COLLNET_ENABLE"] = "1"
         each = env if isinstance(env, Sequence) else [env or {}] * len(hosts)
@@ -53,7 +54,7 @@ class Group:
     def _answers(self) -> dict[int, Answer]:
         """Raises AssertionError if a rank dies, finds a wrong sum or hangs."""
         answers: dict[int, Answer] = {}
-        waiting = {rank.process.stdout: index for index, rank in enumerate(self.ranks)}
+        waiting = {out: i for i, rank in enumerate(self.ranks) if (out := rank.process.stdout)}
         deadline = time.monotonic() + self.patience
         while waiting and not any("error" in answers.get(index, {}) for index in self.decisive):
             ready = select.select(list(waiting), [], [], max(deadline - time.monotonic(), 0))[0]
@@ -104,6 +105,10 @@ class Group:
 
     def sum(self) -> None:
         do(self.ranks, "sum", count=self.count)
+
+    def apply(self, inputs: Sequence[bytes], **call: object) -> list[bytes]:
+        """Each rank's result, unchecked: by default a sum of float32, or for the net all inputs."""
+        return apply(self.ranks, inputs, **call)
 
     def train(self, sleep: float = 0.01) -> None:
         tell(self.ranks, "train", count=self.count, sleep=sleep)

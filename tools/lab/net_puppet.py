@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from ctypes import byref, c_int, c_size_t, c_void_p
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from tools.lab.plugin_puppet import HANDLE_BYTES, PluginPuppet, pause, tile_of, tiled
 from tools.lab.puppet import Answer, obey
@@ -99,6 +100,13 @@ class NetPuppet(PluginPuppet):
 
     def _any(self, flag: bool) -> bool:
         return b"\1" in self._exchange(bytes([flag])).values() or flag
+
+    def apply(self, path: str) -> Answer:
+        """Replaces a file with what all ranks' files held, in their order."""
+        own = Path(path).read_bytes()
+        parts = {**self._exchange(own), self._rank: own}
+        Path(path).write_bytes(b"".join(parts[rank] for rank in sorted(parts)))
+        return {}
 
     def sum(self, count: int = 1024, shift: int = 0) -> Answer:
         inputs = [tiled(tile, count, shift).tobytes() for tile in self._tiles]

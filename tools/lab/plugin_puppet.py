@@ -24,8 +24,9 @@ _Logger = ctypes.CFUNCTYPE(
 
 
 def tile_of(rank: int) -> "array[float]":
+    """Bell-shaped, like gradients."""
     generator = random.Random(rank)
-    return array("f", (generator.uniform(-1, 1) for _ in range(_PERIOD)))
+    return array("f", (generator.gauss(0, 1e-3) for _ in range(_PERIOD)))
 
 
 def tiled(tile: "array[float]", count: int, shift: int) -> "array[float]":

@@ -7,6 +7,7 @@ import re
 import select
 import signal
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from ipaddress import ip_address
@@ -112,6 +113,17 @@ def succeed(ranks: Iterable[Rank], timeout: float = PATIENCE) -> list[Answer]:
 def do(ranks: Sequence[Rank], order: str, **arguments: object) -> list[Answer]:
     tell(ranks, order, **arguments)
     return succeed(ranks)
+
+
+def apply(ranks: Sequence[Rank], inputs: Sequence[bytes], **call: object) -> list[bytes]:
+    """Each puppet's result for its input."""
+    with tempfile.TemporaryDirectory(prefix="weft-") as folder:
+        paths = [Path(folder, str(index)) for index in range(len(ranks))]
+        for rank, path, data in zip(ranks, paths, inputs, strict=True):
+            path.write_bytes(data)
+            rank.tell("apply", path=str(path), **call)
+        succeed(ranks)
+        return [path.read_bytes() for path in paths]
 
 
 def stop_training(ranks: Sequence[Rank]) -> list[Answer]:

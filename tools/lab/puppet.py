@@ -1,6 +1,6 @@
 """A rank that does what it is told: orders are JSON lines on stdin, and answers go to stdout.
 
-Every sum is checked, on data where the order of addition matters.
+Every `sum` is checked, on data where the order of addition matters.
 """
 
 import ctypes
@@ -22,6 +22,8 @@ from tools.lab.confinement import Confinable
 
 _PERIOD = 251
 _INT32, _FLOAT32, _SUM, _MAX = 2, 7, 0, 2
+# Each type's number and width, in NCCL as in weft.h.
+DTYPES = {"int32": (_INT32, 4), "float32": (_FLOAT32, 4), "bfloat16": (9, 2)}
 
 Answer = dict[str, Any]
 
@@ -36,6 +38,7 @@ class _Config(ctypes.Structure):
         *((name, ctypes.c_int) for name in ("rank", "size")),
         *((name, ctypes.c_char_p) for name in ("coordinator", "job", "name")),
         ("join_timeout_ms", ctypes.c_int),
+        ("compress", ctypes.c_int),  # From version 2.
     )
 
 
@@ -64,19 +67,27 @@ class Puppet(Confinable):
         self._comms: dict[str, ctypes.c_void_p] = {}
         self._stopping = False
         self._sums = 0
+        self._status = 0
         signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "_stopping", True))
 
     def _call(self, name: str, *arguments: object) -> None:
-        if getattr(self._weft, f"weft_{name}")(*arguments) != 0:
+        if status := getattr(self._weft, f"weft_{name}")(*arguments):
+            self._status = status
             raise WeftError(self._weft.weft_last_error().decode())
 
     def _allreduce(self, comm: str, buffer: object, count: int, kind: int, op: int) -> None:
         self._call("allreduce", self._comms[comm], buffer, buffer, ctypes.c_size_t(count), kind, op)
 
     def join(
-        self, comm: str = "all", rank: int = -1, size: int = -1, timeout_ms: int = -1
+        self,
+        comm: str = "all",
+        rank: int = -1,
+        size: int = -1,
+        timeout_ms: int = -1,
+        compress: int | None = None,
     ) -> Answer:
-        config = _Config(1, rank, size, None, None, comm.encode(), timeout_ms)
+        version = 1 if compress is None else 2  # Release 1 reads only the first.
+        config = _Config(version, rank, size, None, None, comm.encode(), timeout_ms, compress or 0)
         self._comms[comm] = ctypes.c_void_p()
         self._call("comm_create", ctypes.byref(config), ctypes.byref(self._comms[comm]))
         handle = self._comms[comm]
@@ -84,6 +95,13 @@ class Puppet(Confinable):
             "rank": self._weft.weft_comm_rank(handle),
             "size": self._weft.weft_comm_size(handle),
         }
+
+    def mode(self, comm: str = "all") -> Answer:
+        return {"compress": self._weft.weft_comm_compress(self._comms[comm])}
+
+    def last_status(self) -> Answer:
+        """Of the last call that failed."""
+        return {"status": self._status}
 
     def leave(self, comm: str = "all") -> Answer:
         self._call("comm_destroy", self._comms.pop(comm))
@@ -111,6 +129,19 @@ class Puppet(Confinable):
             raise AssertionError("a wrong sum")
         if shared:
             self._call("free", handle, buffer)
+        return {}
+
+    def apply(self, path: str, collective: str = "allreduce", dtype: str = "float32") -> Answer:
+        """Replaces a file with the result for what it held, unchecked. Any root is rank 0."""
+        data, handle, (kind, width) = Path(path).read_bytes(), self._comms["all"], DTYPES[dtype]
+        size = self._weft.weft_comm_size(handle)
+        count = len(data) // width // (size if collective == "reduce_scatter" else 1)
+        out = ctypes.create_string_buffer(
+            count * width * (size if collective == "allgather" else 1)
+        )
+        last = {"allgather": [], "broadcast": [0]}.get(collective, [_SUM])
+        self._call(collective, handle, data, out, ctypes.c_size_t(count), kind, *last)
+        Path(path).write_bytes(out.raw)
         return {}
 
     def train(self, count: int = 1024, sleep: float = 0) -> Answer:

@@ -32,7 +32,7 @@ def _cpu_seconds(program: Program) -> float:
 
 
 class Testbed(Deployment):
-    """No WEFT_ variable that tunes anything is set."""
+    """It sets no WEFT_ variable that tunes anything."""
 
     network: Network
 

@@ -1,10 +1,13 @@
 #include <algorithm>
 #include <iostream>
 #include <memory>
+#include <span>
 #include <string>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "collnet/group_options.h"
@@ -30,11 +33,23 @@ struct PlanOptions {
   uint32_t core_mbps = collnet::kTcpMbpsPerCore;
   uint64_t bytes = 256 << 20;
   uint64_t call_bytes = 0;
+  std::string data = "random";
+  std::string compress = "lossless";
 };
 
 absl::Status CheckRange(const char* flag, double value, int least, int most) {
   if (value >= least && value <= most) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(flag, " must be from ", least, " to ", most));
+}
+
+template <typename Enum>
+absl::StatusOr<Enum> OneOf(const char* flag, const std::string& word,
+                           std::span<const char* const> names) {
+  const auto found =
+      std::ranges::find(names, absl::AsciiStrToLower(absl::StripAsciiWhitespace(word)));
+  if (found != names.end()) return static_cast<Enum>(found - names.begin());
+  return absl::InvalidArgumentError(
+      absl::StrCat(flag, " must be one of ", absl::StrJoin(names, ", ")));
 }
 
 absl::StatusOr<collnet::Cluster> ToCluster(const PlanOptions& options) {
@@ -54,12 +69,18 @@ absl::StatusOr<collnet::Cluster> ToCluster(const PlanOptions& options) {
       .reducer_cores = or_shared(options.reducer_cores),
       .shared_cores = options.shared_cores,
       .core_mbps = 1.0 * options.core_mbps};
+  WEFT_ASSIGN_OR_RETURN(
+      cluster.compression,
+      OneOf<collnet::Compression>("--compress", options.compress, collnet::kCompressionNames));
+  WEFT_ASSIGN_OR_RETURN(cluster.data,
+                        OneOf<collnet::DataKind>("--data", options.data, collnet::kDataKindNames));
   // Cores of any kind mean TCP, where a node's strands are a limit even if its cores are not.
   if (options.node_cores > 0 || cluster.reducer_cores > 0) {
     const double cores =
         or_shared(options.node_cores) > 0 ? or_shared(options.node_cores) : kMaxCount;
     const int offered =
-        transport::StrandsFor(static_cast<uint32_t>(std::min(cluster.node_mbps, 1e9)), cores);
+        transport::StrandsFor(static_cast<uint32_t>(std::min(cluster.node_mbps, 1e9)), cores,
+                              cluster.compression != collnet::Compression::kOff);
     cluster.net_threads = std::max(offered, transport::ThreadsFor(cores));
     cluster.strands = std::min(offered, collnet::MostStrands(options.nodes));
     if (options.shared_cores > 0) {
@@ -130,6 +151,9 @@ void AddPlan(cli::Command weftctl, const Globals& globals) {
   plan.Bytes("--bytes", options->bytes, "The size of the allreduce");
   plan.Bytes("--call-bytes", options->call_bytes,
              "Under NCCL, the size of its calls: 256K for each channel. 0 is one call");
+  plan.Option("--data", options->data,
+              "What is summed: random, or gradients in float32, bfloat16 or autocast");
+  plan.Option("--compress", options->compress, "As WEFT_COMPRESS");
   plan.Action([options, &globals] { return Plan(*options, globals.json); });
 }
 

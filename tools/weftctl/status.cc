@@ -90,15 +90,39 @@ std::string StatusText(const v1::Job& job) {
   return text;
 }
 
+// How much smaller all that it sent since `old` was on the wire, and why most of the raw part was
+// raw.
+std::pair<std::string, std::string> Shrinkage(const v1::Process& process, const v1::Process& old) {
+  double raw = 0;
+  std::pair<uint64_t, std::string> commonest;
+  for (const auto& [reason, total] : process.raw_bytes()) {
+    const uint64_t bytes =
+        total - (old.raw_bytes().contains(reason) ? old.raw_bytes().at(reason) : 0);
+    raw += static_cast<double>(bytes);
+    commonest = std::max(commonest, {bytes, reason});
+  }
+  const double before =
+      raw + static_cast<double>(process.codec_input_bytes() - old.codec_input_bytes());
+  const double after =
+      raw + static_cast<double>(process.codec_output_bytes() - old.codec_output_bytes());
+  if (after <= 0) return {"-", "-"};
+  return {absl::StrFormat("%.2fx", before / after),
+          raw < before / 100
+              ? "-"
+              : absl::StrFormat("%s (%.0f%%)", commonest.second,
+                                100 * static_cast<double>(commonest.first) / before)};
+}
+
 // Rates are over each rank's own clock, between two of its reports.
 std::string TopText(const v1::Job& job, const v1::Job& before) {
-  Table table = {
-      {"RANK", "POD", "STATE", "STEPS", "STEP TIME", "CALLS/S", "SENT/S", "IN CALLS", "NOW"}};
+  Table table = {{"RANK", "POD", "STATE", "STEPS", "STEP TIME", "CALLS/S", "SENT/S", "SHRUNK",
+                  "RAW BECAUSE", "IN CALLS", "NOW"}};
   for (const v1::Process& process : job.processes()) {
     const auto old =
         std::ranges::find(before.processes(), process.incarnation(), &v1::Process::incarnation);
     const double seconds =
         old == before.processes().end() ? 0 : process.started_ago() - old->started_ago();
+    const auto [shrunk, raw] = Shrinkage(process, seconds > 0 ? *old : v1::Process());
     float busy = 0;
     for (const v1::Group& group : process.groups()) {
       if (!group.seconds().empty()) busy = std::max(busy, group.seconds(0).busy());
@@ -111,7 +135,7 @@ std::string TopText(const v1::Job& job, const v1::Job& before) {
                                        seconds)
                      : "-",
          seconds > 0 ? BytesText((Sent(process, false) - Sent(*old, false)) / seconds) : "-",
-         absl::StrFormat("%.0f%%", 100 * std::min(busy, 1.0F)), Doing(process)});
+         shrunk, raw, absl::StrFormat("%.0f%%", 100 * std::min(busy, 1.0F)), Doing(process)});
   }
   return Heading(job) + Render(table);
 }

@@ -81,7 +81,7 @@ void LaneSet::Ask(int index, int tick) {
   lane.query = std::max(lane.query + 1, 1U);
   lane.query_tick = tick;
   lane.owes_query = lane.awaits_answer = true;
-  lane.asked_at = size() > 1 && lane.queued == 0 ? clock_() : 0;
+  lane.asked_at = lane.queued == 0 ? clock_() : 0;
 }
 
 void LaneSet::Answered(int index, uint32_t query) {

@@ -88,8 +88,11 @@ void ControlLink::OnCallReady(int fd) {
 void ControlLink::OnClosed() {
   hung_up_ = socket_->hung_up();
   socket_.reset();
-  if (dials_) return dialler_->Call();
-  if (back_.port == 0) return;
+  dials_ ? dialler_->Call() : Probe();
+}
+
+void ControlLink::Probe() {
+  if (back_.port == 0 || probe_ != nullptr) return;
   probe_ = FrameSocket::Dial(loop_, back_).value_or(nullptr);
   if (probe_ == nullptr) return;
   probe_->Send("");  // So that it wakes when it connects.
@@ -131,8 +134,11 @@ void ControlLink::Handle(Frame frame) {
 void ControlLink::Tick() {
   if (closed_) return;
   unheard_ticks_ += static_cast<int>(ever_up_);
+  const bool beat = ++ticks_ % kHeartbeatTicks == 0;
+  // A process that is dying may close its listener after the last probe has reached it.
+  if (beat && !dials_ && socket_ == nullptr) Probe();
   if (socket_ != nullptr) {
-    if (++ticks_ % kHeartbeatTicks == 0) SendFrame(Heartbeat{received_});
+    if (beat) SendFrame(Heartbeat{received_});
   } else if (hung_up_ && ++down_ticks_ > kRedialTicks) {
     return Fail(
         absl::UnavailableError("it has died: its control link closed, and stayed closed for 2 s"));

@@ -61,6 +61,8 @@ class ControlLink final : private Loop::Watcher {
   void OnCallReady(int fd);
   void Read();
   void OnClosed();
+  // Calls the dialler back, only to see whether it is refused.
+  void Probe();
   void Adopt(std::unique_ptr<FrameSocket>& socket, const Hello& hello);
   void Resume();
   void Handle(Frame frame);

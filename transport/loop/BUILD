@@ -7,6 +7,7 @@ cc_library(
     srcs = ["loop.cc"],
     hdrs = ["loop.h"],
     deps = [
+        ":slack",
         ":task",
         "//base:clock",
         "//base:fd",
@@ -28,5 +29,21 @@ cc_library(
     deps = [
         ":task",
         "//base:fd",
+    ],
+)
+
+cc_library(
+    name = "slack",
+    hdrs = ["slack.h"],
+    deps = ["//base:clock"],
+)
+
+cc_test(
+    name = "slack_test",
+    size = "small",
+    srcs = ["slack_test.cc"],
+    deps = [
+        ":slack",
+        "//third_party:gtest_main",
     ],
 )

@@ -28,6 +28,8 @@ constexpr Nanos kBriefSleep = kMillisecond;
 constexpr Nanos kRest = 5 * kMillisecond;
 constexpr int kMostIdleWakes = 20000;
 constexpr uint32_t kPassesPerClockRead = 16;
+// Passes that take longer than this together have been copying part of a message.
+constexpr Nanos kEmptyPasses = 40 * kMicrosecond;
 
 // Where threads outnumber cores, spinning takes another's time, so it needs a better reason. If no
 // descriptor can end a sleep, two peers that spin for less than it lasts take turns to oversleep.
@@ -213,6 +215,7 @@ void Loop::Rest() {
 
 void Loop::RunUnguarded(absl::FunctionRef<bool()> done, Nanos deadline, const base::Fd& bell) {
   Nanos idle_since = 0;
+  Nanos last_read = 0;
   bool was_active = true;
   bool may_nap = true;
   int idle_wakes = 0;
@@ -234,6 +237,9 @@ void Loop::RunUnguarded(absl::FunctionRef<bool()> done, Nanos deadline, const ba
 
     const Nanos now = base::Now();
     if (now >= deadline) return;
+    if (!was_active && !streaming && now - last_read < kEmptyPasses)
+      slack_.AddIdle(now - last_read);
+    last_read = now;
     if (PollSlowly(now) || (std::exchange(was_active, false) && !streaming)) {
       idle_since = now;
     } else if (pace == Pace::kBatching && std::exchange(may_nap, false)) {
@@ -241,7 +247,7 @@ void Loop::RunUnguarded(absl::FunctionRef<bool()> done, Nanos deadline, const ba
     } else if (streaming || now - idle_since >= spin_) {
       if (done()) return;
       const bool briefly = Sleep(std::min(deadline, next_tick_), bell);
-      const Nanos woke = base::Now();
+      const Nanos woke = last_read = base::Now();
       // A descriptor can stay ready with nothing to be done, as a listener does at `ulimit -n`.
       idle_wakes = woke - now < kShortSpin ? idle_wakes + 1 : 0;
       if (idle_wakes > kMostIdleWakes) Rest();
@@ -276,8 +282,9 @@ void Loop::Nap(const base::Fd& bell) {
   pollfd entry{.fd = bell.get(), .events = POLLIN};
   const timespec timeout{.tv_sec = 0, .tv_nsec = kNap};
   unlock();
-  ppoll(&entry, 1, &timeout, nullptr);
+  const bool whole = ppoll(&entry, 1, &timeout, nullptr) == 0;
   lock();
+  if (whole) slack_.AddIdle(kNap);
 }
 
 // Sockets and ticks: what is not worth a system call on every pass.
@@ -324,7 +331,8 @@ bool Loop::Sleep(Nanos until, const base::Fd& bell) {
   // The tasks' descriptors are not kept in `epoll_`: every packet would pay for the extra level.
   std::vector<pollfd> fds = {{bell.get(), POLLIN, 0}, {epoll_.get(), POLLIN, 0}};
   for (const int fd : plan.fds) fds.push_back({fd, POLLIN, 0});
-  const Nanos span = std::clamp<Nanos>(until - base::Now(), 0, plan.briefly ? kBriefSleep : kTick);
+  const Nanos start = base::Now();
+  const Nanos span = std::clamp<Nanos>(until - start, 0, plan.briefly ? kBriefSleep : kTick);
   const timespec timeout{.tv_sec = 0, .tv_nsec = span};
   const bool caller = &bell == &caller_bell_;
   if (caller) {
@@ -334,8 +342,10 @@ bool Loop::Sleep(Nanos until, const base::Fd& bell) {
   }
   unlock();
   ppoll(fds.data(), fds.size(), &timeout, nullptr);
+  const Nanos slept = base::Now() - start;
   if (fds[0].revents != 0) Silence(bell);
   lock();
+  slack_.AddIdle(slept);
   if (caller) {
     caller_asleep_ = false;
   } else {

@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "transport/loop/slack.h"
 #include "transport/loop/task.h"
 
 namespace weft::transport {
@@ -69,6 +70,8 @@ class Loop {
     if (now >= next_visit_) DriveOnce(now);
   }
 
+  Slack& slack() { return slack_; }
+
  private:
   Loop() = default;
 
@@ -94,6 +97,7 @@ class Loop {
   Nanos next_tick_ = 0;
   Nanos next_visit_ = 0;
   uint32_t passes_ = 0;
+  Slack slack_;
   Nanos spin_ = 0;
   bool crowded_ = false;  // The last yield ran another thread.
   // Given back when memory runs out, so that tasks can still say why they fail.

@@ -23,6 +23,7 @@ class Worker final : public Network {
   absl::StatusOr<Domain*> OpenDomain(size_t device);
 
   Nanos Now() const override { return base::Now(); }
+  Slack& slack() override { return loop_->slack(); }
   absl::StatusOr<std::unique_ptr<Port>> OpenPort(const PortOptions& options) override;
 
  private:

@@ -28,12 +28,15 @@ class PlainRegion final : public Region {
 
 class SimulatedConnection final : public Connection {
  public:
-  SimulatedConnection(SimulatedNode& node, uint64_t& events, const Geometry& geometry)
+  SimulatedConnection(SimulatedNode& node, uint64_t& events, const Geometry& geometry,
+                      const base::Versions& versions)
       : node_(node),
         events_(events),
         geometry_(geometry),
         send_area_(geometry.send_bytes()),
-        receive_area_(geometry.receive_bytes(), std::byte{0xa5}) {}
+        receive_area_(geometry.receive_bytes(), std::byte{0xa5}) {
+    common_versions_ = versions;
+  }
   ~SimulatedConnection() override {
     HangUp();
     *address_ = nullptr;
@@ -46,6 +49,7 @@ class SimulatedConnection final : public Connection {
   void Join(SimulatedConnection& peer) {
     peer_ = peer.address_;
     peer_node_ = &peer.node_;
+    common_versions_.features &= peer.common_versions_.features;
     peer_area_ = regions_[0]->Remote(peer.receive_area_.data());
     for (int index = 0; index < simulation().faults().lanes; ++index)
       lanes_.emplace_back(*this, index);
@@ -296,7 +300,8 @@ class SimulatedPort final : public Port, private Task {
 
  private:
   std::unique_ptr<SimulatedConnection> AddPeer(int peer_index) {
-    auto connection = std::make_unique<SimulatedConnection>(node_, events_, geometry_);
+    auto connection =
+        std::make_unique<SimulatedConnection>(node_, events_, geometry_, options_.versions);
     peers_[peer_index] = connection->address();
     return connection;
   }

@@ -13,6 +13,7 @@ absl::StatusOr<std::unique_ptr<Port>> SimulatedNode::OpenPort(const PortOptions&
 }
 
 Nanos SimulatedNode::Occupy(size_t bytes) {
+  if (!busy_) slack_.AddIdle(kMillisecond);
   link_free_at_ = std::max(link_free_at_, Now()) +
                   static_cast<Nanos>(static_cast<double>(bytes * 8 * kMicrosecond) /
                                      (pace_ * simulation_.faults().mbps));

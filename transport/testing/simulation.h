@@ -27,6 +27,7 @@ class SimulatedNode final : public Network {
   SimulatedNode(Simulation& simulation, int id) : simulation_(simulation), id_(id) {}
 
   Nanos Now() const override;
+  Slack& slack() override { return slack_; }
   absl::StatusOr<std::unique_ptr<Port>> OpenPort(const PortOptions& options) override;
 
   void Add(Task* task);
@@ -40,6 +41,8 @@ class SimulatedNode final : public Network {
   void Kill();
   // From now on its link sends at this fraction of the speed that it reports.
   void SetPace(double pace) { pace_ = pace; }
+  // Work takes no time here, so a node is idle unless it is told to seem busy.
+  void SetBusy(bool busy) { busy_ = busy; }
 
   // For ports. Runs `event` on this node, then polls it.
   void Deliver(Nanos delay, std::function<void()> event);
@@ -58,6 +61,8 @@ class SimulatedNode final : public Network {
   std::vector<std::function<void()>> deferred_;
   Nanos link_free_at_ = 0;
   double pace_ = 1;
+  Slack slack_;
+  bool busy_ = false;
   bool poll_due_ = false;
   bool frozen_ = false;
   bool dead_ = false;

@@ -19,7 +19,10 @@ constexpr double kLeastGain = 0.97;
 bool IsSlower(const CollGroup::Prospect& prospect) {
   // The region has 8 steps each way, and a call fills about half of one.
   const uint64_t call_bytes = std::clamp<uint64_t>(prospect.region_bytes / 32, 32 << 10, 2 << 20);
-  const collnet::Cluster& cluster = prospect.cluster;
+  collnet::Cluster cluster = prospect.cluster;
+  // The lossless codec helps the ring about as much, whatever the data. int8 helps only CollNet.
+  if (cluster.compression == collnet::Compression::kInt8)
+    cluster.data = collnet::DataKind::kFloat32;
   const collnet::Forecast forecast = collnet::Predict(cluster, kTypicalBytes, call_bytes);
   const bool slower = forecast.gain() < kLeastGain;
   base::LogInfo(absl::StrFormat(

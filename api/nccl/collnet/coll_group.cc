@@ -37,8 +37,10 @@ CollGroup::~CollGroup() {
 
 void CollGroup::Connect(std::span<void* const> handles, int rank) {
   size_ = static_cast<int>(handles.size());
+  rank_ = rank;
   if (status_.ok()) status_ = Join(handles, rank);
-  if (status_.ok() && collnet::GainsFromReducers(size_)) status_ = Survey(rank);
+  if (status_.ok() && (collnet::GainsFromReducers(size_) || (int8() && size_ > 1)))
+    status_ = Survey(rank);
   if (status_.ok()) return;
   base::LogError(absl::StrCat("CollNet did not connect, so its first collective will fail: ",
                               status_.message()));
@@ -64,7 +66,8 @@ absl::Status CollGroup::Join(std::span<void* const> handles, int rank) {
                               .members = std::move(members),
                               .reducers = runtime_.settings().reducers,
                               .lease = lease,
-                              .observer = recorder_.get()});
+                              .observer = recorder_.get(),
+                              .compression = runtime_.settings().compression});
 }
 
 absl::Status CollGroup::Survey(int rank) {
@@ -127,6 +130,7 @@ absl::StatusOr<CollGroup::Call*> CollGroup::Post(Memory whole, const void* other
   if (free_.empty()) free_.push_back(&calls_.emplace_back(Call{*this}));
   Call& call = *free_.back();
   call.parts = 0;
+  call.to_clear.clear();
   call.whole = whole;
   call.other = static_cast<const std::byte*>(other);
   if (const absl::Status status = start(call); !status.ok()) {
@@ -142,6 +146,8 @@ absl::Status CollGroup::Start(Call& call, const Signature& signature, const void
   if (call.parts == call.requests.size()) call.requests.emplace_back();
   WEFT_RETURN_IF_ERROR(communicator_->Start(signature, in, out, call.requests[call.parts]));
   ++call.parts;
+  if (int8() && in != out && (ShapeOf(signature.kind).reduces() || signature.root == rank_))
+    call.to_clear.emplace_back(static_cast<std::byte*>(const_cast<void*>(in)), signature.bytes());
   return absl::OkStatus();
 }
 
@@ -181,6 +187,7 @@ absl::StatusOr<bool> CollGroup::Test(Call& call, int* bytes) {
   const absl::Status status =
       call.parts == 0 ? absl::OkStatus() : call.requests[call.parts - 1].status();
   if (!status.ok()) return group.Explain(status);
+  for (const std::span<std::byte> area : call.to_clear) std::ranges::fill(area, std::byte{0});
   group.monitor_->Advanced();
   if (bytes != nullptr) *bytes = static_cast<int>(std::min<size_t>(call.whole.size(), INT_MAX));
   const std::scoped_lock lock(group.mutex_);

@@ -31,6 +31,9 @@ class CollGroup {
     std::deque<collnet::Request> requests;  // Only grows, since the group points into it.
     size_t parts = 0;                       // How many are in use. They finish in order.
     std::span<const std::byte> whole;
+    // NCCL pads a call with whatever its send area held, which would set the scale of int8's last
+    // block. So under int8 each call leaves zeros there.
+    std::vector<std::span<std::byte>> to_clear;
     const std::byte* other = nullptr;  // The call's second buffer.
 
     bool done() const { return parts == 0 || requests[parts - 1].done(); }
@@ -71,6 +74,7 @@ class CollGroup {
  private:
   absl::Status Join(std::span<void* const> handles, int rank);
   absl::Status Survey(int rank);
+  bool int8() const { return runtime_.settings().compression == collnet::Compression::kInt8; }
   // Records an error of the group, and words it for a user of NCCL.
   absl::Status Explain(const absl::Status& status);
   absl::StatusOr<Call*> Post(Memory whole, const void* other, auto start);
@@ -84,6 +88,7 @@ class CollGroup {
 
   agent::Agent::Registration on_abort_;
   absl::Status status_;
+  int rank_ = 0;
   int size_ = 0;
 
   std::mutex mutex_;

@@ -47,6 +47,7 @@ cc_library(
         ":bounce_buffers",
         ":net_messages",
         ":ordered_copy",
+        ":piece_codec",
         ":transfer",
         "//api/nccl/runtime:place",
         "//base:bytes",
@@ -116,6 +117,28 @@ cc_test(
     srcs = ["ordered_copy_test.cc"],
     deps = [
         ":ordered_copy",
+        "//third_party:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "piece_codec",
+    srcs = ["piece_codec.cc"],
+    hdrs = ["piece_codec.h"],
+    deps = [
+        ":net_messages",
+        "//base:bytes",
+        "//collnet/codec",
+    ],
+)
+
+cc_test(
+    name = "piece_codec_test",
+    size = "small",
+    srcs = ["piece_codec_test.cc"],
+    deps = [
+        ":piece_codec",
+        "//collnet/codec:samples",
         "//third_party:gtest_main",
     ],
 )

@@ -10,9 +10,9 @@
 namespace weft::nccl {
 namespace {
 
-// The first links of a communicator are its rings and trees. Each gets a port, and so a flow and
-// maybe a thread, of its own. The many that all-to-all traffic adds share ports, to bound
-// descriptors and the cost of polling.
+// The first links of a communicator each get a port, and so a flow, of their own. The rest share
+// ports, to bound descriptors and the cost of polling. These still spread over the loops, since
+// they are the ring's if a barrier has connected the trees first.
 constexpr int kSoloPorts = 8;
 constexpr int kSharedPeers = 16;
 // Each of a link's flows has a port of its own, so only this many links get several.
@@ -28,8 +28,8 @@ constexpr Nanos kLinger = 800 * kMillisecond;
 // NCCL's handle is the port's, with the peer index in its last byte.
 constexpr size_t kPeerIndexByte = kHandleBytes - 1;
 
-// Links take the loops in turn. The number of a loop's users would mislead, since a listener opens
-// flows that its peer may not want.
+// Where each shelf starts among the loops. The number of a loop's users would mislead, since a
+// listener opens flows that its peer may not want.
 std::atomic<size_t> next_loop{0};
 
 std::unique_ptr<NetComm> NewComm(bool sends) {
@@ -56,18 +56,23 @@ Net::~Net() {
 absl::StatusOr<std::shared_ptr<NetPort>> Net::OpenPort(int device, bool sends, int peers,
                                                        size_t loop) {
   const NetDevice& found = runtime_.devices()[device];
+  transport::Host& host = runtime_.host();
   const uint32_t mbps = found.index == transport::PortOptions::kEveryDevice
-                            ? runtime_.host().mbps()
-                            : runtime_.host().discovery().devices[found.index].mbps;
-  WEFT_ASSIGN_OR_RETURN(auto worker, runtime_.host().larger_pool().Acquire(loop));
-  WEFT_ASSIGN_OR_RETURN(auto port,
-                        NetPort::Open(std::move(worker), monitor_,
-                                      {.device = found.index,
-                                       .device_memory = found.pointer_kinds != kHostPointer,
-                                       .peers = peers,
-                                       .sends = sends,
-                                       .spins = mbps == 0 || mbps >= kSpinMbps,
-                                       .peer_timeout = runtime_.settings().peer_timeout}));
+                            ? host.mbps()
+                            : host.discovery().devices[found.index].mbps;
+  WEFT_ASSIGN_OR_RETURN(auto worker, host.larger_pool().Acquire(loop % host.link_loops()));
+  WEFT_ASSIGN_OR_RETURN(
+      auto port,
+      NetPort::Open(std::move(worker), monitor_,
+                    {.device = found.index,
+                     .device_memory = found.pointer_kinds != kHostPointer,
+                     .peers = peers,
+                     .sends = sends,
+                     .spins = mbps == 0 || mbps >= kSpinMbps,
+                     .encodes = runtime_.settings().compression != collnet::Compression::kOff,
+                     // NCCL never has fewer channels.
+                     .mbps = (mbps != 0 ? mbps : kSpinMbps) / std::max(2, channels_.load()),
+                     .peer_timeout = runtime_.settings().peer_timeout}));
   if (port->handle().size() > kPeerIndexByte) return absl::InternalError("a handle is too long");
   return port;
 }
@@ -76,26 +81,32 @@ absl::StatusOr<Link*> Net::AddLink(int device, bool sends) {
   WEFT_RETURN_IF_ERROR(status_);
   WEFT_RETURN_IF_ERROR(runtime_.CheckDevice(device));
   Shelf& shelf = shelves_[{device, sends}];
-  std::shared_ptr<NetPort> port = shelf.newest.lock();
-  if (port == nullptr || shelf.free_indices == 0) {
-    const int peers = shelf.links < kSoloPorts ? 1 : kSharedPeers;
-    shelf.loop = next_loop++;
-    WEFT_ASSIGN_OR_RETURN(port, OpenPort(device, sends, peers, shelf.loop));
-    shelf.newest = port;
-    shelf.free_indices = peers;
+  const int loops = runtime_.host().link_loops();
+  shelf.places.resize(loops);
+  Shelf::Place& place = shelf.places[shelf.links % loops];
+  std::shared_ptr<NetPort> port = place.port.lock();
+  if (port == nullptr || place.free_indices == 0) {
+    const int peers = shelf.links < kSoloPorts           ? 1
+                      : shelf.links < kSoloPorts + loops ? std::max(2, kSharedPeers / loops)
+                                                         : kSharedPeers;
+    if (shelf.links < loops)
+      place.loop = shelf.links == 0 ? next_loop++ : shelf.places[0].loop + shelf.links;
+    WEFT_ASSIGN_OR_RETURN(port, OpenPort(device, sends, peers, place.loop));
+    place.port = port;
+    place.free_indices = peers;
   }
-  Link& link = links_.emplace_back(Link{.net = *this, .loop = shelf.loop});
+  Link& link = links_.emplace_back(Link{.net = *this, .loop = place.loop});
   // NCCL's channels are flows too. More than are needed only make messages finish later.
   const int needed = (runtime_.host().flows() - 1) / channels_ + 1;
   link.most_flows = shelf.links++ < kWideLinks ? std::min(needed, kMostFlows) : 1;
-  link.flows.push_back({*this, std::move(port), NewComm(sends), --shelf.free_indices});
+  link.flows.push_back({*this, std::move(port), NewComm(sends), --place.free_indices});
   return &link;
 }
 
 absl::StatusOr<Flow*> Net::AddOwnFlow(Link& link, int device, bool sends) {
   // Far from the loops of the first flows, which are neighbours.
   constexpr std::array<size_t, kMostFlows> kQuarters = {0, 2, 1, 3};
-  const size_t away = kQuarters[link.flows.size()] * runtime_.host().larger_pool().size() / 4;
+  const size_t away = kQuarters[link.flows.size()] * runtime_.host().link_loops() / 4;
   WEFT_ASSIGN_OR_RETURN(auto port, OpenPort(device, sends, /*peers=*/1, link.loop + away));
   return &link.flows.emplace_back(Flow{*this, std::move(port), NewComm(sends)});
 }

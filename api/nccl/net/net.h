@@ -82,10 +82,14 @@ class Net {
  private:
   // The ports of one device and direction.
   struct Shelf {
-    std::weak_ptr<NetPort> newest;
-    size_t loop = 0;  // Its.
+    struct Place {
+      std::weak_ptr<NetPort> port;
+      size_t loop = 0;
+      int free_indices = 0;
+    };
+
+    std::vector<Place> places;  // One for each loop. Links take them in turn.
     int links = 0;
-    int free_indices = 0;
   };
 
   absl::StatusOr<Link*> AddLink(int device, bool sends);

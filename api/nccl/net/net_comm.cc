@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "api/nccl/net/ordered_copy.h"
+#include "api/nccl/net/piece_codec.h"
 #include "base/bytes.h"
 #include "base/encoding.h"
 #include "base/status.h"
@@ -42,7 +43,11 @@ absl::Status Malformed() { return absl::DataLossError("it sent a malformed messa
 }  // namespace
 
 void NetComm::Open(std::unique_ptr<transport::Connection> connection, const Hello& hello,
-                   BounceBuffers& bounce_buffers) {
+                   BounceBuffers& bounce_buffers, transport::Slack& slack, bool encodes,
+                   uint32_t mbps) {
+  slack_ = &slack;
+  encodes_ = encodes;
+  mbps_ = mbps;
   direct_only_ = hello.device_memory;
   bounce_buffers_ = &bounce_buffers;
   connection_ = std::move(connection);
@@ -84,6 +89,7 @@ bool NetComm::Poll() {
   FabricChannel& channel = *connection_->fabric_channel();
   TendOffers(channel);
   while (started_ < posted_ && fault_.ok() && Start(channel, Numbered(started_))) {
+    slack_->AddBytes(Numbered(started_).bytes);
     Numbered(started_++).writes = writes_;
     staged_bytes_ = 0;
     TendOffers(channel);
@@ -193,6 +199,57 @@ void NetComm::FailTransfers() {
   started_ = finished_;
 }
 
+bool SendComm::RingCoversPath(const FabricChannel& channel) {
+  // Later ones include the queues that this connection itself has built.
+  for (int lane = 0; lane < channel.lanes().size(); ++lane) {
+    const Nanos round_trip = channel.lanes()[lane].round_trip;
+    if (round_trip > 0 && (least_round_trip_ == 0 || round_trip < least_round_trip_))
+      least_round_trip_ = round_trip;
+  }
+  return least_round_trip_ <= Nanos{kGeometry.send[0]} * 8 * kMicrosecond / std::max(mbps_, 1U);
+}
+
+void SendComm::ChooseForm(const FabricChannel& channel, std::span<const std::byte> message,
+                          bool eager) {
+  using enum metrics::RawReason;
+  // NCCL polls only small messages.
+  const bool staged = eager || (offer_->staged != 0 && !direct_only_);
+  form_ = staged ? Header::kRaw : Header::kDirect;
+  if (!encodes_) {
+    why_raw_ = kOff;
+  } else if (staged || direct_only_) {
+    why_raw_ = staged ? kSmall : kDeviceMemory;
+  } else if (offer_->duty == 0) {
+    why_raw_ = PeerHasCodecs() ? kOff : kOldPeer;
+  } else if (!RingCoversPath(channel)) {
+    why_raw_ = kLongPath;
+  } else if (!slack_->Draw(offer_->duty)) {
+    why_raw_ = kCpu;
+  } else {
+    why_raw_ = kIncompressible;
+    if (const Header::Form best = BestForm(message); best != Header::kRaw) form_ = best;
+  }
+}
+
+bool SendComm::Stage(FabricChannel& channel, std::span<const std::byte> message) {
+  do {
+    const auto piece =
+        message.subspan(staged_bytes_, std::min(kPieceBytes, message.size() - staged_bytes_));
+    std::byte* record = channel.Reserve(0, sizeof(Header) + piece.size());
+    if (record == nullptr) return false;
+    Header header{static_cast<uint32_t>(message.size()), *form_};
+    const size_t size = WritePiece(piece, header.form, record + sizeof(header));
+    std::memcpy(record, &header, sizeof(header));
+    channel.Commit(0, sizeof(header) + size);
+    header.form == Header::kRaw ? codec_bytes_.AddRaw(why_raw_, size)
+                                : codec_bytes_.AddCoded(/*int8=*/false, piece.size(), size);
+    staged_bytes_ += piece.size();
+    moved_ = true;
+  } while (staged_bytes_ < message.size());
+  form_.reset();
+  return true;
+}
+
 bool SendComm::Start(FabricChannel& channel, Transfer& transfer) {
   static_assert(sizeof(Header) + kPieceBytes <= FabricChannel::MaxRecord(kGeometry.send[0]));
   static_assert(kPieceBytes % kLineBytes == 0);
@@ -200,18 +257,12 @@ bool SendComm::Start(FabricChannel& channel, Transfer& transfer) {
   const bool eager = direct_only_ ? bytes == 0 : bytes <= kPieceBytes;
   if (!eager && !offer_) return false;
 
-  if (eager || (offer_->staged != 0 && !direct_only_)) {
-    do {
-      const size_t piece = std::min(kPieceBytes, bytes - staged_bytes_);
-      const Header header{.bytes = static_cast<uint32_t>(bytes), .direct = 0};
-      if (!Write(channel, header, transfer.buffer.subspan(staged_bytes_, piece))) return false;
-      staged_bytes_ += piece;
-      moved_ = true;
-    } while (staged_bytes_ < bytes);
-    return true;
-  }
+  if (!form_.has_value()) ChooseForm(channel, transfer.buffer, eager);
+  if (form_ != Header::kDirect) return Stage(channel, transfer.buffer);
 
-  if (!Write(channel, Header{.bytes = static_cast<uint32_t>(bytes), .direct = 1})) return false;
+  if (!Write(channel, Header{static_cast<uint32_t>(bytes), Header::kDirect})) return false;
+  form_.reset();
+  codec_bytes_.AddRaw(why_raw_, bytes);
   // The receiver refuses a message that does not fit, on seeing its size.
   if (bytes > offer_->capacity) writes_ += 1;
   transfer.targets = targets_;
@@ -257,15 +308,24 @@ bool RecvComm::Start(FabricChannel& channel, Transfer& transfer) {
     }
     const std::span<const std::byte> piece = record.subspan(sizeof(header));
     std::byte* to = transfer.buffer.data() + staged_bytes_;
-    if (transfer.polled) {
+    std::optional<size_t> filled = piece.size();
+    if (header.form > Header::kDirect) {
+      filled = transfer.polled ? std::nullopt
+                               : DecodePiece(header.form, piece, {to, bytes - staged_bytes_});
+    } else if (transfer.polled) {
       OrderedCopy(to, piece.data(), piece.size());
     } else {
       base::CopyBytes(to, piece);
     }
-    staged_bytes_ += piece.size();
+    if (!filled.has_value()) {
+      fault_ =
+          absl::DataLossError("it sent a record that cannot be decoded; check its memory and link");
+      return false;
+    }
+    staged_bytes_ += *filled;
     channel.Release(0, channel.Skip(0));
     moved_ = true;
-    if (header.direct != 0) {
+    if (header.form == Header::kDirect) {
       writes_ += (bytes + channel.direct().stripe_bytes() - 1) / channel.direct().stripe_bytes();
       channel.CountInPlace(0, bytes);
       return true;
@@ -280,7 +340,8 @@ void RecvComm::TendOffers(FabricChannel& channel) {
     const Bounce* bounce = transfer.bounce;
     const bool staged = (transfer.polled && bounce == nullptr) || transfer.buffer.empty();
     const Offer offer{offered_, static_cast<uint32_t>(transfer.buffer.size()),
-                      static_cast<uint32_t>(staged)};
+                      static_cast<uint8_t>(staged),
+                      encodes_ && PeerHasCodecs() ? slack_->duty() : uint8_t{0}};
     decltype(Transfer::targets) targets;
     size_t rails = 0;
     if (!staged) {

@@ -6,7 +6,9 @@
 //
 //   staged   Copied through the channel's ring, piece by piece. A message of one piece is eager:
 //            it does not wait for its offer. A receive that a GPU polls (LL, LL128) asks for
-//            staging at any size, because only OrderedCopy may fill it.
+//            staging at any size, because only OrderedCopy may fill it. A large message that
+//            shrinks goes this way too, with its pieces encoded, while both ends have cycles to
+//            spare.
 //   direct   Written from the sender's buffer into the offered one, with no copy.
 //
 // If either end may have GPU buffers, which its CPU cannot copy, every message is direct, and a
@@ -21,6 +23,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -45,9 +48,10 @@ class NetComm {
   NetComm(const NetComm&) = delete;
   virtual ~NetComm() = default;
 
-  // `bounce_buffers` must outlive the connection.
+  // `bounce_buffers` and `slack` must outlive the connection. `encodes` allows the lossless codec.
+  // `mbps` is this connection's part of the link.
   void Open(std::unique_ptr<transport::Connection> connection, const Hello& hello,
-            BounceBuffers& bounce_buffers);
+            BounceBuffers& bounce_buffers, transport::Slack& slack, bool encodes, uint32_t mbps);
   // Once connected.
   const Hello& peer_hello() const { return peer_; }
   bool connected() const {
@@ -80,6 +84,7 @@ class NetComm {
   bool Drained();
   // What has moved since the last call.
   metrics::Traffic TakeTraffic();
+  metrics::CodecBytes TakeCodecBytes() { return std::exchange(codec_bytes_, {}); }
 
   // Both tell the peer and destroy the connection.
   void SayGoodbye();
@@ -97,6 +102,9 @@ class NetComm {
   virtual uint64_t WritesFinished(const transport::FabricChannel& channel) const = 0;
 
   Transfer& Numbered(uint64_t number) { return transfers_[number % kDepth]; }
+  bool PeerHasCodecs() const {
+    return (connection_->common_versions().features & transport::kFeatureCodecs) != 0;
+  }
 
   // Transfers are numbered from 0: finished_ <= started_ <= posted_.
   uint64_t posted_ = 0;
@@ -104,6 +112,10 @@ class NetComm {
   uint64_t finished_ = 0;
   size_t staged_bytes_ = 0;  // Of transfer `started_`.
   uint64_t writes_ = 0;
+  transport::Slack* slack_ = nullptr;
+  metrics::CodecBytes codec_bytes_;
+  bool encodes_ = false;
+  uint32_t mbps_ = 0;
   bool direct_only_ = false;
   bool moved_ = false;
   absl::Status fault_;
@@ -134,6 +146,16 @@ class SendComm : public NetComm {
     return channel.direct().done();
   }
 
+  // Sets `form_` for the message that is starting, and `why_raw_` if that is not a payload's.
+  void ChooseForm(const transport::FabricChannel& channel, std::span<const std::byte> message,
+                  bool eager);
+  // Whether it holds a round trip's worth. Direct messages have no such bound.
+  bool RingCoversPath(const transport::FabricChannel& channel);
+  bool Stage(transport::FabricChannel& channel, std::span<const std::byte> message);
+
+  Nanos least_round_trip_ = 0;  // Until one is known.
+  std::optional<Header::Form> form_;
+  metrics::RawReason why_raw_ = metrics::RawReason::kOff;
   std::optional<Offer> offer_;  // The oldest one that may still be needed.
   decltype(Transfer::targets) targets_;
 };

@@ -40,12 +40,18 @@ using Message = std::variant<Hello, Goodbye, Failure>;
 struct Offer {
   uint64_t number;
   uint32_t capacity;
-  uint32_t staged;
+  uint8_t staged;
+  uint8_t duty;  // The receiver's Slack::duty, or 0 if it takes only raw pieces.
+  uint16_t unused;
 };
 // Starts each record of a message. A piece follows, unless the message is direct.
 struct Header {
+  // The last two are the lossless codec's payloads, for values of 2 and of 4 bytes.
+  // NOLINTNEXTLINE(performance-enum-size): it is the wire's.
+  enum Form : uint32_t { kRaw, kDirect, kNarrow, kWide };
+
   uint32_t bytes;
-  uint32_t direct;
+  Form form;
 };
 
 }  // namespace weft::nccl

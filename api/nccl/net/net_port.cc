@@ -71,7 +71,8 @@ void NetPort::AddPeer(NetComm& comm, std::unique_ptr<transport::Connection> conn
   comms_.push_back(&comm);
   hello.sender = monitor_->place();
   hello.device_memory = options_.device_memory;
-  comm.Open(std::move(connection), hello, *bounce_buffers_);
+  comm.Open(std::move(connection), hello, *bounce_buffers_, worker_->slack(), options_.encodes,
+            options_.mbps);
   worker_->loop().Kick();
 }
 
@@ -92,7 +93,7 @@ bool NetPort::Close(NetComm& comm, Nanos deadline) {
   // Offers are of no use to a peer whose receiver has gone.
   const bool drained =
       !options_.sends || worker_->loop().Drive([&] { return comm.Drained(); }, deadline);
-  monitor_->AddNetTraffic(comm.TakeTraffic());
+  monitor_->AddNetTraffic(comm.TakeTraffic(), comm.TakeCodecBytes());
   comm.SayGoodbye();
   std::erase(comms_, &comm);
   return drained;
@@ -208,7 +209,7 @@ bool NetPort::Poll() {
 
 void NetPort::Tick() {
   for (NetComm* comm : comms_) {
-    monitor_->AddNetTraffic(comm->TakeTraffic());
+    monitor_->AddNetTraffic(comm->TakeTraffic(), comm->TakeCodecBytes());
     monitor_->SetSilence(comm->peer(), comm->silent_ticks() * transport::kTick);
     comm->Tick(transport::Ticks(options_.peer_timeout));
     Check(*comm);
@@ -235,7 +236,7 @@ void NetPort::FailLocked(const absl::Status& cause) {
   status_.Update(cause);
   failed_.store(true, std::memory_order_release);
   for (NetComm* comm : comms_) {
-    monitor_->AddNetTraffic(comm->TakeTraffic());
+    monitor_->AddNetTraffic(comm->TakeTraffic(), comm->TakeCodecBytes());
     comm->Disconnect(status_);
   }
   port_.reset();

@@ -36,6 +36,8 @@ class NetPort final : private transport::Task {
     int peers = 1;
     bool sends = false;
     bool spins = false;  // Even between the packets of a large message.
+    bool encodes = false;
+    uint32_t mbps = 0;  // What each of its connections should carry.
     Nanos peer_timeout = 0;
   };
 

@@ -192,6 +192,7 @@ TEST(ProfilerTest, CountsStepsAndTheBytesOfEachPath) {
   const Job ranks(2, [](Job& job) {
     namespace counter = metrics::counter;
     Watcher watcher;
+    SetVariable("WEFT_COMPRESS", "off");
     const Library library(11);
     const auto step = reinterpret_cast<void (*)()>(library.Symbol("weft_nccl_step"));
     step();  // Too early to count.

@@ -47,11 +47,13 @@ metrics::GroupRecorder& Monitor::Open(const metrics::GroupIdentity& identity) {
   return *recorder_;
 }
 
-void Monitor::AddNetTraffic(const metrics::Traffic& traffic) {
+void Monitor::AddNetTraffic(const metrics::Traffic& traffic,
+                            const metrics::CodecBytes& codec_bytes) {
   metrics::PageWriter& page = runtime_.agent().page();
   page.AddNetBytes(metrics::LaneKind::kFabric, metrics::Direction::kSent, traffic.sent_bytes);
   page.AddNetBytes(metrics::LaneKind::kFabric, metrics::Direction::kReceived,
                    traffic.received_bytes);
+  page.AddCodecBytes(codec_bytes);
   page.AddRetries(traffic.retries);
   page.AddCreditStalls(traffic.credit_stalls);
   if (traffic.sent_bytes + traffic.received_bytes > 0) Advanced();

@@ -27,7 +27,7 @@ class Monitor {
   metrics::GroupRecorder& Open(const metrics::GroupIdentity& identity);
   Place place() const { return {runtime_.rank(), rank_.load()}; }
 
-  void AddNetTraffic(const metrics::Traffic& traffic);
+  void AddNetTraffic(const metrics::Traffic& traffic, const metrics::CodecBytes& codec_bytes);
   // Some data has moved, so a long collective is not stuck.
   void Advanced();
   // `peer` and `culprit` are ranks in the communicator, or -1.

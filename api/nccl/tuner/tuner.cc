@@ -23,7 +23,7 @@ bool Tuner::WantsCollNet(Function function, size_t bytes) const {
   // The others gain nothing from reducers, and NCCL's windows keep one link busy at a time.
   if (function != Function::kAllreduce) return false;
   if (mode_ != collnet::CollNetUse::kAuto) return mode_ == collnet::CollNetUse::kAlways;
-  return collnet::GainsFromReducers(static_cast<int>(nodes_)) &&
+  return (int8_ || collnet::GainsFromReducers(static_cast<int>(nodes_))) &&
          bytes >= kLeastBytesPerLocalRank * (ranks_ / nodes_);
 }
 

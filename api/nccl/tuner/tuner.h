@@ -22,8 +22,8 @@ class Tuner {
   // Below this, for each rank of a node, NCCL's padding to whole chunks outweighs the gain.
   static constexpr size_t kLeastBytesPerLocalRank = 512 << 10;
 
-  Tuner(collnet::CollNetUse mode, size_t ranks, size_t nodes)
-      : mode_(mode), ranks_(ranks), nodes_(nodes) {}
+  Tuner(collnet::CollNetUse mode, size_t ranks, size_t nodes, bool int8 = false)
+      : mode_(mode), ranks_(ranks), nodes_(nodes), int8_(int8) {}
 
   // `costs` has a row of `protocols` entries for each algorithm. Strikes out either the algorithms
   // that use CollNet or the others, and lets NCCL pick among the rest. It never strikes out the
@@ -38,6 +38,7 @@ class Tuner {
   const collnet::CollNetUse mode_;
   const size_t ranks_;
   const size_t nodes_;
+  const bool int8_;  // Only CollNet has it, and it gains on any number of nodes.
 };
 
 }  // namespace weft::nccl

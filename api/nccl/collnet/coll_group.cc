@@ -79,8 +79,7 @@ absl::Status CollGroup::Survey(int rank) {
   collnet::Cluster cluster = communicator_->cluster();
   // With one strand the ring has one thread too, and the link's speed decides nothing.
   if (communicator_->strands() > 1) {
-    const bool unknown =
-        runtime_.host().discovery().devices[runtime_.devices()[device_].index].mbps == 0;
+    const bool unknown = runtime_.host().mbps() == 0;
     WEFT_ASSIGN_OR_RETURN(const double mbps,
                           collnet::ProbeLink(*communicator_, rank, size_, chooses && unknown));
     // Reducers have their shares by the ratio of the reported speeds.

@@ -167,7 +167,7 @@ class ReasonsTest(CompressionTest):
 
     def test_a_reducer_counts_its_results(self):
         site = self.deploy(lab=True)
-        (reducer,) = site.add_reducers(1, RATE)
+        reducer = site.reducer("r", "--metrics", "127.0.0.1:0", host=site.new_host(RATE))
         group = self.start(site, "libweft", [site.new_host(RATE) for _ in range(3)], REQUIRE)
         group.apply(inputs_of(samples.autocast))
         self.await_metric(site, reducer, "weft_codec_output_bytes_total", 'codec="lossless"')

@@ -31,7 +31,7 @@ class ShortageTest(DeploymentTest):
         each = [env if env and rank == short else {} for rank in range(2)]
         group = Group(self.site, kind, self.hosts, each, count=20_000)
         try:
-            rank, group.decisive, group.patience = group.ranks[short], [short], 15
+            rank, group.decisive, group.patience = group.ranks[short], [short], 30
             if order:
                 do([rank], order, value=value)
             errors = group.attempt()

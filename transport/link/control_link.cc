@@ -133,6 +133,9 @@ void ControlLink::Handle(Frame frame) {
 
 void ControlLink::Tick() {
   if (closed_) return;
+  // Nothing else bounds the wait for a first call, since the peer may be late for good reason.
+  if (!ever_up_ && listener_ != nullptr && !listener_->Starved().ok())
+    return Fail(listener_->Starved());
   unheard_ticks_ += static_cast<int>(ever_up_);
   const bool beat = ++ticks_ % kHeartbeatTicks == 0;
   // A process that is dying may close its listener after the last probe has reached it.

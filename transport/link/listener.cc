@@ -104,8 +104,13 @@ void Listener::Tick() {
     if (mute) CountStranger();
     it = mute ? callers_.erase(it) : std::next(it);
   }
+  short_ticks_ = shortage_.ok() ? 0 : short_ticks_ + 1;
   if (!std::exchange(paused_, false)) return;
   for (const base::Fd& socket : tcp_) loop_.Watch(socket.get(), this).IgnoreError();
+}
+
+absl::Status Listener::Starved() const {
+  return short_ticks_ > kHelloTicks + Ticks(kSecond) ? shortage_ : absl::OkStatus();
 }
 
 void Listener::OnReady(int fd) {
@@ -119,11 +124,14 @@ void Listener::OnReady(int fd) {
 void Listener::AcceptCallers(const base::Fd& socket) {
   while (callers_.size() < kMaxCallers) {
     base::Fd fd = base::Accept(socket);
-    if (!fd.valid()) {
-      if (errno == EAGAIN) return;
-      if (errno == EMFILE) base::LogWarning(base::ErrnoError("accepting a control link").message());
+    if (!fd.valid() && (errno == EMFILE || errno == ENFILE)) {
+      if (std::exchange(shortage_, base::ErrnoError("accepting a control link")).ok())
+        base::LogWarning(shortage_.message());
       break;
     }
+    shortage_ = absl::OkStatus();
+    if (!fd.valid() && errno == EAGAIN) return;
+    if (!fd.valid()) break;
     const int number = fd.get();
     Caller& caller = callers_[number] = {std::make_unique<FrameSocket>(loop_, std::move(fd))};
     caller.socket->SetWatcher(this);

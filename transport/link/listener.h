@@ -41,6 +41,8 @@ class Listener final : private Loop::Watcher {
   // Gives `taker` every call for this peer index, a waiting one too. An empty one ends that.
   void Expect(uint32_t peer_index, Taker taker);
   void Tick();
+  // Not OK once callers have waited for a descriptor for longer than strangers can hold any.
+  absl::Status Starved() const;
 
   // Nothing if the peer is not on this host, or takes no mapped lanes.
   absl::StatusOr<std::optional<MappedOffer>> OfferMapped(const ListenHandle& peer,
@@ -67,6 +69,8 @@ class Listener final : private Loop::Watcher {
   ListenHandle handle_;
   std::vector<base::Fd> tcp_;
   bool paused_ = false;  // AcceptCallers had to stop.
+  absl::Status shortage_;  // Why, if for want of a descriptor.
+  int short_ticks_ = 0;
   base::Fd unix_;
   std::map<int, Caller> callers_;
   std::map<uint32_t, Taker> takers_;

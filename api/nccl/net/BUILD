@@ -47,6 +47,7 @@ cc_library(
         ":bounce_buffers",
         ":net_messages",
         ":ordered_copy",
+        ":payoff",
         ":piece_codec",
         ":transfer",
         "//api/nccl/runtime:place",
@@ -139,6 +140,22 @@ cc_test(
     deps = [
         ":piece_codec",
         "//collnet/codec:samples",
+        "//third_party:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "payoff",
+    hdrs = ["payoff.h"],
+    deps = ["//base:clock"],
+)
+
+cc_test(
+    name = "payoff_test",
+    size = "small",
+    srcs = ["payoff_test.cc"],
+    deps = [
+        ":payoff",
         "//third_party:gtest_main",
     ],
 )

@@ -41,6 +41,8 @@ std::unique_ptr<NetComm> NewComm(bool sends) {
 
 Net::Net(Runtime& runtime, std::shared_ptr<Monitor> monitor)
     : runtime_(runtime), monitor_(std::move(monitor)) {
+  if (runtime_.settings().compression != collnet::Compression::kOff)
+    payoff_ = std::make_shared<Payoff>(runtime_.host().link_loops());
   on_abort_ = runtime_.agent().OnAbort([this](std::string_view reason) {
     const absl::Status cause = absl::AbortedError(reason);
     monitor_->Failed(cause);
@@ -69,7 +71,7 @@ absl::StatusOr<std::shared_ptr<NetPort>> Net::OpenPort(int device, bool sends, i
                      .peers = peers,
                      .sends = sends,
                      .spins = mbps == 0 || mbps >= kSpinMbps,
-                     .encodes = runtime_.settings().compression != collnet::Compression::kOff,
+                     .payoff = payoff_,
                      // NCCL never has fewer channels.
                      .mbps = (mbps != 0 ? mbps : kSpinMbps) / std::max(2, channels_.load()),
                      .peer_timeout = runtime_.settings().peer_timeout}));

@@ -102,6 +102,7 @@ class Net {
 
   Runtime& runtime_;
   const std::shared_ptr<Monitor> monitor_;
+  std::shared_ptr<Payoff> payoff_;  // Null with compression off.
 
   std::atomic<int> channels_{1};
   std::mutex mutex_;  // Taken before any loop's lock.

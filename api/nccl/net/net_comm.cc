@@ -43,10 +43,10 @@ absl::Status Malformed() { return absl::DataLossError("it sent a malformed messa
 }  // namespace
 
 void NetComm::Open(std::unique_ptr<transport::Connection> connection, const Hello& hello,
-                   BounceBuffers& bounce_buffers, transport::Slack& slack, bool encodes,
+                   BounceBuffers& bounce_buffers, transport::Slack& slack, Payoff* payoff,
                    uint32_t mbps) {
   slack_ = &slack;
-  encodes_ = encodes;
+  payoff_ = payoff;
   mbps_ = mbps;
   direct_only_ = hello.device_memory;
   bounce_buffers_ = &bounce_buffers;
@@ -101,6 +101,7 @@ bool NetComm::Poll() {
     if (Numbered(finished_).bounce != nullptr && !bounce_buffers_->Advance(Numbered(finished_)))
       break;
     last_bytes_ = Numbered(finished_).bytes;
+    OnFinished(last_bytes_);
     Numbered(finished_++).state.store(Transfer::State::kDone, std::memory_order_release);
     moved_ = true;
   }
@@ -215,7 +216,7 @@ void SendComm::ChooseForm(const FabricChannel& channel, std::span<const std::byt
   // NCCL polls only small messages.
   const bool staged = eager || (offer_->staged != 0 && !direct_only_);
   form_ = staged ? Header::kRaw : Header::kDirect;
-  if (!encodes_) {
+  if (payoff_ == nullptr) {
     why_raw_ = kOff;
   } else if (staged || direct_only_) {
     why_raw_ = staged ? kSmall : kDeviceMemory;
@@ -226,8 +227,10 @@ void SendComm::ChooseForm(const FabricChannel& channel, std::span<const std::byt
   } else if (!slack_->Draw(offer_->duty)) {
     why_raw_ = kCpu;
   } else {
-    why_raw_ = kIncompressible;
-    if (const Header::Form best = BestForm(message); best != Header::kRaw) form_ = best;
+    const Sampled best = BestForm(message);
+    const bool pays = payoff_->Pays(best.saving);
+    why_raw_ = pays || best.form == Header::kRaw ? kIncompressible : kCpu;
+    if (pays) form_ = best.form;
   }
 }
 
@@ -341,7 +344,7 @@ void RecvComm::TendOffers(FabricChannel& channel) {
     const bool staged = (transfer.polled && bounce == nullptr) || transfer.buffer.empty();
     const Offer offer{offered_, static_cast<uint32_t>(transfer.buffer.size()),
                       static_cast<uint8_t>(staged),
-                      encodes_ && PeerHasCodecs() ? slack_->duty() : uint8_t{0}};
+                      payoff_ != nullptr && PeerHasCodecs() ? slack_->duty() : uint8_t{0}};
     decltype(Transfer::targets) targets;
     size_t rails = 0;
     if (!staged) {

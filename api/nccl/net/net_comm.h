@@ -8,7 +8,7 @@
 //            it does not wait for its offer. A receive that a GPU polls (LL, LL128) asks for
 //            staging at any size, because only OrderedCopy may fill it. A large message that
 //            shrinks goes this way too, with its pieces encoded, while both ends have cycles to
-//            spare.
+//            spare and that saves time.
 //   direct   Written from the sender's buffer into the offered one, with no copy.
 //
 // If either end may have GPU buffers, which its CPU cannot copy, every message is direct, and a
@@ -29,6 +29,7 @@
 #include "absl/status/status.h"
 #include "api/nccl/net/bounce_buffers.h"
 #include "api/nccl/net/net_messages.h"
+#include "api/nccl/net/payoff.h"
 #include "api/nccl/net/transfer.h"
 #include "api/nccl/runtime/place.h"
 #include "transport/loop/task.h"
@@ -48,10 +49,10 @@ class NetComm {
   NetComm(const NetComm&) = delete;
   virtual ~NetComm() = default;
 
-  // `bounce_buffers` and `slack` must outlive the connection. `encodes` allows the lossless codec.
-  // `mbps` is this connection's part of the link.
+  // `bounce_buffers`, `slack` and `payoff` must outlive the connection. Without `payoff` it does not
+  // encode. `mbps` is this connection's part of the link.
   void Open(std::unique_ptr<transport::Connection> connection, const Hello& hello,
-            BounceBuffers& bounce_buffers, transport::Slack& slack, bool encodes, uint32_t mbps);
+            BounceBuffers& bounce_buffers, transport::Slack& slack, Payoff* payoff, uint32_t mbps);
   // Once connected.
   const Hello& peer_hello() const { return peer_; }
   bool connected() const {
@@ -100,6 +101,7 @@ class NetComm {
   // Sends offers, or drops those that are no longer needed.
   virtual void TendOffers(transport::FabricChannel& channel) = 0;
   virtual uint64_t WritesFinished(const transport::FabricChannel& channel) const = 0;
+  virtual void OnFinished(size_t /*bytes*/) {}
 
   Transfer& Numbered(uint64_t number) { return transfers_[number % kDepth]; }
   bool PeerHasCodecs() const {
@@ -114,7 +116,7 @@ class NetComm {
   uint64_t writes_ = 0;
   transport::Slack* slack_ = nullptr;
   metrics::CodecBytes codec_bytes_;
-  bool encodes_ = false;
+  Payoff* payoff_ = nullptr;
   uint32_t mbps_ = 0;
   bool direct_only_ = false;
   bool moved_ = false;
@@ -166,6 +168,9 @@ class RecvComm : public NetComm {
   void TendOffers(transport::FabricChannel& channel) override;
   uint64_t WritesFinished(const transport::FabricChannel& channel) const override {
     return channel.direct().arrived();
+  }
+  void OnFinished(size_t bytes) override {
+    if (payoff_ != nullptr && bytes > kPieceBytes) payoff_->AddReceived(bytes, base::Now());
   }
 
   uint64_t offered_ = 0;

@@ -71,7 +71,7 @@ void NetPort::AddPeer(NetComm& comm, std::unique_ptr<transport::Connection> conn
   comms_.push_back(&comm);
   hello.sender = monitor_->place();
   hello.device_memory = options_.device_memory;
-  comm.Open(std::move(connection), hello, *bounce_buffers_, worker_->slack(), options_.encodes,
+  comm.Open(std::move(connection), hello, *bounce_buffers_, worker_->slack(), options_.payoff.get(),
             options_.mbps);
   worker_->loop().Kick();
 }

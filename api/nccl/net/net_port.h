@@ -36,7 +36,7 @@ class NetPort final : private transport::Task {
     int peers = 1;
     bool sends = false;
     bool spins = false;  // Even between the packets of a large message.
-    bool encodes = false;
+    std::shared_ptr<Payoff> payoff;  // Of the communicator. Null turns the codec off.
     uint32_t mbps = 0;  // What each of its connections should carry.
     Nanos peer_timeout = 0;
   };

@@ -15,7 +15,7 @@ DataType TypeOf(Header::Form form) {
 
 }  // namespace
 
-Header::Form BestForm(std::span<const std::byte> message) {
+Sampled BestForm(std::span<const std::byte> message) {
   constexpr size_t kSampleBytes = 4 * collnet::kBlockBytes;
   constexpr size_t kSamples = 3;
   std::array<std::byte, kSampleBytes> payload;
@@ -31,10 +31,12 @@ Header::Form BestForm(std::span<const std::byte> message) {
   };
   const size_t narrow = sampled(Header::kNarrow);
   const size_t wide = sampled(Header::kWide);
+  const size_t raw = kSamples * std::min(message.size(), kSampleBytes);
+  const size_t best = std::min(narrow, wide);
   // It would also cost the message its direct way.
-  if (std::min(narrow, wide) > kSamples * std::min(message.size(), kSampleBytes) * 15 / 16)
-    return Header::kRaw;
-  return narrow < wide ? Header::kNarrow : Header::kWide;
+  if (best >= raw * 15 / 16) return {};
+  return {narrow < wide ? Header::kNarrow : Header::kWide,
+          1 - static_cast<double>(best) / static_cast<double>(raw)};
 }
 
 size_t WritePiece(std::span<const std::byte> piece, Header::Form& form, std::byte* to) {

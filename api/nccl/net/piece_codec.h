@@ -10,9 +10,13 @@
 
 namespace weft::nccl {
 
-// NCCL does not say what a message holds, so a few samples of it decide. kRaw if it does not
-// shrink.
-Header::Form BestForm(std::span<const std::byte> message);
+struct Sampled {
+  Header::Form form = Header::kRaw;  // That, if the message does not shrink.
+  double saving = 0;                 // The part of its size.
+};
+
+// NCCL does not say what a message holds, so a few samples of it decide.
+Sampled BestForm(std::span<const std::byte> message);
 
 // Writes `piece` to `to` in that form, or raw if it does not shrink. Sets `form` to which, and
 // returns the size.

@@ -12,10 +12,15 @@ namespace {
 using collnet::Gradients;
 
 TEST(PieceCodecTest, SamplesFindTheWidthOfUntypedBytes) {
-  EXPECT_EQ(BestForm(Gradients(DataType::kBfloat16, 50000, 1)), Header::kNarrow);
-  EXPECT_EQ(BestForm(Gradients(DataType::kFloat32, 50000, 1)), Header::kWide);
-  EXPECT_EQ(BestForm(Gradients(DataType::kFloat32, 50000, 1, /*autocast=*/true)), Header::kWide);
-  EXPECT_EQ(BestForm(collnet::reference::RandomElements(DataType::kInt64, 50000, 1)), Header::kRaw);
+  EXPECT_EQ(BestForm(Gradients(DataType::kBfloat16, 50000, 1)).form, Header::kNarrow);
+  EXPECT_EQ(BestForm(Gradients(DataType::kFloat32, 50000, 1)).form, Header::kWide);
+  EXPECT_EQ(BestForm(Gradients(DataType::kFloat32, 50000, 1, /*autocast=*/true)).form, Header::kWide);
+  EXPECT_EQ(BestForm(collnet::reference::RandomElements(DataType::kInt64, 50000, 1)).form, Header::kRaw);
+}
+
+TEST(PieceCodecTest, SamplesTellTheSaving) {
+  EXPECT_NEAR(BestForm(Gradients(DataType::kBfloat16, 50000, 1)).saving, 0.29, 0.03);
+  EXPECT_NEAR(BestForm(Gradients(DataType::kFloat32, 50000, 1)).saving, 0.145, 0.02);
 }
 
 TEST(PieceCodecTest, APayloadComesBackOnlyIfItIsWholeAndFits) {

@@ -147,7 +147,7 @@ Cluster Communicator::Survey(int size, const std::vector<ReducerOffer>& offers) 
                   .reducers = static_cast<int>(reducers.size()),
                   .compression = session_->compression()};
   cluster.reducer_mbps = std::max(1.0, granted / std::max(1, cluster.reducers));
-  if (!host_.discovery().provider.starts_with("tcp")) return cluster;
+  if (!host_.discovery().OnTcp()) return cluster;
   cluster.strands = session_->strands();
   cluster.net_threads = host_.link_loops();
   // The other machines are taken to be as crowded as this one.

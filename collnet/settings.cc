@@ -215,8 +215,7 @@ constexpr auto kVariables = std::to_array<Variable>({
                     settings.discovery.prefer_ipv6);
      }},
     {"NCCL_COLLNET_ENABLE", "", "0",
-     "NCCL's own. With `1` the plugin offers CollNet; otherwise GPUDirect, where the provider has "
-     "it",
+     "NCCL's own. With `1` NCCL may use [CollNet](nccl.md#when-collnet-runs)",
      [](Value value, Settings& settings) {
        return Assign<bool>(value.text == "1", settings.nccl_collnet);
      }},

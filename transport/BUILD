@@ -20,6 +20,7 @@ cc_library(
         "//base:status",
         "//third_party:absl",
         "//transport/discovery",
+        "//transport/fabric:gpu_direct",
         "//transport/port:handshake",
         "//transport/port:rail_plan",
         "//transport/port:worker",

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "base/encoding.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/status.h"
+#include "transport/fabric/gpu_direct.h"
 #include "transport/port/handshake.h"
 #include "transport/port/rail_plan.h"
 
@@ -33,6 +35,16 @@ bool HasPortsToSpare(base::PortRange ports) {
   return ports.first == 0 || ports.last - ports.first + 1 >= kAmple;
 }
 
+absl::StatusOr<Discovery> DiscoverAndCheck(DiscoveryOptions options) {
+  WEFT_ASSIGN_OR_RETURN(Discovery discovery, Discover(options));
+  const absl::Status direct = CheckGpuDirect(discovery);
+  if (direct.ok()) return discovery;
+  base::LogWarning(
+      absl::StrCat("no GPUDirect RDMA, so GPU data goes through host memory: ", direct.message()));
+  options.device_memory = false;
+  return Discover(options);
+}
+
 }  // namespace
 
 // The other half is for the trainer and its data loaders.
@@ -46,10 +58,10 @@ int ThreadsFor(double cpus) { return std::clamp(static_cast<int>(cpus / 4), 1, 4
 
 absl::StatusOr<std::unique_ptr<Host>> Host::Create(const HostOptions& options) {
   Wiring wiring{.ports = options.ports, .cpu_pool = base::OwnCpuPool()};
-  WEFT_ASSIGN_OR_RETURN(wiring.discovery, Discover(options.discovery));
+  WEFT_ASSIGN_OR_RETURN(wiring.discovery, DiscoverAndCheck(options.discovery));
   const Discovery& discovery = wiring.discovery;
   base::LogInfo(Describe(discovery));
-  const bool tcp = discovery.provider.starts_with("tcp");
+  const bool tcp = discovery.OnTcp();
   const uint32_t fastest = discovery.devices[0].mbps;
   const uint32_t mbps = fastest != 0 ? TotalMbps(OfferLanes(discovery, {}, 1)) : 0;
   const bool spreads = tcp && HasPortsToSpare(options.ports);
@@ -63,7 +75,11 @@ absl::StatusOr<std::unique_ptr<Host>> Host::Create(const HostOptions& options) {
   // A group's strands divide these among them.
   wiring.rails_per_device = options.rails_per_device.value_or(
       tcp && fastest != 0 ? std::min(ToFill(fastest, kMbpsPerFlow), kMostRails) : 1);
-  const int threads = options.threads > 0 ? options.threads : ThreadsFor(base::UsableCpus());
+  // tcp is one device to NCCL, so at most two ranks of a node carry a ring. The others' threads
+  // never start.
+  const int carriers = tcp ? std::min(options.local_ranks, 2) : options.local_ranks;
+  const int threads =
+      options.threads > 0 ? options.threads : ThreadsFor(base::UsableCpus(carriers));
 
   std::unique_ptr<Host> host(new Host(wiring, threads, strands));
   host->mbps_ = mbps;

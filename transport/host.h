@@ -14,7 +14,7 @@ namespace weft::transport {
 
 struct HostOptions {
   DiscoveryOptions discovery;
-  // The most progress threads for sessions or shards. 0 means a small share of the usable CPUs.
+  // The most progress threads for sessions or shards. 0 means a quarter of this rank's CPUs.
   int threads = 0;
   // Flows to a peer on each device. Unless given, as many as tcp needs to fill the link.
   std::optional<int> rails_per_device;
@@ -35,7 +35,7 @@ int ThreadsFor(double cpus);
 // A process's devices and progress threads. Thread-safe.
 class Host {
  public:
-  // Runs discovery and logs its choice. Opens no device and starts no thread.
+  // Runs discovery and logs its choice. Keeps no device open, and starts no thread.
   static absl::StatusOr<std::unique_ptr<Host>> Create(const HostOptions& options);
 
   const Wiring& wiring() const { return workers_.wiring(); }

@@ -16,18 +16,12 @@ cc_binary(
     ],
     linkshared = True,
     deps = [
-        ":abi",
-        ":edge",
-        "//api/nccl/collnet:choice",
-        "//api/nccl/collnet:coll_group",
-        "//api/nccl/net",
-        "//api/nccl/profiler",
+        "//api/nccl/collnet:tables",
+        "//api/nccl/net:tables",
+        "//api/nccl/profiler:tables",
         "//api/nccl/runtime",
-        "//api/nccl/runtime:monitor",
-        "//api/nccl/tuner",
-        "//base:signature_check",
-        "//base:status",
-        "//third_party:absl",
+        "//api/nccl/tuner:tables",
+        "//collnet:process_wide",
     ],
 )
 
@@ -40,11 +34,25 @@ cc_library(
     name = "edge",
     srcs = ["edge.cc"],
     hdrs = ["edge.h"],
+    linkopts = ["-ldl"],
     deps = [
         ":abi",
         "//base:log",
+        "//base:status",
         "//collnet:process_wide",
         "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "properties",
+    hdrs = ["properties.h"],
+    deps = [
+        ":abi",
+        ":edge",
+        "//api/nccl/net:net_port",
+        "//api/nccl/runtime",
+        "//base:status",
     ],
 )
 
@@ -88,7 +96,10 @@ cc_test(
     name = "plugin_test",
     size = "medium",
     srcs = ["manners_test.cc"],
-    data = ["//transport/testing/strict:libstrict-fi.so"],
+    data = [
+        "//transport/testing:libcuda.so.1",
+        "//transport/testing/strict:libstrict-fi.so",
+    ],
     deps = [
         "//api/nccl/collnet:plugin_tests",
         "//api/nccl/net:plugin_tests",

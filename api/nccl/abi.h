@@ -1,9 +1,12 @@
 // The binary interface between NCCL and its plugins. No NCCL package ships these headers, so the
 // layouts are declared here and pinned by abi_test.cc.
 //
-//   NCCL          net and CollNet   tuner   profiler
-//   2.28, 2.29    v11               v5      v5
-//   2.30          v12               v6      v5        (it reads newer ones too)
+//   NCCL           net and CollNet   tuner   profiler
+//   2.26           v10               v4      v3
+//   2.27           v10               v4      v4
+//   2.28           v11               v5      v5
+//   2.29           v11               v5      v6
+//   2.30 to 2.32   v12               v6      v6
 #ifndef WEFT_API_NCCL_ABI_H_
 #define WEFT_API_NCCL_ABI_H_
 
@@ -65,6 +68,8 @@ struct DeviceProperties {
 };
 using PropertiesV11 = DeviceProperties<4>;
 using PropertiesV12 = DeviceProperties<8>;
+// The start of v11's.
+using PropertiesV10 = std::array<std::byte, offsetof(PropertiesV11, max_multi_request)>;
 
 // A slot that NCCL allows to be null, and that Weft leaves so.
 using UnusedSlot = void (*)();
@@ -106,6 +111,30 @@ struct NetTable {
   Result (*set_attributes)(void* context, NetAttributes* attributes);
 };
 
+// It has no context, so no call names its communicator.
+struct NetTableV10 {
+  using Later = NetTable<PropertiesV11>;
+
+  const char* name;
+  Result (*init)(Logger logger, void* profiler);
+  decltype(Later::devices) devices;
+  Result (*get_properties)(int device, PropertiesV10* properties);
+  Result (*listen)(int device, void* handle, void** listener);
+  Result (*connect)(int device, void* config, void* handle, void** sender, void** offload);
+  decltype(Later::accept) accept;
+  decltype(Later::reg_mr) reg_mr;
+  decltype(Later::reg_mr_dma_buf) reg_mr_dma_buf;
+  decltype(Later::dereg_mr) dereg_mr;
+  decltype(Later::isend) isend;
+  decltype(Later::irecv) irecv;
+  decltype(Later::iflush) iflush;
+  decltype(Later::test) test;
+  decltype(Later::close_send) close_send;
+  decltype(Later::close_recv) close_recv;
+  decltype(Later::close_listen) close_listen;
+  std::array<UnusedSlot, 3> unused;
+};
+
 // One part of the buffer that holds a whole window.
 struct Part {
   void* region;
@@ -141,6 +170,29 @@ struct CollNetTable {
   Result (*finalize)(void* context);
 };
 
+struct CollNetTableV10 {
+  using Later = CollNetTable<PropertiesV11>;
+
+  const char* name;
+  Result (*init)(Logger logger);
+  decltype(Later::devices) devices;
+  Result (*get_properties)(int device, PropertiesV10* properties);
+  Result (*listen)(int device, void* handle, void** listener);
+  decltype(Later::connect) connect;
+  decltype(Later::reduce_support) reduce_support;
+  decltype(Later::reg_mr) reg_mr;
+  decltype(Later::reg_mr_dma_buf) reg_mr_dma_buf;
+  decltype(Later::dereg_mr) dereg_mr;
+  decltype(Later::iallreduce) iallreduce;
+  decltype(Later::iallgather) iallgather;
+  decltype(Later::ireducescatter) ireducescatter;
+  decltype(Later::iflush) iflush;
+  decltype(Later::test) test;
+  decltype(Later::close_coll) close_coll;
+  decltype(Later::close_listen) close_listen;
+  decltype(Later::make_virtual_device) make_virtual_device;
+};
+
 // The rows of the tuner's cost table. Its columns are the protocols: LL, LL128 and Simple.
 enum class Algorithm : uint8_t {
   kTree,
@@ -151,6 +203,7 @@ enum class Algorithm : uint8_t {
   kNvlsTree,
   kPat
 };
+inline constexpr size_t kLl128Column = 1;
 // What NCCL puts in a cost table for what it cannot run. A tuner must not write it: see tuner.cc.
 inline constexpr float kUnavailableCost = -1;
 
@@ -165,6 +218,13 @@ struct TunerTable {
   Result (*finalize)(void* context);
 };
 
+struct TunerTableV4 {
+  const char* name;
+  Result (*init)(size_t ranks, size_t nodes, Logger logger, void** context);
+  decltype(TunerTable::get_coll_info) get_coll_info;
+  decltype(TunerTable::finalize) finalize;
+};
+
 struct TunerTableV6 {
   TunerTable v5;
   // `*chunk_bytes` comes as NCCL chose it, for each channel. NCCL lowers it to what a step holds.
@@ -172,51 +232,88 @@ struct TunerTableV6 {
                            int protocol, int channels, size_t* chunk_bytes);
 };
 
+inline constexpr int kGroupEvent = 1 << 0;
 inline constexpr int kCollectiveEvent = 1 << 1;
 inline constexpr int kPointToPointEvent = 1 << 2;
 inline constexpr int kKernelChannelEvent = 1 << 6;
+// From v5. It comes from the caller's own thread, before NCCL has planned the collective.
+inline constexpr int kCollectiveCallEvent = 1 << 9;
 
-struct Event {
-  struct Collective {
-    uint64_t sequence;  // Counted for each function on its own.
-    const char* function;
-    const void* in;
-    void* out;
-    size_t count;
-    int root;
-    const char* type;
-    uint8_t channels;  // NCCL 2.28 leaves it 0 for CollNet.
-    uint8_t warps;
-    const char* algorithm;
-    const char* protocol;
-    void* group;
-  };
-  struct PointToPoint {
-    const char* function;
-    void* buffer;
-    const char* type;
-    size_t count;
-    int peer;
-  };
+// Each of these three declares an event only as far as Weft reads it.
+struct CollectiveEvent {
+  uint64_t sequence;  // Counted for each function on its own.
+  const char* function;
+  const void* in;
+  void* out;
+  size_t count;
+  int root;
+  const char* type;
+  uint8_t channels;  // NCCL 2.28 leaves it 0 for CollNet. In v3 it is only an upper bound.
+  uint8_t warps;
+  const char* algorithm;
+  const char* protocol;
+};
 
-  uint64_t kind;
+struct PointToPointEvent {
+  const char* function;
+  void* buffer;
+  const char* type;
+  size_t count;
+  int peer;
+};
+
+struct CollectiveCallEvent {
+  const char* function;
+  size_t count;
+  const char* type;
+  int root;
+  void* stream;
+  bool captured;  // In a CUDA graph.
+};
+
+template <typename Kind>
+struct BasicEvent {
+  Kind kind;
   void* parent;
   int rank;
   union {
-    Collective collective;
-    PointToPoint point_to_point;
+    CollectiveEvent collective;
+    PointToPointEvent point_to_point;
+    CollectiveCallEvent collective_call;
+  };
+};
+using Event = BasicEvent<uint64_t>;
+using EventV4 = BasicEvent<uint8_t>;
+
+struct EventV3 {
+  uint8_t kind;
+  void* parent;
+  int rank;
+  // The rest is for collectives and transfers only.
+  const char* comm_name;
+  uint64_t comm_id;
+  union {
+    CollectiveEvent collective;
+    PointToPointEvent point_to_point;
   };
 };
 
-struct ProfilerTable {
+template <typename AnyEvent, typename... InitArguments>
+struct BasicProfilerTable {
   const char* name;
-  Result (*init)(void** context, uint64_t comm_id, int* wanted_events, const char* comm_name,
-                 int nodes, int size, int rank, Logger logger);
-  Result (*start_event)(void* context, void** handle, Event* event);
+  Result (*init)(void** context, InitArguments...);
+  Result (*start_event)(void* context, void** handle, AnyEvent* event);
   Result (*stop_event)(void* handle);
   Result (*record_event_state)(void* handle, int state, void* arguments);
   Result (*finalize)(void* context);
 };
+// v5 and v6. Init takes the communicator's id, where to put the wanted events, its name, its nodes,
+// its size and this rank.
+using ProfilerTable = BasicProfilerTable<Event, uint64_t, int*, const char*, int, int, int, Logger>;
+// The same in another order: the wanted events, the name, the id.
+using ProfilerTableV4 =
+    BasicProfilerTable<EventV4, int*, const char*, uint64_t, int, int, int, Logger>;
+using ProfilerTableV3 = BasicProfilerTable<EventV3, int*>;
 
 }  // namespace weft::nccl
 

@@ -1,4 +1,4 @@
-// The figures are those of NCCL 2.28.9's and 2.30.7's own headers on x86-64.
+// The figures are those of NCCL's own headers, from 2.26.6 to 2.30.7, on x86-64.
 #include "api/nccl/abi.h"
 
 #include <cstddef>
@@ -84,7 +84,22 @@ TEST(AbiTest, TunerAndProfiler) {
   EXPECT_EQ(offsetof(Event, point_to_point.type), 40U);
   EXPECT_EQ(offsetof(Event, point_to_point.count), 48U);
   EXPECT_EQ(offsetof(Event, point_to_point.peer), 56U);
-  EXPECT_EQ(sizeof(Event), 112U);
+  EXPECT_EQ(offsetof(Event, collective_call.root), 48U);
+  EXPECT_EQ(offsetof(Event, collective_call.captured), 64U);
+}
+
+TEST(AbiTest, TablesBefore228) {
+  EXPECT_EQ(sizeof(PropertiesV10), 104U);
+  EXPECT_EQ(offsetof(NetTableV10, isend), 10 * kSlot);
+  EXPECT_EQ(offsetof(NetTableV10, close_listen), 16 * kSlot);
+  EXPECT_EQ(sizeof(NetTableV10), 20 * kSlot);
+  EXPECT_EQ(offsetof(CollNetTableV10, iallreduce), 10 * kSlot);
+  EXPECT_EQ(sizeof(CollNetTableV10), 18 * kSlot);
+  EXPECT_EQ(sizeof(TunerTableV4), 4 * kSlot);
+  EXPECT_EQ(offsetof(EventV4, collective.function), 32U);
+  EXPECT_EQ(offsetof(EventV3, comm_id), 32U);
+  EXPECT_EQ(offsetof(EventV3, collective.function), 48U);
+  EXPECT_EQ(offsetof(EventV3, point_to_point.peer), 72U);
 }
 
 }  // namespace

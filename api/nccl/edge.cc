@@ -1,7 +1,10 @@
 #include "api/nccl/edge.h"
 
+#include <dlfcn.h>
+
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <new>
 
 #include "base/log.h"
@@ -24,6 +27,17 @@ void Adopt(Logger logger) {
   if (logger == nullptr) return;
   nccl_logger.store(logger);
   base::SetLogSink(LogThroughNccl);
+}
+
+int NcclVersion() {
+  Dl_info info{};
+  if (dladdr(reinterpret_cast<void*>(nccl_logger.load()), &info) == 0) return 0;
+  const std::unique_ptr<void, int (*)(void*)> library(
+      dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD), dlclose);
+  void* const function = library != nullptr ? dlsym(library.get(), "ncclGetVersion") : nullptr;
+  int version = 0;
+  if (function != nullptr) reinterpret_cast<Result (*)(int*)>(function)(&version);
+  return version;
 }
 
 Result ToResult(const absl::Status& status) {

@@ -11,8 +11,8 @@ fail() {
 
 exports=$("$readelf" --dyn-syms --wide "$plugin" |
   awk '$1 ~ /^[0-9]+:$/ && $5 != "LOCAL" && $7 != "UND" { print $8 }' | LC_ALL=C sort | xargs)
-expected="ncclCollNetPlugin_v11 ncclCollNetPlugin_v12 ncclNetPlugin_v11 ncclNetPlugin_v12"
-expected+=" ncclProfiler_v5 ncclTunerPlugin_v5 ncclTunerPlugin_v6 weft_nccl_step"
+expected=$(echo ncclCollNetPlugin_v{10,11,12} ncclNetPlugin_v{10,11,12} ncclProfiler_v{3,4,5,6} \
+  ncclTunerPlugin_v{4,5,6} weft_nccl_step)
 [[ $exports == "$expected" ]] || fail "it exports $exports"
 
 libraries=$(ldd "$plugin")

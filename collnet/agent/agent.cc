@@ -109,13 +109,22 @@ void Agent::Update(const std::function<void(Identity&)>& change) {
   Flush();
 }
 
-Agent::Registration Agent::OnAbort(AbortHandler handler) {
+template <typename Handler>
+Agent::Registration Agent::Register(std::list<Handler>& handlers, Handler handler) {
   const std::scoped_lock lock(handlers_mutex_);
-  const auto entry = handlers_.insert(handlers_.end(), std::move(handler));
-  return {this, [entry](Agent* agent) {
+  const auto entry = handlers.insert(handlers.end(), std::move(handler));
+  return {this, [&handlers, entry](Agent* agent) {
             const std::scoped_lock ending(agent->handlers_mutex_);
-            agent->handlers_.erase(entry);
+            handlers.erase(entry);
           }};
+}
+
+Agent::Registration Agent::OnAbort(AbortHandler handler) {
+  return Register(abort_handlers_, std::move(handler));
+}
+
+Agent::Registration Agent::OnNeighbourLost(LossHandler handler) {
+  return Register(loss_handlers_, std::move(handler));
 }
 
 base::Protocol Agent::protocol() {
@@ -224,7 +233,12 @@ void Agent::Handle(const Welcome& welcome) {
 
 void Agent::Handle(const Abort& abort) {
   const std::scoped_lock lock(handlers_mutex_);
-  for (const AbortHandler& handler : handlers_) handler(abort.reason);
+  for (const AbortHandler& handler : abort_handlers_) handler(abort.reason);
+}
+
+void Agent::Handle(const NeighbourLost& loss) {
+  const std::scoped_lock lock(handlers_mutex_);
+  for (const LossHandler& handler : loss_handlers_) handler(loss);
 }
 
 }  // namespace weft::agent

@@ -27,6 +27,7 @@ namespace weft::agent {
 class Agent {
  public:
   using AbortHandler = std::function<void(std::string_view reason)>;
+  using LossHandler = std::function<void(const NeighbourLost& loss)>;
   // Ends a registration when it goes, after waiting for a handler that is running.
   using Registration = std::shared_ptr<void>;
 
@@ -45,6 +46,8 @@ class Agent {
   // `handler` runs on the agent's thread when an operator aborts the job. It must not block for
   // long, nor make or end a registration.
   [[nodiscard]] Registration OnAbort(AbortHandler handler);
+  // Under the same rules. It may be told of one loss several times.
+  [[nodiscard]] Registration OnNeighbourLost(LossHandler handler);
 
   // Asks the sidecar for reducers, and any sidecar that starts later too. `handler` gets the
   // answers, under the same rules as above. With no sidecar it gets a refusal at once.
@@ -63,6 +66,8 @@ class Agent {
 
   Agent(std::string socket, Identity identity, base::Fd memfd, base::Mapping memory, base::Fd stop);
 
+  template <typename Handler>
+  Registration Register(std::list<Handler>& handlers, Handler handler);
   void Run();
   void Connect();
   void Receive();
@@ -71,6 +76,7 @@ class Agent {
   void Handle(const AdminAddress& /*not_for_ranks*/) {}
   void Handle(const LeaseNews& news);
   void Handle(const Welcome& welcome);
+  void Handle(const NeighbourLost& loss);
   // Sends what the sidecar lacks. What cannot be sent is tried again at the next beat. These two
   // need mutex_.
   void Flush();
@@ -92,7 +98,8 @@ class Agent {
   std::string last_warning_;
 
   std::mutex handlers_mutex_;
-  std::list<AbortHandler> handlers_;
+  std::list<AbortHandler> abort_handlers_;
+  std::list<LossHandler> loss_handlers_;
   std::map<uint64_t, collnet::NewsHandler> news_handlers_;
 
   std::thread thread_;

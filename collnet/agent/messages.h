@@ -138,7 +138,16 @@ struct Welcome {
   void Fields(auto& visit) { visit(versions); }
 };
 
-using ToRank = std::variant<Refusal, Abort, AdminAddress, LeaseNews, Welcome>;
+// Another process of the pod has ended or failed, in a collective that this one waits in.
+struct NeighbourLost {
+  uint64_t group_id = 0;
+  int32_t member = 0;  // Its rank in that group.
+  std::string reason;
+
+  void Fields(auto& visit) { visit(group_id, member, reason); }
+};
+
+using ToRank = std::variant<Refusal, Abort, AdminAddress, LeaseNews, Welcome, NeighbourLost>;
 
 std::string Encode(ToSidecar message);
 std::string Encode(ToRank message);

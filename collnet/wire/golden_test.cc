@@ -181,6 +181,7 @@ TEST(GoldenTest, MessagesOnTheSidecarsSocket) {
   const auto to_rank = Pinned<agent::ToRank>;
   EXPECT_EQ(to_rank(agent::Refusal{"x"}, "000100000078"), "");
   EXPECT_EQ(to_rank(agent::Abort{"x"}, "010100000078"), "");
+  EXPECT_EQ(to_rank(agent::NeighbourLost{1, 2, "x"}, "050100000000000000020000000100000078"), "");
   EXPECT_EQ(to_rank(agent::AdminAddress{"x"}, "020100000078"), "");
   EXPECT_EQ(
       to_rank(

@@ -231,5 +231,18 @@ TEST(AttemptsTest, ARankThatAppearsAgainStartsAnAttempt) {
               ElementsAre(first.evidence().processes, second.evidence().processes));
 }
 
+TEST(DiagnoseTest, ABroadcastQueuedBehindAMovingCallIsNoWait) {
+  Job job(v1::Group::DEVICE);
+  job.Enter({0, 1, 2, 3});
+  job.Group(2).set_stalled(0);
+  job.Group(0).set_stalled(0);
+  job.Enter({0}, 1);
+  job.Group(0, 1).set_current(6);
+  job.Group(0, 1).mutable_calls(0)->set_entered_ago(42);
+  EXPECT_EQ(Diagnose(job.evidence()).code(), kHealthy);
+  for (int rank = 0; rank < 4; ++rank) job.Group(rank).set_current(6);
+  EXPECT_EQ(Diagnose(job.evidence()).code(), kLate);
+}
+
 }  // namespace
 }  // namespace weft::diagnosis

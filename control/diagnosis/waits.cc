@@ -47,6 +47,16 @@ bool Comparable(const Participant& waiter, double seconds, const v1::Process& ot
   return Current(other) && other.report_age() < waiter.process->report_age() + seconds / 2;
 }
 
+// Whether data moves for another communicator's call, behind which the GPU may have queued this
+// one's.
+bool AdvancesElsewhere(const Scene& scene, const Participant& participant) {
+  return std::ranges::any_of(participant.process->groups(), [&](const v1::Group& group) {
+    return &group != participant.group && group.role() == v1::Group::DEVICE &&
+           group.current() < group.entered() && group.stalled() < scene.patience() &&
+           group.waiting() >= scene.patience();
+  });
+}
+
 struct Wait {
   const Participant* participant = nullptr;
   uint64_t sequence = 0;
@@ -66,7 +76,7 @@ Wait FirstWait(const Scene& scene, const Communicator& communicator) {
     Wait wait{&participant, group.current(), Waits(participant) ? group.waiting() : 0};
     // NCCL can report a kernel as finished early. It is not, while a member has yet to enter.
     if (group.role() == v1::Group::DEVICE && participant.live() &&
-        group.current() > entered_by_all) {
+        group.current() > entered_by_all && !AdvancesElsewhere(scene, participant)) {
       const auto call = std::ranges::find_if(
           group.calls(), [&](const v1::Call& c) { return c.sequence() >= entered_by_all; });
       if (call != group.calls().end()) wait = {&participant, entered_by_all, call->entered_ago()};

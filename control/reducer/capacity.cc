@@ -39,7 +39,7 @@ double SumMbps() {
 Capacity MeasureCapacity(const transport::Host& host, uint32_t core_mbps, uint64_t memory_bytes) {
   const transport::Discovery& discovery = host.discovery();
   double per_core = core_mbps > 0 ? core_mbps : SumMbps();
-  if (core_mbps == 0 && discovery.provider.starts_with("tcp")) {
+  if (core_mbps == 0 && discovery.OnTcp()) {
     per_core = std::min<double>(per_core, collnet::kTcpMbpsPerCore);
   }
   const double cores = std::min<double>(host.threads(), base::UsableCpus());

@@ -8,7 +8,9 @@ cc_library(
     hdrs = ["door.h"],
     deps = [
         ":lease_relay",
+        ":neighbours",
         ":pod",
+        "//base:clock",
         "//base:fd",
         "//base:process",
         "//base:status",
@@ -171,9 +173,13 @@ cc_library(
 cc_test(
     name = "door_test",
     size = "small",
-    srcs = ["door_test.cc"],
+    srcs = [
+        "door_test.cc",
+        "neighbours_test.cc",
+    ],
     deps = [
         ":door",
+        ":neighbours",
         ":pod",
         "//base:encoding",
         "//base:unix_socket",
@@ -181,5 +187,16 @@ cc_test(
         "//collnet/agent",
         "//third_party:absl",
         "//third_party:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "neighbours",
+    srcs = ["neighbours.cc"],
+    hdrs = ["neighbours.h"],
+    deps = [
+        "//collnet/agent:messages",
+        "//control/proto:jobs",
+        "//third_party:absl",
     ],
 )

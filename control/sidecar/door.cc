@@ -10,9 +10,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/clock.h"
 #include "base/process.h"
 #include "base/status.h"
 #include "base/unix_socket.h"
+#include "control/sidecar/neighbours.h"
 #include "control/sidecar/pod.h"
 
 namespace weft::control {
@@ -20,6 +22,7 @@ namespace {
 
 constexpr size_t kMaxClients = 4096;
 constexpr int kPacketsPerTurn = 16;
+constexpr int kNeighbourMilliseconds = 500;
 
 absl::StatusOr<base::Fd> Listen(const std::string& path) {
   if (path.starts_with('@')) return base::ListenUnix(path);
@@ -76,10 +79,16 @@ void Door::Tell(uint64_t incarnation, const agent::ToRank& message) {
 }
 
 void Door::Run() {
+  Nanos next_look = 0;
   for (bool stopping = false; !stopping;) {
+    if (base::Now() >= next_look) {
+      for (const auto& [incarnation, loss] : FindLostNeighbours(pod_.Summaries()))
+        Tell(incarnation, loss);
+      next_look = base::Now() + kNeighbourMilliseconds * kMillisecond;
+    }
     std::vector<pollfd> fds = {{stop_.get(), POLLIN}, {listener_.get(), POLLIN}};
     for (const Client& client : clients_) fds.push_back({client.socket.get(), POLLIN});
-    if (poll(fds.data(), fds.size(), -1) < 0) continue;
+    if (poll(fds.data(), fds.size(), clients_.empty() ? -1 : kNeighbourMilliseconds) < 0) continue;
     stopping = fds[0].revents != 0;
     if (fds[1].revents != 0) Accept();
     size_t index = 2;

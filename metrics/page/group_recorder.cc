@@ -212,9 +212,14 @@ void GroupRecorder::EnteredEpoch(uint32_t epoch, int reducers) {
 }
 
 void GroupRecorder::Failed(ErrorKind kind, int culprit, std::string_view message) {
+  RecordFailure(kind, culprit, message, /*count=*/1);
+}
+
+void GroupRecorder::RecordFailure(ErrorKind kind, int culprit, std::string_view message,
+                                  int count) {
   if (failed_.exchange(true)) return;
   const auto index = static_cast<size_t>(std::min(kind, ErrorKind::kLocal));
-  slot_.counters[counter::kErrors + index].Add(1);
+  slot_.counters[counter::kErrors + index].Add(count);
   GroupState& state = slot_.state;
   state.failure_kind.Set(index);
   state.culprit.Set(culprit);

@@ -62,6 +62,10 @@ class GroupRecorder final : public GroupObserver {
   void FellBack(FallbackReason reason) override;
   void EnteredEpoch(uint32_t epoch, int reducers) override;
   void Failed(ErrorKind kind, int culprit, std::string_view message) override;
+  // The same for an error that another of the process's groups has counted.
+  void NoteFailure(ErrorKind kind, int culprit, std::string_view message) {
+    RecordFailure(kind, culprit, message, /*count=*/0);
+  }
 
  private:
   friend class PageWriter;
@@ -73,6 +77,7 @@ class GroupRecorder final : public GroupObserver {
 
   // Null if the call was dropped.
   CallRecord* Find(uint64_t sequence);
+  void RecordFailure(ErrorKind kind, int culprit, std::string_view message, int count);
   void Digest(uint64_t calls, uint64_t shape, uint64_t count);
   void Count(const CallRecord& record, Route route, uint64_t now);
 

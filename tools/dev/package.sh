@@ -2,7 +2,7 @@
 # Makes the relocatable package. Sourced by `dev`, after env.sh.
 #
 # Everything that Weft needs, but for the C library, goes in lib/weft, where no other program will
-# pick it up. Run paths are DT_RUNPATH, so a site's libfabric on LD_LIBRARY_PATH comes first.
+# pick it up. transport/discovery/libfabric.cc chooses between its libfabric and a site's.
 
 PACKAGE=$WEFT_ROOT/dist/weft
 
@@ -80,6 +80,27 @@ relax_libstdcxx() {
   done
 }
 
+# The loader goes by names, so these would displace a site's copies for NCCL and MPI, or be displaced
+# by those of another release. Under names of their own, with symbols to match, neither can happen.
+isolate_fabric() {
+  local private=(libfabric.so.1 libibverbs.so.1 libefa.so.1 librdmacm.so.1 libnl-3.so.200 libnl-route-3.so.200)
+  local folder=$PACKAGE/lib/weft name file
+  "$BINUTILS-nm" --dynamic --defined-only --without-symbol-versions "${private[@]/#/$folder/}" |
+    awk 'NF == 3 && $2 != "A" && $3 !~ /^_(_bss_start|edata|end|init|fini)$/ { print $3, "weft_" $3 }' |
+    sort -u >"$PACKAGE/symbols"
+  for name in "${private[@]}"; do
+    patchelf --rename-dynamic-symbols "$PACKAGE/symbols" "$folder/$name"
+    patchelf --set-soname "libweft-${name#lib}" "$folder/$name"
+    mv "$folder/$name" "$folder/libweft-${name#lib}"
+  done
+  rm "$PACKAGE/symbols"
+  for file in "$PACKAGE"/{bin/*,lib/*.so,lib/weft/libweft-*}; do
+    for name in $(patchelf --print-needed "$file"); do
+      [[ " ${private[*]} " != *" $name "* ]] || patchelf --replace-needed "$name" "libweft-${name#lib}" "$file"
+    done
+  done
+}
+
 patchelf() { "$TOOLCHAIN/bin/patchelf" "$@"; }
 
 # Fills $PACKAGE.
@@ -101,6 +122,7 @@ stage_package() {
   done
   "$BINUTILS-strip" --strip-unneeded "$PACKAGE"/{bin/*,lib/*.so,lib/weft/*}
   relax_libstdcxx
+  isolate_fabric
   for file in "$PACKAGE"/bin/*; do patchelf --set-rpath "\$ORIGIN/../lib:\$ORIGIN/../lib/weft" "$file"; done
   for file in "$PACKAGE"/lib/*.so; do patchelf --set-rpath "\$ORIGIN/weft" "$file"; done
   for file in "$PACKAGE"/lib/weft/*; do patchelf --set-rpath "\$ORIGIN" "$file"; done

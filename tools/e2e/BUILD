@@ -160,5 +160,8 @@ filegroup(
     "sidecar_test": [],
     "stalls_test": ["//tools/lab:wiring"],
     "verdicts_test": [],
-    "weftctl_test": ["//api/nccl:libnccl-net-weft.so"],
+    "weftctl_test": [
+        "//api/nccl:libnccl-net-weft.so",
+        "//transport/testing:libcuda.so.1",
+    ],
 }.items()]

@@ -1,6 +1,8 @@
 """The admin verbs, against a running job."""
 
 import json
+import os
+import shutil
 import signal
 
 from tools.e2e.fixture import DeploymentTest
@@ -107,6 +109,35 @@ class WeftctlTest(DeploymentTest):
             self.assertRegex(sick.stdout, f"FAILED.*{advice}")
         few = self.site.run(["prlimit", "--nofile=80", "tools/weftctl/weftctl", "doctor"])
         self.assertRegex(few.stdout, "FAILED +descriptors.*ulimit -n")
+
+    def test_doctor_reads_the_nccl_that_pytorch_loads(self):
+        folder = self.site.folder / "site packages"
+        folder.mkdir()
+        shutil.copy("transport/testing/libcuda.so.1", folder / "libnccl.so.2")
+        (folder / "torch.py").write_text(
+            f"import ctypes; ctypes.CDLL('{folder}/libnccl.so.2'); print('noise', end='')"
+        )
+        for code, expected in [
+            (22105, "FAILED +nccl +NCCL 2.21.5, .*site packages/libnccl.so.2, .*2.26 or later"),
+            (22602, "ok +nccl +NCCL 2.26.2, .*v10.*NCCL_PROFILER_PLUGIN"),
+            (23203, "ok +nccl +NCCL 2.32.3, .*v12"),
+        ]:
+            env = {"PYTHONPATH": str(folder), "FAKE_NCCL": str(code), "PATH": os.environ["PATH"]}
+            self.assertRegex(self.site.ctl("doctor", env=env).stdout, expected)
+
+    def test_doctor_refuses_what_cannot_run_the_kernels(self):
+        for cuda, sm, expected in [
+            ("13000", "75", "ok +gpus +1 of sm_75"),
+            ("13010", "120", "ok +gpus +1 of sm_120 .*CUDA 13.1"),
+            ("13000", "70", "FAILED +gpus .*need a GPU of sm_75"),
+            ("12080", "90", "FAILED +gpus .*CUDA 12.8.*need driver 580"),
+        ]:
+            env = {"LD_LIBRARY_PATH": "transport/testing", "FAKE_CUDA": cuda, "FAKE_SM": sm}
+            self.assertRegex(self.site.ctl("doctor", env=env).stdout, expected)
+        broken = self.site.ctl("doctor", env=env | {"FAKE_CUDA_ERROR": "803"})
+        self.assertRegex(broken.stdout, "FAILED +gpus .*CUDA error 803")
+        no_gpu = self.site.ctl("doctor", env=env | {"FAKE_CUDA_ERROR": "100"})
+        self.assertNotIn("gpus", no_gpu.stdout)
 
     def test_every_verb_has_examples(self):
         listing = self.site.ctl("--help").stdout

@@ -45,6 +45,21 @@ def binaries(weft):
     return [*weft.glob("bin/*"), *weft.glob("lib/*.so")]
 
 
+def _libfabric_2():
+    return workspace.env_prefix("fabric2") / "lib/libfabric.so.1"
+
+
+def _poisoned(name, functions):
+    """A library of another release: it lacks most of what Weft's needs, and aborts if called."""
+    folder = scratch()
+    source = "".join(f"void {f}(void) {{ __builtin_abort(); }}\n" for f in functions)
+    (folder / "other.c").write_text(source)
+    (folder / "versions").write_text("OTHER_1.0 { global: none; };")
+    flags = ["-shared", "-fPIC", f"-Wl,-soname,{name}", "-Wl,--version-script,versions"]
+    output("gcc", *flags, "other.c", "-o", name, cwd=folder)
+    return folder / name
+
+
 class PackageTest(DeploymentTest):
     def test_it_is_small_and_needs_only_glibc_2_28(self):
         weft = unpack(scratch() / "moved here")
@@ -123,7 +138,7 @@ class PackageTest(DeploymentTest):
         shutil.rmtree(clone)
         self.run_in(root)
 
-    def conforms(self, library_path, version):
+    def conforms(self, libfabric, version):
         """Runs the conformance suite with the packaged files in the places of Bazel's."""
         programs = ["//transport/port:port_test", "//api/nccl:plugin_test"]
         workspace.bazel("build", "--show_result=0", "//tools/e2e:conformance_test", *programs)
@@ -139,7 +154,7 @@ class PackageTest(DeploymentTest):
                     if file.suffix == ".so":  # Its run path starts from the link.
                         place.with_name("weft").symlink_to(file.with_name("weft"))
         # Preloaded, since the test programs' run path comes before LD_LIBRARY_PATH.
-        env = {**os.environ, "LD_PRELOAD": f"{library_path}/libfabric.so.1"}
+        env = {**os.environ, "LD_PRELOAD": str(libfabric)}
         self.assertIn(
             f"libfabric {version}",
             output(package() / "bin/weftctl", "doctor", "--json", env=env | {"WEFT_IFNAME": "lo"}),
@@ -149,14 +164,42 @@ class PackageTest(DeploymentTest):
 
     @_slow
     def test_it_conforms_on_its_own_libfabric(self):
-        self.conforms(package() / "lib/weft", "1.22")
+        self.conforms("", "1.22")
 
     def test_it_conforms_on_libfabric_2(self):
-        self.conforms(workspace.env_prefix("fabric2") / "lib", "2.6")
+        self.conforms(_libfabric_2(), "2.6")
 
-    def test_a_sites_libfabric_takes_precedence(self):
+    def fabric(self, **variables):
+        env = {"PATH": os.environ["PATH"], "WEFT_IFNAME": "lo", **variables}
+        return output(package() / "bin/weftctl", "doctor", env=env)
+
+    def test_a_sites_libfabric_takes_precedence_unless_it_is_too_old(self):
+        packaged = r"libfabric 1\.22.*libfabric is \S*/libweft-fabric.so.1"
+        self.assertRegex(self.fabric(), packaged)
         site = scratch()
-        shutil.copy(package() / "lib/weft/libfabric.so.1", site)
-        env = {**os.environ, "LD_LIBRARY_PATH": str(site)}
-        for library in package().glob("lib/*.so"):
-            self.assertIn(f"{site}/libfabric.so.1", output("ldd", library, env=env))
+        (site / "libfabric.so.1").symlink_to(_libfabric_2())
+        for library in _libfabric_2().parent.glob("lib[eirn]*.so.*"):
+            (site / library.name).symlink_to(library)
+        self.assertRegex(
+            self.fabric(LD_LIBRARY_PATH=f"/none:{site}"), f"libfabric 2\\.6.*is {site}/"
+        )
+        old = _poisoned("libfabric.so.1", ["fi_getinfo"])
+        self.assertRegex(
+            self.fabric(LD_LIBRARY_PATH=str(old.parent)), f"{packaged}.*{old} is older"
+        )
+        self.assertRegex(self.fabric(LD_PRELOAD=str(old), LD_LIBRARY_PATH=str(site)), packaged)
+
+    def test_it_neither_uses_nor_displaces_the_processs_rdma_libraries(self):
+        plugin = str(package() / "lib/libnccl-net-weft.so")
+        self.assertNotRegex(output("ldd", plugin), r"\blib(fabric|ibverbs|efa|rdmacm|nl-)")
+        others = [
+            _poisoned("libibverbs.so.1", ["ibv_get_device_list", "ibv_fork_init"]),
+            _poisoned("libfabric.so.1", ["fi_getinfo", "fi_param_get", "fi_log_enabled"]),
+        ]
+        for preloaded in [*others, _libfabric_2()]:
+            env = {"LD_PRELOAD": str(preloaded), "WEFT_IFNAME": "lo", "WEFT_LANES": "fabric"}
+            self.assertRegex(self.fabric(**env), f"ok +plugin +{plugin} loads")
+            env["PATH"] = f"{package()}/bin"
+            self.assertRegex(
+                output(package() / "bin/weftctl", *_BENCH[1:], env=env), _NO_WRONG_VALUES
+            )

@@ -22,9 +22,12 @@ cc_binary(
     srcs = [
         "doctor.cc",
         "dump.cc",
+        "finding.h",
         "jobs.cc",
         "lanes.cc",
         "main.cc",
+        "nvidia_checks.cc",
+        "nvidia_checks.h",
         "plan.cc",
         "probe.cc",
         "reducers.cc",

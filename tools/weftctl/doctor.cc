@@ -1,4 +1,3 @@
-#include <dlfcn.h>
 #include <sys/resource.h>
 
 #include <filesystem>
@@ -19,6 +18,8 @@
 #include "collnet/settings.h"
 #include "control/admin/client.h"
 #include "control/admin/json.h"
+#include "tools/weftctl/finding.h"
+#include "tools/weftctl/nvidia_checks.h"
 #include "tools/weftctl/table.h"
 #include "tools/weftctl/verbs.h"
 #include "transport/host.h"
@@ -32,13 +33,6 @@ struct DoctorOptions {
   std::string nccl;
 };
 
-// What was seen, or else what is wrong and how to fix it.
-using Finding = absl::StatusOr<std::string>;
-
-absl::Status Wrong(const auto&... parts) {
-  return absl::FailedPreconditionError(absl::StrCat(parts...));
-}
-
 rlim_t Limit(int resource) {
   rlimit limit{};
   getrlimit(resource, &limit);
@@ -51,14 +45,16 @@ Finding CheckFabric(transport::Host& host, const collnet::Settings& settings, in
       collnet::Communicator::Listen(host, collnet::ToCommunicatorOptions(settings, ranks))
           .status());
   WEFT_RETURN_IF_ERROR(nccl::CheckProvider(host.discovery(), settings.discovery.provider));
-  return Describe(host.discovery());
+  if (host.discovery().OnTcp()) return Describe(host.discovery());
+  return Describe(host.discovery()) +
+         (host.discovery().HasDeviceMemory() ? "; it has GPUDirect" : "; it has no GPUDirect");
 }
 
 Finding CheckMemlock(const transport::Discovery& discovery) {
   const rlim_t limit = Limit(RLIMIT_MEMLOCK);
   if (limit == RLIM_INFINITY) return "unlimited";
   std::string text = base::BytesText(static_cast<double>(limit));
-  if (discovery.provider.starts_with("tcp")) return text + ", and tcp locks none";
+  if (discovery.OnTcp()) return text + ", and tcp locks none";
   if (limit >= rlim_t{1} << 30) return text;
   return Wrong(
       text, " is too little for ", discovery.provider,
@@ -88,29 +84,9 @@ Finding CheckCoordinator(const Globals& globals) {
                "; start `weftd coordinator`, or correct WEFT_COORDINATOR");
 }
 
-// Libraries stay loaded: this process is about to end.
-absl::StatusOr<void*> Load(const std::string& path, const char* symbol, const char* flag) {
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* address = library == nullptr ? nullptr : dlsym(library, symbol);
-  if (address != nullptr) return address;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the message for each thread.
-  return Wrong(dlerror(), "; give a library with its dependencies in place as ", flag);
-}
-
 Finding CheckPlugin(const std::string& path) {
   WEFT_RETURN_IF_ERROR(Load(path, "weft_nccl_step", "--plugin").status());
   return path + " loads";
-}
-
-Finding CheckNccl(const std::string& path) {
-  WEFT_ASSIGN_OR_RETURN(void* const function, Load(path, "ncclGetVersion", "--nccl"));
-  int code = 0;
-  reinterpret_cast<int (*)(int*)>(function)(&code);
-  const std::string name =
-      absl::StrFormat("NCCL %d.%d.%d", code / 10000, code / 100 % 100, code % 100);
-  if (code < 22800)
-    return Wrong(name, " has no interface that the plugin offers; use 2.28 or later");
-  return absl::StrCat(name, " will use ", code < 23000 ? "v11" : "v12");
 }
 
 cli::Outcome Doctor(const DoctorOptions& options, const Globals& globals) {
@@ -125,7 +101,9 @@ cli::Outcome Doctor(const DoctorOptions& options, const Globals& globals) {
   std::string plugin = options.plugin;
   if (settings.ok()) {
     base::SetLogLevel(base::LogLevel::kWarning);
-    const auto host = transport::Host::Create(collnet::ToHostOptions(*settings));
+    transport::HostOptions host_options = collnet::ToHostOptions(*settings);
+    host_options.discovery.device_memory = true;
+    const auto host = transport::Host::Create(host_options);
     checks.emplace_back("fabric",
                         host.ok() ? CheckFabric(**host, *settings, options.ranks) : host.status());
     if (host.ok()) checks.emplace_back("memlock", CheckMemlock((*host)->discovery()));
@@ -145,7 +123,9 @@ cli::Outcome Doctor(const DoctorOptions& options, const Globals& globals) {
       "lib/libnccl-net-weft.so";
   if (plugin.empty() && std::filesystem::exists(packaged, ignored)) plugin = packaged;
   if (!plugin.empty()) checks.emplace_back("plugin", CheckPlugin(plugin));
-  if (!options.nccl.empty()) checks.emplace_back("nccl", CheckNccl(options.nccl));
+  if (const auto nccl = options.nccl.empty() ? CheckPyTorchsNccl() : CheckNccl(options.nccl))
+    checks.emplace_back("nccl", *nccl);
+  if (const auto gpus = CheckGpus()) checks.emplace_back("gpus", *gpus);
 
   Table table;
   std::vector<std::string> objects;
@@ -173,7 +153,8 @@ void AddDoctor(cli::Command weftctl, const Globals& globals) {
   doctor.Option("--ranks", options->ranks, "The size of the job to check for");
   doctor.Option("--plugin", options->plugin,
                 "The plugin's path; by default NCCL_NET_PLUGIN, or the package's");
-  doctor.Option("--nccl", options->nccl, "A libnccl.so.2 to check the plugin against");
+  doctor.Option("--nccl", options->nccl,
+                "A libnccl.so.2 to check the plugin against; by default that of python3's PyTorch");
   doctor.Action([options, &globals] { return Doctor(*options, globals); });
 }
 

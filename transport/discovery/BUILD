@@ -25,6 +25,7 @@ cc_library(
     hdrs = ["discovery.h"],
     visibility = ["//:transport_and_above"],
     deps = [
+        ":libfabric",
         ":machine",
         ":topology",
         "//base:address",
@@ -78,4 +79,21 @@ cc_test(
         ":mapped_gpu",
         "//third_party:gtest_main",
     ],
+)
+
+cc_library(
+    name = "libfabric",
+    srcs = ["libfabric.cc"],
+    hdrs = ["libfabric.h"],
+    # No symbol needs the library, but it is the last resort, and the package renames it.
+    linkopts = [
+        "-Wl,--push-state,--no-as-needed,-lfabric,--pop-state",
+        "-ldl",
+    ],
+    deps = [
+        ":machine",
+        "//third_party:absl",
+        "//third_party:libfabric",
+    ],
+    alwayslink = True,
 )

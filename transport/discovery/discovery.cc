@@ -7,11 +7,14 @@
 #include <cstdlib>
 #include <optional>
 #include <tuple>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "transport/discovery/choice.h"
+#include "transport/discovery/libfabric.h"
 #include "transport/discovery/machine.h"
 
 namespace weft::transport {
@@ -99,6 +102,10 @@ absl::StatusOr<Discovery> Discover(const DiscoveryOptions& options) {
   // once, in the first fi_getinfo.
   if (rdma) setenv("RDMAV_FORK_SAFE", "1", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
 
+  const Libfabric& library = LoadedLibfabric();
+  const std::string passed_over = absl::StrJoin(library.passed_over, "; ");
+  if (library.path.empty())
+    return absl::FailedPreconditionError("libfabric 1.20 or later is needed: " + passed_over);
   WEFT_ASSIGN_OR_RETURN(const InfoList list, GetInfo(0));
   std::vector<Candidate> candidates;
   for (const fi_info* info = list.get(); info != nullptr; info = info->next) {
@@ -108,17 +115,28 @@ absl::StatusOr<Discovery> Discover(const DiscoveryOptions& options) {
   // Nearness is a preference, so a GPU that cannot be found stops nothing.
   absl::StatusOr<Topology> topology;
   if (!options.gpu.empty()) topology = Topology::Load(options.gpu);
-  WEFT_ASSIGN_OR_RETURN(Discovery discovery, Choose(candidates, interfaces, options,
-                                                    topology.ok() ? &*topology : nullptr));
+  const std::string origin =
+      library.path + (passed_over.empty() ? "" : " (passed over: " + passed_over + ")");
+  absl::StatusOr<Discovery> chosen =
+      Choose(candidates, interfaces, options, topology.ok() ? &*topology : nullptr);
+  if (!chosen.ok() && (rdma || !options.provider.empty()) && options.provider != "tcp") {
+    return absl::Status(chosen.status().code(),
+                        absl::StrCat(chosen.status().message(), "; libfabric is ", origin));
+  }
+  WEFT_ASSIGN_OR_RETURN(Discovery discovery, std::move(chosen));
   if (!options.gpu.empty() && !topology.ok()) {
     discovery.left_out.push_back(
         absl::StrCat("nearness to the GPU: ", topology.status().message()));
   }
   // Over tcp, libfabric would copy with CUDA calls.
-  if (options.device_memory && !discovery.provider.starts_with("tcp")) {
+  if (options.device_memory && !discovery.OnTcp()) {
     WEFT_RETURN_IF_ERROR(AskForDeviceMemory(discovery.devices));
   }
-  discovery.dmabuf = fi_version() >= FI_VERSION(1, 20);
+  // Earlier, cxi ignores the flag and takes the description for an address.
+  discovery.dmabuf = fi_version() >= FI_VERSION(2, 5) ||
+                     Text(discovery.devices[0].info->fabric_attr->name) != "cxi";
+  discovery.libfabric_packaged = library.packaged;
+  discovery.libfabric_origin = origin;
   discovery.libfabric_version = absl::StrCat(FI_MAJOR(fi_version()), ".", FI_MINOR(fi_version()));
   discovery.rdma_device_present = rdma;
   return discovery;
@@ -131,6 +149,12 @@ std::string Describe(const Discovery& discovery) {
     absl::StrAppend(&line, ", device ", device.name, " at ", device.address.ToString());
     if (device.mbps != 0) absl::StrAppend(&line, ", ", device.mbps, " Mbit/s");
     absl::StrAppend(&line, " (", device.reason, ")");
+  }
+  absl::StrAppend(&line, "; libfabric is ", discovery.libfabric_origin);
+  if (discovery.libfabric_packaged && discovery.rdma_device_present) {
+    absl::StrAppend(&line,
+                    ", the packaged one, which has no GPUDirect and no driver but EFA's: "
+                    "install your site's, or put it on LD_LIBRARY_PATH");
   }
   return line;
 }

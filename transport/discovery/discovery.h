@@ -2,6 +2,7 @@
 #ifndef WEFT_TRANSPORT_DISCOVERY_DISCOVERY_H_
 #define WEFT_TRANSPORT_DISCOVERY_DISCOVERY_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -51,16 +52,20 @@ struct Device {
 
 struct Discovery {
   std::string libfabric_version;
+  std::string libfabric_origin;  // Its path, and the others that were passed over.
+  bool libfabric_packaged = false;
   std::string provider;               // Such as "tcp" or "verbs;ofi_rxm".
   std::string reason;                 // Why this provider.
   bool rdma_device_present = false;   // Whether or not libfabric can use it.
-  bool dmabuf = false;                // Whether libfabric is new enough to register one.
+  bool dmabuf = false;                // Whether the provider knows what one is.
   std::vector<Device> devices;        // Fastest first, then nearest; never empty.
   std::vector<std::string> left_out;  // One line per dropped candidate, with the filter's name.
   std::vector<int> near_cpus;         // On the GPU's NUMA node; empty if that is unknown.
   // On tcp: the devices' other addresses, of either family. One is used where it alone answers.
   std::vector<Device> spares;
 
+  bool OnTcp() const { return provider.starts_with("tcp"); }
+  bool HasDeviceMemory() const { return std::ranges::any_of(devices, &Device::device_memory); }
   // The devices, and then the spares.
   size_t candidates() const { return devices.size() + spares.size(); }
   const Device& candidate(size_t index) const {

@@ -47,6 +47,7 @@ cc_library(
         ":completion_queue",
         ":domain",
         "//base:address",
+        "//base:log",
         "//base:memory",
         "//base:process",
         "//base:status",
@@ -55,5 +56,25 @@ cc_library(
         "//transport/channel:lane",
         "//transport/link:strangers",
         "//transport/loop:task",
+    ],
+)
+
+cc_library(
+    name = "cuda_context",
+    srcs = ["cuda_context.cc"],
+    hdrs = ["cuda_context.h"],
+    linkopts = ["-ldl"],
+)
+
+cc_library(
+    name = "gpu_direct",
+    srcs = ["gpu_direct.cc"],
+    hdrs = ["gpu_direct.h"],
+    deps = [
+        ":domain",
+        "//base:status",
+        "//third_party:absl",
+        "//third_party:libfabric",
+        "//transport/discovery",
     ],
 )

@@ -85,6 +85,9 @@ absl::StatusOr<std::unique_ptr<FabricRegion>> Domain::Register(const Memory& mem
     }
     result = fi_mr_regattr(get(), &attributes, memory.dmabuf >= 0 ? FI_MR_DMABUF : 0, &mr);
   }
+  // verbs refuses a dma-buf where the kernel has only nvidia-peermem, and NCCL does not try again.
+  if (result != 0 && memory.dmabuf >= 0)
+    return Register({.bytes = memory.bytes, .device = memory.device}, access, endpoint);
   if (result != 0) return RegistrationError(result, memory.bytes.size());
   auto registration = std::make_shared<Registration>(Registration{Fid<fid_mr>(mr)});
   if (HasMode(FI_MR_ENDPOINT)) {

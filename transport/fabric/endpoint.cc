@@ -6,10 +6,13 @@
 #include <rdma/fi_rma.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <new>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+#include "base/log.h"
 #include "base/process.h"
 #include "base/status.h"
 #include "transport/link/strangers.h"
@@ -100,6 +103,13 @@ absl::Status Endpoint::OpenObjects(int peers, base::PortRange ports) {
     return fi_av_open(domain_.get(), &av_attributes, out, nullptr);
   }));
   const fi_info& info = *domain_.info();
+  // With no such queue, efa aborts the process on an error that belongs to no operation.
+  if (std::string_view(info.fabric_attr->name).starts_with("efa")) {
+    fi_eq_attr attributes{.wait_obj = FI_WAIT_NONE};
+    WEFT_RETURN_IF_ERROR(OpenFid(events_, "fi_eq_open", [&](fid_eq** out) {
+      return fi_eq_open(domain_.fabric(), &attributes, out, nullptr);
+    }));
+  }
   const bool ip = info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN ||
                   info.addr_format == FI_SOCKADDR_IN6;
   WEFT_RETURN_IF_ERROR(base::TryPorts(ip && info.src_addr != nullptr ? ports : base::PortRange(),
@@ -138,7 +148,7 @@ absl::Status Endpoint::Enable(uint16_t port) {
   }));
   fid_ep* endpoint = endpoint_.get();
   // A CUDA call on NCCL's proxy thread can deadlock, and same-host peers have mapped lanes.
-  // Providers that have neither option do neither thing.
+  // A refusal matters only for GPU memory, which CheckGpuDirect has seen to.
   const bool permitted = false;
   for (const int option : {FI_OPT_CUDA_API_PERMITTED, FI_OPT_SHARED_MEMORY_PERMITTED}) {
     fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, option, &permitted, sizeof(permitted));
@@ -147,6 +157,9 @@ absl::Status Endpoint::Enable(uint16_t port) {
       FabricStatus(fi_ep_bind(endpoint, &av_->fid, 0), "binding the address vector"));
   WEFT_RETURN_IF_ERROR(FabricStatus(fi_ep_bind(endpoint, queue_->get(), FI_TRANSMIT | FI_RECV),
                                     "binding the completion queue"));
+  if (events_ != nullptr)
+    WEFT_RETURN_IF_ERROR(
+        FabricStatus(fi_ep_bind(endpoint, &events_->fid, 0), "binding the event queue"));
   return FabricStatus(fi_enable(endpoint), "fi_enable");
 }
 
@@ -296,6 +309,17 @@ bool Endpoint::Poll() {
     for (Operation* operation : std::exchange(refused_, {})) Continue(*operation);
   }
   return queue_->Poll(*this);
+}
+
+// What such an error has lost shows as a stalled path, so only that peer's group fails.
+void Endpoint::Tick() {
+  queue_->Tick();
+  if (events_ == nullptr) return;
+  for (fi_eq_err_entry error{}; fi_eq_readerr(events_.get(), &error, 0) > 0; error = {}) {
+    base::LogWarningOnce(absl::StrCat(device_.domain_attr->name,
+                                      " reports an error: ", fi_strerror(std::abs(error.err)),
+                                      ", provider's code ", error.prov_errno));
+  }
 }
 
 void Endpoint::OnRemoteWrite(uint32_t data) {

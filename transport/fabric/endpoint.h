@@ -65,7 +65,7 @@ class Endpoint final : private CompletionQueue::Reader {
   // Delivers completions to lanes' listeners, perhaps other endpoints' too. Returns whether there
   // were any.
   bool Poll();
-  void Tick() { queue_->Tick(); }
+  void Tick();
   void PrepareSleep(SleepPlan& plan);
 
  private:
@@ -111,6 +111,7 @@ class Endpoint final : private CompletionQueue::Reader {
   std::unique_ptr<FabricRegion> operations_region_;
   std::vector<std::weak_ptr<Registration>> bound_;
   std::shared_ptr<CompletionQueue> queue_;
+  Fid<fid_eq> events_;  // Null unless the provider needs one.
   Fid<fid_av> av_;
   Fid<fid_ep> endpoint_;
   Name name_;

@@ -24,7 +24,6 @@ constexpr Nanos kSlowYield = 4 * kMicrosecond;
 constexpr Nanos kSocketInterval = 500 * kMicrosecond;
 constexpr Nanos kVisitInterval = 100 * kMicrosecond;
 constexpr Nanos kNap = 150 * kMicrosecond;
-constexpr Nanos kBriefSleep = kMillisecond;
 constexpr Nanos kRest = 5 * kMillisecond;
 constexpr int kMostIdleWakes = 20000;
 constexpr uint32_t kPassesPerClockRead = 16;
@@ -32,9 +31,9 @@ constexpr uint32_t kPassesPerClockRead = 16;
 constexpr Nanos kEmptyPasses = 40 * kMicrosecond;
 
 // Where threads outnumber cores, spinning takes another's time, so it needs a better reason. If no
-// descriptor can end a sleep, two peers that spin for less than it lasts take turns to oversleep.
+// descriptor can end a sleep, its length says nothing of when work comes.
 Nanos SpinAfter(Nanos slept, bool unannounced, bool crowded) {
-  if (unannounced) return 2 * kBriefSleep;
+  if (unannounced) return kLongSpin;
   if (crowded) return slept < kCrowdedSpin ? kCrowdedSpin : 0;
   return slept < kLongSpin ? kLongSpin : kShortSpin;
 }
@@ -55,7 +54,8 @@ bool AwaitBell(const base::Fd& bell, int milliseconds) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Loop>> Loop::Start(std::span<const int> cpus) {
+absl::StatusOr<std::unique_ptr<Loop>> Loop::Start(std::span<const int> cpus,
+                                                  const std::function<void()>& prepare) {
   std::unique_ptr<Loop> loop(new Loop);
   loop->epoll_ = base::Fd(epoll_create1(EPOLL_CLOEXEC));
   loop->caller_bell_ = base::Fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
@@ -63,9 +63,11 @@ absl::StatusOr<std::unique_ptr<Loop>> Loop::Start(std::span<const int> cpus) {
   if (!loop->epoll_.valid() || !loop->caller_bell_.valid() || !loop->thread_bell_.valid()) {
     return base::ErrnoError("creating a progress loop");
   }
-  WEFT_ASSIGN_OR_RETURN(
-      loop->thread_,
-      base::StartThread("weft-progress", [self = loop.get()] { self->ThreadMain(); }, cpus));
+  const auto run = [self = loop.get(), prepare] {
+    if (prepare) prepare();
+    self->ThreadMain();
+  };
+  WEFT_ASSIGN_OR_RETURN(loop->thread_, base::StartThread("weft-progress", run, cpus));
   return loop;
 }
 
@@ -216,6 +218,7 @@ void Loop::Rest() {
 void Loop::RunUnguarded(absl::FunctionRef<bool()> done, Nanos deadline, const base::Fd& bell) {
   Nanos idle_since = 0;
   Nanos last_read = 0;
+  Nanos last_work = 0;
   bool was_active = true;
   bool may_nap = true;
   int idle_wakes = 0;
@@ -240,13 +243,14 @@ void Loop::RunUnguarded(absl::FunctionRef<bool()> done, Nanos deadline, const ba
     if (!was_active && !streaming && now - last_read < kEmptyPasses)
       slack_.AddIdle(now - last_read);
     last_read = now;
+    if (was_active) last_work = now;
     if (PollSlowly(now) || (std::exchange(was_active, false) && !streaming)) {
       idle_since = now;
     } else if (pace == Pace::kBatching && std::exchange(may_nap, false)) {
       Nap(bell);
     } else if (streaming || now - idle_since >= spin_) {
       if (done()) return;
-      const bool briefly = Sleep(std::min(deadline, next_tick_), bell);
+      const bool briefly = Sleep(std::min(deadline, next_tick_), now - last_work, bell);
       const Nanos woke = last_read = base::Now();
       // A descriptor can stay ready with nothing to be done, as a listener does at `ulimit -n`.
       idle_wakes = woke - now < kShortSpin ? idle_wakes + 1 : 0;
@@ -321,7 +325,7 @@ void Loop::Yield(Nanos now) {
 }
 
 // Returns whether some work had no descriptor to announce it.
-bool Loop::Sleep(Nanos until, const base::Fd& bell) {
+bool Loop::Sleep(Nanos until, Nanos idle, const base::Fd& bell) {
   SleepPlan plan;
   for (Task* task : tasks_) {
     if (task != nullptr) task->PrepareSleep(plan);
@@ -332,7 +336,7 @@ bool Loop::Sleep(Nanos until, const base::Fd& bell) {
   std::vector<pollfd> fds = {{bell.get(), POLLIN, 0}, {epoll_.get(), POLLIN, 0}};
   for (const int fd : plan.fds) fds.push_back({fd, POLLIN, 0});
   const Nanos start = base::Now();
-  const Nanos span = std::clamp<Nanos>(until - start, 0, plan.briefly ? kBriefSleep : kTick);
+  const Nanos span = std::clamp<Nanos>(until - start, 0, plan.briefly ? BriefSleep(idle) : kTick);
   const timespec timeout{.tv_sec = 0, .tv_nsec = span};
   const bool caller = &bell == &caller_bell_;
   if (caller) {

@@ -1,9 +1,11 @@
 #ifndef WEFT_TRANSPORT_LOOP_LOOP_H_
 #define WEFT_TRANSPORT_LOOP_LOOP_H_
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <mutex>
@@ -39,9 +41,17 @@ class Loop {
   static constexpr Nanos kNever = std::numeric_limits<Nanos>::max();
   static constexpr Nanos kSpinBeforeYield = 20 * kMicrosecond;
 
+  // How long to sleep, after `idle` with nothing to do, if no descriptor will announce some work.
+  // A wait then grows by a few percent, and an idle loop wakes only once a millisecond.
+  static constexpr Nanos BriefSleep(Nanos idle) {
+    return std::clamp(idle / 32, 20 * kMicrosecond, kMillisecond);
+  }
+
   // Creating and destroying are done without the lock.
-  // The thread keeps to `cpus`, as far as the process has any of them.
-  static absl::StatusOr<std::unique_ptr<Loop>> Start(std::span<const int> cpus = {});
+  // The thread keeps to `cpus`, as far as the process has any of them. It first runs
+  // `prepare`, unless that is empty.
+  static absl::StatusOr<std::unique_ptr<Loop>> Start(
+      std::span<const int> cpus = {}, const std::function<void()>& prepare = nullptr);
   ~Loop();
 
   void lock();                                   // NOLINT(readability-identifier-naming)
@@ -86,7 +96,7 @@ class Loop {
   void Nap(const base::Fd& bell);
   bool PollSlowly(Nanos now);
   void Yield(Nanos now);
-  bool Sleep(Nanos until, const base::Fd& bell);
+  bool Sleep(Nanos until, Nanos idle, const base::Fd& bell);
 
   std::mutex mutex_;
   std::atomic<int> contenders_{0};

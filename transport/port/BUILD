@@ -42,6 +42,7 @@ cc_library(
         "//transport/channel:mapped_channel",
         "//transport/discovery",
         "//transport/discovery:machine",
+        "//transport/fabric:cuda_context",
         "//transport/fabric:domain",
         "//transport/fabric:endpoint",
         "//transport/link:control_link",

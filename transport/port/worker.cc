@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "transport/fabric/cuda_context.h"
 #include "transport/fabric/domain.h"
 #include "transport/port/host_port.h"
 
@@ -10,7 +11,9 @@ namespace weft::transport {
 
 absl::StatusOr<std::shared_ptr<Worker>> Worker::Start(Wiring wiring,
                                                       std::shared_ptr<Domains> domains) {
-  WEFT_ASSIGN_OR_RETURN(std::unique_ptr<Loop> loop, Loop::Start(wiring.discovery.near_cpus));
+  WEFT_ASSIGN_OR_RETURN(std::unique_ptr<Loop> loop,
+                        Loop::Start(wiring.discovery.near_cpus,
+                                    wiring.discovery.OnTcp() ? nullptr : ShareCudaContext()));
   domains->resize(wiring.discovery.candidates());
   return std::shared_ptr<Worker>(
       new Worker(std::move(wiring), std::move(domains), std::move(loop)));

@@ -1,4 +1,4 @@
-load("//third_party:cc.bzl", "cc_library")
+load("//third_party:cc.bzl", "cc_binary", "cc_library")
 
 package(default_visibility = ["//:transport_and_above"])
 
@@ -27,4 +27,12 @@ cc_library(
     testonly = True,
     srcs = ["known_leaks.cc"],
     alwayslink = True,
+)
+
+cc_binary(
+    name = "libcuda.so.1",
+    testonly = True,
+    srcs = ["fake_nvidia.c"],
+    linkopts = ["-Wl,-soname,libcuda.so.1"],
+    linkshared = True,
 )

@@ -68,3 +68,20 @@ cc_test(
         "//third_party:gtest_main",
     ],
 )
+
+cc_library(
+    name = "tables",
+    srcs = ["tables.cc"],
+    deps = [
+        ":choice",
+        ":coll_group",
+        "//api/nccl:abi",
+        "//api/nccl:edge",
+        "//api/nccl:properties",
+        "//api/nccl/runtime",
+        "//api/nccl/runtime:monitor",
+        "//base:signature_check",
+        "//base:status",
+    ],
+    alwayslink = True,
+)

@@ -31,7 +31,7 @@ CollGroup::CollGroup(Runtime& runtime, std::shared_ptr<Monitor> monitor, int dev
 
 CollGroup::~CollGroup() {
   // The agent calls the communicator, which uses the calls.
-  on_abort_.reset();
+  on_failure_.reset();
   communicator_.reset();
 }
 
@@ -54,7 +54,8 @@ absl::Status CollGroup::Join(std::span<void* const> handles, int rank) {
   agent::Agent& agent = runtime_.agent();
   recorder_ = agent.page().OpenGroup(
       {.id = id, .name = "CollNet", .role = metrics::Role::kProxy, .rank = rank, .size = size_});
-  on_abort_ = agent.OnAbort([this](std::string_view reason) { communicator_->Abort(reason); });
+  on_failure_ = monitor_->OnOutsideFailure(
+      [this](const absl::Status& cause) { communicator_->Abort(cause.message()); });
   // Each group of a communicator has a lease of its own, for the link of its own device.
   const auto lease = [&](int strands, collnet::NewsHandler handler) {
     return agent.LeaseReducers(
@@ -101,7 +102,7 @@ absl::Status CollGroup::Explain(const absl::Status& status) {
   const absl::Status explained(
       status.code(), absl::StrCat("in CollNet, where ranks are node numbers: ", status.message()));
   // The group's own recorder has counted it.
-  monitor_->Stop();
+  monitor_->Echo(explained);
   return explained;
 }
 

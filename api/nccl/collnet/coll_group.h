@@ -49,6 +49,8 @@ class CollGroup {
   CollGroup(Runtime& runtime, std::shared_ptr<Monitor> monitor, int device, void* handle);
   ~CollGroup();
 
+  Monitor& monitor() const { return *monitor_; }
+
   // Blocks until the nodes have agreed on a plan, as Communicator::Join does.
   void Connect(std::span<void* const> handles, int rank);
 
@@ -86,7 +88,7 @@ class CollGroup {
   std::unique_ptr<metrics::GroupRecorder> recorder_;
   std::unique_ptr<collnet::Communicator> communicator_;
 
-  agent::Agent::Registration on_abort_;
+  agent::Agent::Registration on_failure_;
   absl::Status status_;
   int rank_ = 0;
   int size_ = 0;

@@ -8,6 +8,7 @@
 #include <functional>
 #include <limits>
 #include <random>
+#include <thread>
 #include <tuple>
 #include <vector>
 
@@ -139,6 +140,21 @@ TEST_P(CollNetTest, APeerFrozenInMidPayloadWritesNothingAfterDeregMr) {
     }
     job.Barrier();
     EXPECT_TRUE(job.rank() == 2 || !group.staging.Touched());
+  });
+}
+
+TEST(CollNetV10Test, SumsAndLetsAutoDeclineFromAnotherThread) {
+  const Job ranks(3, [](Job& job) {
+    SetVariable("WEFT_LINK_SPEED", "100G");
+    SetVariable("WEFT_STRANDS", "1");
+    const Library library(10);
+    const Comm comm(library);
+    Group group(job, comm, 8 * kMiB);
+    int supported = -1;
+    std::thread([&] { Must(library.coll.reduce_support(kFloat32, 0, &supported)); }).join();
+    EXPECT_EQ(supported, job.rank() == 0 ? 0 : 1);
+    group.CheckAllreduce(4 * kMiB, 256 * kKiB, 8);
+    CheckWindows(job, library, group, 4000, 12000);
   });
 }
 

@@ -103,6 +103,7 @@ cc_library(
     srcs = [
         "device_test.cc",
         "net_test.cc",
+        "v10_test.cc",
     ],
     deps = [
         "//api/nccl/testing:host",
@@ -158,4 +159,19 @@ cc_test(
         ":payoff",
         "//third_party:gtest_main",
     ],
+)
+
+cc_library(
+    name = "tables",
+    srcs = ["tables.cc"],
+    deps = [
+        ":net",
+        "//api/nccl:abi",
+        "//api/nccl:edge",
+        "//api/nccl:properties",
+        "//api/nccl/runtime",
+        "//api/nccl/runtime:monitor",
+        "//base:status",
+    ],
+    alwayslink = True,
 )

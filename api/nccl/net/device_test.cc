@@ -1,7 +1,13 @@
 // GPU buffers, against the strict provider's model: the CPU faults on them, and writes show only
 // after a flush.
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <set>
+#include <string>
+#include <tuple>
 
 #include "api/nccl/testing/host.h"
 #include "gmock/gmock.h"
@@ -29,18 +35,69 @@ std::pair<int, int> Offered(const Library& library) {
   return {count, properties.pointer_kinds};
 }
 
-TEST(DeviceTest, CollNetAndGpuDirectExcludeEachOther) {
-  for (const bool collnet : {false, true}) {
-    const Job ranks(1, [&](Job&) {
-      UseStrict("verbs", collnet ? "1" : "0");
+constexpr int kGpuDirect = kHostPointer | kCudaPointer | kDmaBufPointer;
+
+TEST(DeviceTest, OnlyAUserWhoInsistsGivesUpGpuDirectForCollNet) {
+  for (const auto& [enable, variable, value, collnet] :
+       {std::tuple("0", "WEFT_COLLNET", "auto", false),
+        {"1", "WEFT_COLLNET", "auto", false},
+        {"1", "WEFT_COLLNET", "never", false},
+        {"0", "WEFT_COLLNET", "always", false},
+        {"1", "WEFT_COLLNET", "always", true},
+        {"1", "WEFT_REDUCERS", "require", true},
+        {"1", "WEFT_COMPRESS", "int8", true},
+        {"0", "WEFT_COMPRESS", "int8", false},
+        {"1", "NCCL_ALGO", "allreduce:CollNetChain", true},
+        {"1", "NCCL_ALGO", "allreduce:collnetchain;broadcast:^tree", true},
+        {"1", "NCCL_ALGO", "ring,nvls", true},
+        {"1", "NCCL_ALGO", "ring,nvlstree", false},
+        {"1", "NCCL_ALGO", "^CollNetChain", false}}) {
+    SCOPED_TRACE(std::string(enable) + " " + value);
+    const Job ranks(1, [enable = enable, variable = variable, value = value,
+                        collnet = collnet](Job&) {
+      UseStrict("verbs", enable);
+      SetVariable(variable, value);
       const Library library(11);
       const Comm comm(library);
-      EXPECT_EQ(Offered(library), collnet
-                                      ? std::pair(1, kHostPointer)
-                                      : std::pair(0, kHostPointer | kCudaPointer | kDmaBufPointer));
+      EXPECT_EQ(Offered(library), collnet ? std::pair(1, kHostPointer) : std::pair(0, kGpuDirect));
       EXPECT_EQ(Warnings().find("gives up GPUDirect") != std::string::npos, collnet);
     });
   }
+}
+
+// A communicator's config can turn CollNet on, which NCCL does not tell the plugin.
+TEST(DeviceTest, TcpOffersCollNetUnasked) {
+  for (const bool never : {false, true}) {
+    const Job ranks(1, [&](Job&) {
+      SetVariable("NCCL_COLLNET_ENABLE", "");
+      SetVariable("WEFT_COLLNET", never ? "never" : "auto");
+      const Library library(11);
+      const Comm comm(library);
+      EXPECT_EQ(Offered(library), std::pair(never ? 0 : 1, kHostPointer));
+    });
+  }
+}
+
+TEST(DeviceTest, NamesAreNotThoseOfNcclsOwnDevices) {
+  const Job ranks(1, [](Job&) {
+    UseStrict("verbs", "0");
+    const Library library(11);
+    const Comm comm(library);
+    PropertiesV11 properties{};
+    Must(library.net.get_properties(0, &properties));
+    EXPECT_STREQ(properties.name, "weft-strict0");
+  });
+}
+
+TEST(DeviceTest, AProviderThatNeedsCudaCopiesGetsNoGpuMemory) {
+  const Job ranks(1, [](Job&) {
+    UseStrict("efa", "1");
+    SetVariable("FI_STRICT_PEER_TO_PEER", "0");
+    const Library library(11);
+    const Comm comm(library);
+    EXPECT_EQ(Offered(library), std::pair(1, kHostPointer));
+    EXPECT_THAT(Warnings(), ::testing::HasSubstr("no GPUDirect RDMA"));
+  });
 }
 
 TEST(DeviceTest, ASlowLinkIsReportedFastEnoughForCollNet) {
@@ -71,9 +128,9 @@ struct End {
     if (listener != nullptr) Must(net.close_listen(listener));
     data = kind == kHostPointer ? host.at() : static_cast<void*>(gpu.device().data());
     contents = kind == kHostPointer ? std::span(host.at<std::byte>(), kBytes) : gpu.contents();
-    Must(kind == kDmaBufPointer
+    Must(kind == kDmaBufPointer && (Offered(comm.library).second & kDmaBufPointer) != 0
              ? net.reg_mr_dma_buf(link, data, kBytes, kCudaPointer, 0, gpu.fd(), &region)
-             : net.reg_mr(link, data, kBytes, kind, &region));
+             : net.reg_mr(link, data, kBytes, std::min(kind, kCudaPointer), &region));
   }
   ~End() {
     Must(net.dereg_mr(link, region));
@@ -133,6 +190,65 @@ TEST(DeviceTest, MessagesOfAnySizeReachTheGpuOrLeaveIt) {
       }
     });
   }
+}
+
+// Runs `body` on both ends of a link between GPU buffers, and then sends a message.
+void WithGpuLink(const char* profile, const std::function<void()>& prepare,
+                 const std::function<void()>& body) {
+  const Job ranks(2, [&](Job& job) {
+    UseStrict(profile, "0");
+    prepare();
+    const Library library(11);
+    const Comm comm(library);
+    End end(job, comm, kDmaBufPointer);
+    body();
+    if (job.rank() == 0) {
+      std::ranges::fill(end.contents, std::byte{7});
+      end.Send(kBytes);
+    } else {
+      end.Receive(kBytes, /*polled=*/false);
+      EXPECT_EQ(std::ranges::count(end.contents, std::byte{7}), kBytes);
+    }
+    job.Barrier();
+  });
+}
+
+TEST(DeviceTest, ARefusedDmaBufIsRegisteredByItsAddress) {
+  WithGpuLink("verbs", [] { SetVariable("FI_STRICT_DMABUF", "0"); }, [] {});
+}
+
+TEST(DeviceTest, AnErrorInTheEventQueueIsLoggedAndSurvived) {
+  WithGpuLink(
+      "efa", [] { SetVariable("FI_STRICT_EVENT_ERRORS", "3"); },
+      [] {
+        Await([] { return Warnings().find("strict0 reports an error") != std::string::npos; });
+      });
+}
+
+// The provider aborts if a thread that polls it has no context.
+TEST(DeviceTest, ProgressThreadsUseTheRanksGpu) {
+  const auto choose_gpu = [] {
+    void* const driver = dlopen("transport/testing/libcuda.so.1", RTLD_NOW);
+    ASSERT_NE(driver, nullptr);
+    reinterpret_cast<int (*)(void*)>(dlsym(driver, "cuCtxSetCurrent"))(driver);
+  };
+  for (const char* profile : {"efa", "verbs"}) WithGpuLink(profile, choose_gpu, [] {});
+}
+
+TEST(DeviceTest, RdmaLinksShareTheirEndpoints) {
+  const Job ranks(1, [](Job&) {
+    UseStrict("efa", "0");
+    const Library library(11);
+    const Comm comm(library);
+    std::set<std::string> ports;
+    for (int link = 0; link < 64; ++link) {
+      Handle handle{};
+      void* listener = nullptr;
+      Must(library.net.listen(comm.net, 0, handle.data(), &listener));
+      ports.emplace(handle.data(), handle.size() - 1);  // The last byte tells a port's links apart.
+    }
+    EXPECT_EQ(ports.size(), 3U);
+  });
 }
 
 }  // namespace

@@ -10,11 +10,12 @@
 namespace weft::nccl {
 namespace {
 
-// The first links of a communicator each get a port, and so a flow, of their own. The rest share
-// ports, to bound descriptors and the cost of polling. These still spread over the loops, since
-// they are the ring's if a barrier has connected the trees first.
+// On tcp the first links of a communicator each get a port, and so a flow, of their own. The rest
+// share ports, to bound descriptors and the cost of polling. These still spread over the loops,
+// since they are the ring's if a barrier has connected the trees first.
 constexpr int kSoloPorts = 8;
 constexpr int kSharedPeers = 16;
+constexpr int kMostRdmaPeers = 128;
 // Each of a link's flows has a port of its own, so only this many links get several.
 constexpr int kWideLinks = 8;
 constexpr int kMostFlows = 4;
@@ -32,6 +33,15 @@ constexpr size_t kPeerIndexByte = kHandleBytes - 1;
 // listener opens flows that its peer may not want.
 std::atomic<size_t> next_loop{0};
 
+// Both give the peers of a shelf's next port, when it has had so many links.
+int TcpPeers(int links, int loops) {
+  if (links < kSoloPorts) return 1;
+  return links < kSoloPorts + loops ? std::max(2, kSharedPeers / loops) : kSharedPeers;
+}
+
+// One endpoint fills an RDMA link, and each pins up to 110 MB. So every port doubles the room.
+int RdmaPeers(int links) { return std::clamp(links, kSharedPeers, kMostRdmaPeers); }
+
 std::unique_ptr<NetComm> NewComm(bool sends) {
   if (sends) return std::make_unique<SendComm>();
   return std::make_unique<RecvComm>();
@@ -42,16 +52,13 @@ std::unique_ptr<NetComm> NewComm(bool sends) {
 Net::Net(Runtime& runtime, std::shared_ptr<Monitor> monitor)
     : runtime_(runtime), monitor_(std::move(monitor)) {
   if (runtime_.settings().compression != collnet::Compression::kOff)
-    payoff_ = std::make_shared<Payoff>(runtime_.host().link_loops());
-  on_abort_ = runtime_.agent().OnAbort([this](std::string_view reason) {
-    const absl::Status cause = absl::AbortedError(reason);
-    monitor_->Failed(cause);
-    Spread(cause).IgnoreError();
-  });
+    payoff_ = std::make_shared<Payoff>(runtime_.UsesRdma() ? 1 : runtime_.host().link_loops());
+  on_failure_ = monitor_->OnOutsideFailure(
+      [this](const absl::Status& cause) { Spread(cause).IgnoreError(); });
 }
 
 Net::~Net() {
-  on_abort_.reset();
+  on_failure_.reset();
   while (!links_.empty()) Drop(links_.front());
 }
 
@@ -83,14 +90,13 @@ absl::StatusOr<Link*> Net::AddLink(int device, bool sends) {
   WEFT_RETURN_IF_ERROR(status_);
   WEFT_RETURN_IF_ERROR(runtime_.CheckDevice(device));
   Shelf& shelf = shelves_[{device, sends}];
-  const int loops = runtime_.host().link_loops();
+  const bool rdma = runtime_.UsesRdma();
+  const int loops = rdma ? 1 : runtime_.host().link_loops();
   shelf.places.resize(loops);
   Shelf::Place& place = shelf.places[shelf.links % loops];
   std::shared_ptr<NetPort> port = place.port.lock();
   if (port == nullptr || place.free_indices == 0) {
-    const int peers = shelf.links < kSoloPorts           ? 1
-                      : shelf.links < kSoloPorts + loops ? std::max(2, kSharedPeers / loops)
-                                                         : kSharedPeers;
+    const int peers = rdma ? RdmaPeers(shelf.links) : TcpPeers(shelf.links, loops);
     if (shelf.links < loops)
       place.loop = shelf.links == 0 ? next_loop++ : shelf.places[0].loop + shelf.links;
     WEFT_ASSIGN_OR_RETURN(port, OpenPort(device, sends, peers, place.loop));

@@ -63,6 +63,7 @@ class Net {
   absl::StatusOr<Link*> Accept(Link& listener);
   void Close(Link& link);
 
+  Monitor& monitor() const { return *monitor_; }
   // How many links NCCL will use side by side, to one peer.
   void SetChannels(int channels) { channels_ = std::max(1, channels); }
 
@@ -111,7 +112,7 @@ class Net {
   absl::Status status_;
   bool linger_ = true;
 
-  agent::Agent::Registration on_abort_;
+  agent::Agent::Registration on_failure_;
 };
 
 }  // namespace weft::nccl

@@ -49,8 +49,8 @@ class NetComm {
   NetComm(const NetComm&) = delete;
   virtual ~NetComm() = default;
 
-  // `bounce_buffers`, `slack` and `payoff` must outlive the connection. Without `payoff` it does not
-  // encode. `mbps` is this connection's part of the link.
+  // `bounce_buffers`, `slack` and `payoff` must outlive the connection. Without `payoff` it does
+  // not encode. `mbps` is this connection's part of the link.
   void Open(std::unique_ptr<transport::Connection> connection, const Hello& hello,
             BounceBuffers& bounce_buffers, transport::Slack& slack, Payoff* payoff, uint32_t mbps);
   // Once connected.
@@ -59,9 +59,9 @@ class NetComm {
     return connection_ != nullptr && connection_->channel() != nullptr && greeted_;
   }
   std::string Pending() const;
-  // These two are ranks in the communicator, or -1. The culprit is whom status() blames.
-  int peer() const { return peer_.sender.in_communicator; }
-  int culprit() const { return peer_failure_.ok() ? peer() : -1; }
+  Place peer() const { return peer_.sender; }
+  // Whom status() blames.
+  Place culprit() const { return peer_failure_.ok() ? peer() : Place(); }
   std::vector<std::string> Lanes() const { return connection_->Lanes(); }
   // For how long a peer that has not left has not been heard from.
   int silent_ticks() const;

@@ -35,9 +35,9 @@ class NetPort final : private transport::Task {
     bool device_memory = false;
     int peers = 1;
     bool sends = false;
-    bool spins = false;  // Even between the packets of a large message.
+    bool spins = false;              // Even between the packets of a large message.
     std::shared_ptr<Payoff> payoff;  // Of the communicator. Null turns the codec off.
-    uint32_t mbps = 0;  // What each of its connections should carry.
+    uint32_t mbps = 0;               // What each of its connections should carry.
     Nanos peer_timeout = 0;
   };
 

@@ -14,8 +14,10 @@ using collnet::Gradients;
 TEST(PieceCodecTest, SamplesFindTheWidthOfUntypedBytes) {
   EXPECT_EQ(BestForm(Gradients(DataType::kBfloat16, 50000, 1)).form, Header::kNarrow);
   EXPECT_EQ(BestForm(Gradients(DataType::kFloat32, 50000, 1)).form, Header::kWide);
-  EXPECT_EQ(BestForm(Gradients(DataType::kFloat32, 50000, 1, /*autocast=*/true)).form, Header::kWide);
-  EXPECT_EQ(BestForm(collnet::reference::RandomElements(DataType::kInt64, 50000, 1)).form, Header::kRaw);
+  EXPECT_EQ(BestForm(Gradients(DataType::kFloat32, 50000, 1, /*autocast=*/true)).form,
+            Header::kWide);
+  EXPECT_EQ(BestForm(collnet::reference::RandomElements(DataType::kInt64, 50000, 1)).form,
+            Header::kRaw);
 }
 
 TEST(PieceCodecTest, SamplesTellTheSaving) {

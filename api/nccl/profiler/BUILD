@@ -29,3 +29,17 @@ cc_library(
     ],
     alwayslink = True,
 )
+
+cc_library(
+    name = "tables",
+    srcs = ["tables.cc"],
+    deps = [
+        ":profiler",
+        "//api/nccl:abi",
+        "//api/nccl:edge",
+        "//api/nccl/runtime",
+        "//api/nccl/runtime:monitor",
+        "//base:status",
+    ],
+    alwayslink = True,
+)

@@ -49,16 +49,19 @@ DataType ToType(std::string_view type) {
 }  // namespace
 
 Profiler::Profiler(metrics::PageWriter& page, std::shared_ptr<Monitor> monitor,
-                   const metrics::GroupIdentity& communicator, int nodes)
+                   const metrics::GroupIdentity& communicator, int nodes, int version)
     : page_(page),
       monitor_(std::move(monitor)),
       name_(communicator.name.empty() ? absl::StrCat("nccl-", absl::Hex(communicator.id))
                                       : communicator.name),
       nodes_(nodes),
+      version_(version),
       identity_(communicator) {
   identity_.name = name_;
   identity_.role = metrics::Role::kDevice;
   collectives_.recorder = &monitor_->Open(identity_);
+  // The rank may have no connection to fail, and then the tuner reports what this records.
+  on_failure_ = monitor_->OnOutsideFailure([](const absl::Status&) {});
 }
 
 Profiler::~Profiler() {
@@ -71,13 +74,21 @@ Profiler::~Profiler() {
   }
 }
 
+void* Profiler::GroupHandle() { return std::bit_cast<void*>(kCallBit); }
+
 void* Profiler::Start(const Event& event) {
   switch (event.kind) {
+    case kGroupEvent:
+      return version_ < 5 ? GroupHandle() : nullptr;
     case kCollectiveEvent:
       return EnterCollective(event.collective);
     case kPointToPointEvent:
       return EnterTransfer(event.point_to_point);
+    case kCollectiveCallEvent:
+      NoteBroadcast(event.collective_call);
+      return nullptr;
     case kKernelChannelEvent:
+      if (version_ < 5) monitor_->MarkProgressThread();
       return StartChannel(event.parent);
     default:
       return nullptr;
@@ -90,8 +101,9 @@ void Profiler::Stop(void* handle) {
   call.profiler.StopChannel(call);
 }
 
-void* Profiler::EnterCollective(const Event::Collective& event) {
+void* Profiler::EnterCollective(const CollectiveEvent& event) {
   const Op op = ToOp(event.function);
+  if (op == Op::kBroadcast && version_ >= 6) return nullptr;
   const bool rooted = op == Op::kBroadcast || op == Op::kReduce;
   const std::string_view algorithm = event.algorithm;
   const bool collnet = algorithm.starts_with("COLLNET") || (algorithm == "NVLS" && nodes_ > 1);
@@ -99,10 +111,34 @@ void* Profiler::EnterCollective(const Event::Collective& event) {
   return Enter(
       collectives_,
       {op, ToType(event.type), metrics::kUnknownReduce, rooted ? event.root : kNoRoot, event.count},
-      collnet ? Route::kCollNet : Route::kNccl, std::max<int>(event.channels, 1));
+      collnet ? Route::kCollNet : Route::kNccl,
+      version_ < 4 ? 1 : std::max<int>(event.channels, 1));
 }
 
-void* Profiler::EnterTransfer(const Event::PointToPoint& event) {
+// From 2.29 a broadcast has no event but its call's. Those come on another thread than the
+// collectives' may, in no fixed order with them, so broadcasts are numbered apart. With nothing to
+// say when one ends, it is finished at once: verdicts take a call as unfinished all the same while
+// a member has yet to enter it.
+void Profiler::NoteBroadcast(const CollectiveCallEvent& event) {
+  if (version_ < 6 || event.captured || ToOp(event.function) != Op::kBroadcast) return;
+  const std::scoped_lock lock(mutex_);
+  if (broadcast_recorder_ == nullptr) {
+    const std::string name = name_ + " broadcasts";
+    metrics::GroupIdentity identity = identity_;
+    identity.id = ~identity.id;
+    identity.name = name;
+    broadcast_recorder_ = page_.OpenGroup(identity);
+  }
+  // In bytes, as NCCL has them: ranks may pass different types.
+  const metrics::Call call = {Op::kBroadcast, DataType::kInt8, metrics::kUnknownReduce, event.root,
+                              event.count * SizeOf(ToType(event.type))};
+  const Nanos now = base::Now();
+  broadcast_recorder_->Entered(broadcasts_, call, now);
+  broadcast_recorder_->Started(broadcasts_, now);
+  broadcast_recorder_->Finished(broadcasts_++, Route::kNccl, /*ok=*/true, now);
+}
+
+void* Profiler::EnterTransfer(const PointToPointEvent& event) {
   // A copy to oneself has no kernel events.
   if (event.peer == identity_.rank) return nullptr;
   const std::scoped_lock lock(mutex_);
@@ -137,16 +173,26 @@ Profiler::Call* Profiler::StartChannel(const void* parent) {
   if (index >= series.open.size() || series.open[index].finished) return nullptr;
   Call& call = series.open[index];
   --call.awaited;
+  call.started = true;
   if (call.running++ == 0) series.recorder->Started(call.sequence, base::Now());
   return &call;
+}
+
+void Profiler::Finish(Call& call) const {
+  call.finished = true;
+  call.series.recorder->Finished(call.sequence, call.route, !monitor_->stopped(), base::Now());
 }
 
 void Profiler::StopChannel(Call& call) {
   const std::scoped_lock lock(mutex_);
   if (--call.running > 0 || call.awaited > 0) return;
-  call.finished = true;
   Series& series = call.series;
-  series.recorder->Finished(call.sequence, call.route, !monitor_->stopped(), base::Now());
+  // Some kernels have no events. Collectives run in order, so earlier ones of those are over.
+  for (Call& earlier : collectives_.open) {
+    if (&series != &collectives_ || &earlier == &call) break;
+    if (!earlier.started && !earlier.finished) Finish(earlier);
+  }
+  Finish(call);
   while (!series.open.empty() && series.open.front().finished) series.open.pop_front();
 }
 

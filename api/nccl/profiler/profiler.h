@@ -23,11 +23,14 @@ class Profiler {
  public:
   static constexpr int kEvents = kCollectiveEvent | kPointToPointEvent | kKernelChannelEvent;
 
+  // `version` is that of the table which NCCL took.
   Profiler(metrics::PageWriter& page, std::shared_ptr<Monitor> monitor,
-           const metrics::GroupIdentity& communicator, int nodes);
+           const metrics::GroupIdentity& communicator, int nodes, int version);
   // Calls that have not finished were aborted.
   ~Profiler();
 
+  // Before 2.28, NCCL reports only the calls of a group that got a handle. Stop ignores this one.
+  static void* GroupHandle();
   // Returns the event's handle, or null for an event of no interest.
   void* Start(const Event& event);
   // `handle` is not null.
@@ -44,6 +47,7 @@ class Profiler {
     // taken as 1, and the call ends once no channel is running.
     int awaited;
     int running = 0;
+    bool started = false;
     bool finished = false;
   };
   // Collectives are numbered alike on all ranks. Sends and receives are not, so they count apart.
@@ -54,21 +58,28 @@ class Profiler {
   };
 
   void* Enter(Series& series, const metrics::Call& call, metrics::Route route, int channels);
-  void* EnterCollective(const Event::Collective& event);
-  void* EnterTransfer(const Event::PointToPoint& event);
+  void* EnterCollective(const CollectiveEvent& event);
+  void* EnterTransfer(const PointToPointEvent& event);
+  void NoteBroadcast(const CollectiveCallEvent& event);
   Call* StartChannel(const void* parent);
   void StopChannel(Call& call);
+  void Finish(Call& call) const;
 
   metrics::PageWriter& page_;
   const std::shared_ptr<Monitor> monitor_;
   const std::string name_;
   const int nodes_;
+  const int version_;
   metrics::GroupIdentity identity_;
 
   std::mutex mutex_;
   std::unique_ptr<metrics::GroupRecorder> transfer_recorder_;  // Opened on first use.
   Series collectives_;
   Series transfers_;
+  std::unique_ptr<metrics::GroupRecorder> broadcast_recorder_;  // Opened on first use.
+  uint64_t broadcasts_ = 0;
+
+  agent::Agent::Registration on_failure_;
 };
 
 }  // namespace weft::nccl

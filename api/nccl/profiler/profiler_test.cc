@@ -1,10 +1,13 @@
 // What the plugin writes on the counter page, read as a sidecar reads it.
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <variant>
 #include <vector>
 
@@ -52,6 +55,10 @@ class Watcher {
       if (group.role == role) return group;
     }
     Quit("the page has no such group");
+  }
+  void Tell(const agent::ToRank& message) {
+    Receive();
+    EXPECT_TRUE(base::SendPacket(socket_, agent::Encode(message)).value_or(false));
   }
 
  private:
@@ -245,6 +252,156 @@ TEST(ProfilerTest, ALostPeerIsNamedByBothOfItsRanks) {
     EXPECT_THAT(failure.message, HasSubstr("rank 11"));
     EXPECT_TRUE(group.calls.at(0).failed);
   });
+}
+
+TEST(ProfilerTest, ACollectiveWithNoKernelEventsEndsWithTheNext) {
+  const Job ranks(1, [](Job&) {
+    Watcher watcher;
+    const Library library(11);
+    Events events(library, 0, 2);
+    events.Collective("AllReduce", 1);
+    void* slow = events.StartChannel(events.Collective("AllReduce", 2));
+    events.Run(events.Collective("AllReduce", 3));
+    EXPECT_EQ(watcher.group().current, 1U);
+    events.StopChannel(slow);
+    EXPECT_EQ(watcher.group().current, 3U);
+  });
+}
+
+TEST(ProfilerTest, BroadcastsThatHaveOnlyACallAreNumberedApart) {
+  for (const int version : {11, 12}) {
+    const Job ranks(1, [&](Job&) {
+      Watcher watcher;
+      const Library library(version);
+      Events events(library, 0, 2);
+      events.Call("Broadcast", 10);
+      events.Call("Broadcast", 20, /*captured=*/true);
+      events.Call("AllReduce", 30);
+      events.Run(events.Collective("AllReduce", 30));
+      const std::vector<GroupSnapshot> groups = watcher.page().groups;
+      ASSERT_EQ(groups.size(), version == 12 ? 2U : 1U);
+      for (const GroupSnapshot& group : groups) EXPECT_EQ(group.current, 1U);
+      if (version == 11) return;
+      EXPECT_EQ(groups[1].entered, 1U);
+      EXPECT_NE(groups[1].id, groups[0].id);
+      EXPECT_EQ(ToString(groups[1].calls.at(0).call), "broadcast(count=40, int8, root=0)");
+    });
+  }
+}
+
+Result Tune(const TunerTable& tuner, void* context) {
+  std::array<float, 21> costs{};
+  int channels = 0;
+  return tuner.get_coll_info(context, Function::kAllreduce, 4, 1, costs.data(), 7, 3, 0, &channels);
+}
+
+TEST(ProfilerTest, ARankWithNoConnectionFailsItsNextCollective) {
+  for (const agent::ToRank& news : {agent::ToRank(agent::Abort{"the reason"}),
+                                    agent::ToRank(agent::NeighbourLost{1, 3, "the reason"})}) {
+    const Job ranks(1, [&](Job&) {
+      Watcher watcher;
+      const Library library(11);
+      const Comm comm(library);
+      const Events events(library, 2, 4);
+      void* tuner = nullptr;
+      Must(library.tuner.init(&tuner, 1, 4, 2, Log, nullptr, nullptr));
+      Must(Tune(library.tuner, tuner));
+      watcher.Tell(agent::NeighbourLost{2, 0, "of another communicator"});
+      watcher.Tell(news);
+      Await([&] { return Tune(library.tuner, tuner) == Result::kRemoteError; });
+      EXPECT_THAT(Warnings(), HasSubstr("the reason"));
+      const auto failure = watcher.group().failure.value_or(metrics::FailureSnapshot{});
+      EXPECT_EQ(failure.message, "the reason");
+      EXPECT_EQ(failure.culprit, std::holds_alternative<agent::Abort>(news) ? -1 : 3);
+      Must(library.tuner.finalize(tuner));
+    });
+  }
+}
+
+TEST(ProfilerTest, AHeadPassesOnTheLossOfItsNeighbour) {
+  const Job ranks(2, [](Job& job) {
+    Watcher watcher;
+    const Library library(11);
+    const Comm comm(library);
+    const Events events(library, 2 * job.rank(), 4);
+    Group group(job, comm, kMiB);
+    void* request = job.rank() == 1 ? group.Allreduce(0, kMiB) : nullptr;
+    job.Barrier();
+    if (job.rank() == 0) {
+      watcher.Tell(agent::NeighbourLost{1, 1, "rank 1 has ended"});
+    } else {
+      EXPECT_EQ(group.Finish(request).result, Result::kRemoteError);
+      // So that its own sidecar tells its neighbours.
+      EXPECT_THAT(watcher.group().failure.value_or(metrics::FailureSnapshot{}).message,
+                  HasSubstr("rank 1 has ended"));
+    }
+    job.Barrier();
+  });
+}
+
+// Starts an allreduce's kernel as NCCL 2.26 or 2.27 would, and returns what stops it.
+template <typename Table, typename OldEvent>
+std::function<void()> StartOldKernel(const Table& table, void* context, OldEvent event) {
+  OldEvent group = {.kind = kGroupEvent};
+  Must(table.start_event(context, &event.parent, &group));
+  EXPECT_NE(event.parent, nullptr) << "NCCL would report none of the group's calls";
+  Must(table.stop_event(event.parent));
+  event.kind = kCollectiveEvent;
+  event.collective = {.function = "AllReduce",
+                      .count = 5,
+                      .type = "ncclFloat32",
+                      .channels = std::is_same_v<OldEvent, EventV3> ? 8 : 1,
+                      .algorithm = "RING"};
+  OldEvent channel = {.kind = kKernelChannelEvent};
+  void* handle = nullptr;
+  Must(table.start_event(context, &channel.parent, &event));
+  Must(table.start_event(context, &handle, &channel));
+  return [&table, handle] { Must(table.stop_event(handle)); };
+}
+
+TEST(ProfilerTest, OldTablesRecordCallsAndLearnOfTheNetsFailures) {
+  for (const bool v3 : {true, false}) {
+    const Job ranks(2, [&](Job& job) {
+      Watcher watcher;
+      SetVariable("RANK", std::to_string(job.rank()));
+      SetVariable("WORLD_SIZE", "2");
+      const Library library(10);
+      const auto& third = *static_cast<ProfilerTableV3*>(library.Symbol("ncclProfiler_v3"));
+      const auto& fourth = *static_cast<ProfilerTableV4*>(library.Symbol("ncclProfiler_v4"));
+      const auto& tuner = *static_cast<TunerTableV4*>(library.Symbol("ncclTunerPlugin_v4"));
+      const Comm comm(library);
+      void* profiler = nullptr;
+      void* tuning = nullptr;
+      int wanted = 0;
+      Must(v3 ? third.init(&profiler, &wanted)
+              : fourth.init(&profiler, &wanted, "dp", 42, 2, 2, job.rank(), Log));
+      Must(tuner.init(2, 2, Log, &tuning));
+      const auto start = [&] {
+        return v3 ? StartOldKernel(third, profiler,
+                                   EventV3{.rank = job.rank(), .comm_name = "dp", .comm_id = 42})
+                  : StartOldKernel(fourth, profiler, EventV4{});
+      };
+      Ring ring(job, comm, kMiB);
+      start()();
+      const GroupSnapshot group = watcher.group();
+      EXPECT_EQ(std::tuple(group.id, group.name, group.rank, group.size, group.current),
+                std::tuple(uint64_t{42}, "dp", job.rank(), 2, uint64_t{1}));
+      EXPECT_EQ(ToString(group.calls.at(0).call), "allreduce(count=5, float32)");
+      EXPECT_EQ(watcher.identity().nccl_abi, "v10");
+
+      start();
+      void* request = ring.Receive(0, kMiB);
+      int done = 0;
+      Must(library.net.test(request, &done, nullptr));
+      job.Barrier();
+      if (job.rank() == 1) Job::Crash();
+      EXPECT_EQ(ring.Finish(request).result, Result::kRemoteError);
+      EXPECT_EQ(watcher.group().failure.value_or(metrics::FailureSnapshot{}).culprit, 1);
+      EXPECT_EQ(Tune({.get_coll_info = tuner.get_coll_info}, tuning), Result::kRemoteError);
+      Must(tuner.finalize(tuning));
+      Must(v3 ? third.finalize(profiler) : fourth.finalize(profiler));
+    });
+  }
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ cc_library(
     deps = [
         ":place",
         ":runtime",
+        "//base:log",
         "//metrics/page:writer",
         "//third_party:absl",
     ],
@@ -19,6 +20,7 @@ cc_library(
     srcs = ["provider_rule.cc"],
     hdrs = ["provider_rule.h"],
     deps = [
+        "//collnet:settings",
         "//third_party:absl",
         "//transport/discovery",
     ],

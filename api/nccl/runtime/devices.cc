@@ -9,15 +9,18 @@ namespace weft::nccl {
 std::vector<NetDevice> ListDevices(const transport::Discovery& discovery) {
   std::vector<NetDevice> devices;
   const auto add = [&](const transport::Device& device, size_t index) {
-    devices.push_back({device.name, device.pci_path,
+    // NCCL merges devices of one name, and has its own for each RDMA NIC.
+    devices.push_back({"weft-" + device.name, device.pci_path,
                        transport::TotalMbps(transport::OfferLanes(discovery, {.device = index}, 1)),
                        device.device_memory
                            ? kHostPointer | kCudaPointer | (discovery.dmabuf ? kDmaBufPointer : 0)
                            : kHostPointer,
                        index});
   };
-  if (discovery.provider.starts_with("tcp")) {
+  if (discovery.OnTcp()) {
     add(discovery.devices[0], transport::PortOptions::kEveryDevice);
+    // Its data goes through host memory, so no GPU is nearer to it than another.
+    devices[0].pci_path.clear();
     for (size_t i = 1; i < discovery.devices.size(); ++i)
       absl::StrAppend(&devices[0].name, "+", discovery.devices[i].name);
   } else {

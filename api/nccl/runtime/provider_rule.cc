@@ -2,18 +2,47 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 
 namespace weft::nccl {
+namespace {
+
+// As in "ring;allreduce:collnetchain,nvls;broadcast:^tree". Between nodes, NVLS runs on CollNet.
+bool NamesCollNet(std::string_view nccl_algo) {
+  for (const std::string_view clause : absl::StrSplit(nccl_algo, ';')) {
+    if (absl::StrContains(clause, '^')) continue;
+    for (const std::string_view name : absl::StrSplit(clause, absl::ByAnyChar(":, "))) {
+      if (absl::StartsWithIgnoreCase(name, "collnet") || absl::EqualsIgnoreCase(name, "nvls"))
+        return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
 
 absl::Status CheckProvider(const transport::Discovery& discovery, std::string_view requested) {
-  if (!discovery.rdma_device_present || !discovery.provider.starts_with("tcp") ||
+  if (!discovery.rdma_device_present || !discovery.OnTcp() ||
       absl::StartsWithIgnoreCase(requested, "tcp")) {
     return absl::OkStatus();
   }
   return absl::FailedPreconditionError(
       absl::StrCat("this host has an RDMA device, but libfabric ", discovery.libfabric_version,
                    " offers only tcp. Install the device's libfabric provider and drivers, or set "
-                   "FI_PROVIDER=tcp to accept tcp"));
+                   "FI_PROVIDER=tcp to accept tcp; libfabric is ",
+                   discovery.libfabric_origin));
+}
+
+bool OffersCollNet(const collnet::Settings& settings, const transport::Discovery& discovery) {
+  using enum collnet::CollNetUse;
+  // NCCL refuses hosts whose CollNet devices differ in number, but every host has one tcp device.
+  if (discovery.OnTcp()) return settings.nccl_collnet || settings.collnet != kNever;
+  if (!discovery.HasDeviceMemory()) return settings.nccl_collnet || settings.collnet == kAlways;
+  const bool needed = settings.reducers == collnet::ReducerUse::kRequire ||
+                      settings.compression == collnet::Compression::kInt8;
+  return settings.nccl_collnet &&
+         (settings.collnet == kAlways || NamesCollNet(settings.nccl_algo) ||
+          (settings.collnet == kAuto && needed));
 }
 
 }  // namespace weft::nccl

@@ -18,25 +18,28 @@ constexpr char kNoTuner[] =
 constexpr char kNoProfiler[] =
     "NCCL has not loaded Weft's profiler, so its collectives are unseen (see NCCL_PROFILER_PLUGIN)";
 
-absl::StatusOr<std::unique_ptr<transport::Host>> CreateHost(const collnet::Settings& settings) {
-  transport::HostOptions options = collnet::ToHostOptions(settings);
-  options.discovery.device_memory = true;
-  if (settings.nccl_collnet) {
-    // NCCL has one GPUDirect flag for a device's net and CollNet sides, and CPUs sum host memory.
-    const absl::StatusOr<transport::Discovery> able = transport::Discover(options.discovery);
-    if (able.ok() && std::ranges::any_of(able->devices, &transport::Device::device_memory)) {
-      base::LogWarning(
-          "NCCL_COLLNET_ENABLE=1 gives up GPUDirect RDMA, which this host has; unset it unless "
-          "reducers gain more");
-    }
-    options.discovery.device_memory = false;
-  }
-  WEFT_ASSIGN_OR_RETURN(auto host, transport::Host::Create(options));
-  WEFT_RETURN_IF_ERROR(CheckProvider(host->discovery(), settings.discovery.provider));
-  return host;
-}
-
 }  // namespace
+
+absl::StatusOr<std::unique_ptr<transport::Host>> Runtime::CreateHost() {
+  transport::HostOptions options = collnet::ToHostOptions(settings());
+  options.discovery.device_memory = true;
+  WEFT_ASSIGN_OR_RETURN(auto host, transport::Host::Create(options));
+  WEFT_RETURN_IF_ERROR(CheckProvider(host->discovery(), settings().discovery.provider));
+  offers_collnet_ = OffersCollNet(settings(), host->discovery());
+  if (!host->discovery().HasDeviceMemory()) return host;
+  if (!offers_collnet_) {
+    if (settings().nccl_collnet && settings().collnet == collnet::CollNetUse::kAuto) {
+      base::LogWarning(
+          "keeping GPUDirect RDMA, which rules out CollNet and reducers; "
+          "WEFT_COLLNET=always takes those in its place");
+    }
+    return host;
+  }
+  base::LogWarning(
+      "CollNet gives up GPUDirect RDMA, which this host has; WEFT_COLLNET=never keeps it");
+  options.discovery.device_memory = false;
+  return transport::Host::Create(options);
+}
 
 absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(const collnet::Settings& settings) {
   std::unique_ptr<Runtime> runtime(new Runtime(settings));
@@ -52,9 +55,10 @@ absl::StatusOr<Runtime*> Runtime::WithNetwork() {
   WEFT_ASSIGN_OR_RETURN(Runtime * runtime, Get());
   const std::scoped_lock lock(runtime->mutex_);
   if (runtime->host_ == nullptr) {
-    WEFT_ASSIGN_OR_RETURN(runtime->host_, runtime->resources_.GetHost(
-                                              [&] { return CreateHost(runtime->settings()); }));
+    WEFT_ASSIGN_OR_RETURN(runtime->host_,
+                          runtime->resources_.GetHost([&] { return runtime->CreateHost(); }));
     runtime->devices_ = ListDevices(runtime->host_->discovery());
+    runtime->rdma_ = !runtime->host_->discovery().OnTcp();
   }
   return runtime;
 }
@@ -83,7 +87,7 @@ void Runtime::NoteLanes(const std::vector<std::string>& lanes) {
   agent_->Update([&](agent::Identity& identity) { identity.AddLanes(lanes); });
 }
 
-void Runtime::NoteProfiler(int rank, int size) {
+bool Runtime::NoteProfiler(int rank, int size) {
   const std::scoped_lock lock(mutex_);
   agent_->Update([&](agent::Identity& identity) {
     std::erase(identity.notes, kNoProfiler);
@@ -91,6 +95,7 @@ void Runtime::NoteProfiler(int rank, int size) {
     largest_communicator_ = identity.world_size = size;
     rank_ = identity.rank = rank;
   });
+  return size == largest_communicator_ && rank == rank_;
 }
 
 }  // namespace weft::nccl

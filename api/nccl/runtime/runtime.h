@@ -32,10 +32,13 @@ class Runtime {
   agent::Agent& agent() const { return *agent_; }
   // This process's rank in the job, or -1.
   int rank() const { return rank_.load(); }
+  // False without a network.
+  bool UsesRdma() const { return rdma_.load(); }
 
   // Only with a network.
   transport::Host& host() const { return *host_; }
   const std::vector<NetDevice>& devices() const { return devices_; }
+  bool offers_collnet() const { return offers_collnet_; }
   absl::Status CheckDevice(int device) const;
 
   // These tell the sidecar which tables NCCL uses: a user's own tuner or profiler displaces Weft's.
@@ -43,8 +46,8 @@ class Runtime {
   void NoteTuner();
   void NoteLanes(const std::vector<std::string>& lanes);
   // Also takes the job's ranks from the first communicator that is as large as any so far, and as
-  // the launcher's WORLD_SIZE.
-  void NoteProfiler(int rank, int size);
+  // the launcher's WORLD_SIZE. Returns whether this one's ranks are the job's.
+  bool NoteProfiler(int rank, int size);
 
  private:
   friend class collnet::ProcessWide<Runtime>;
@@ -52,13 +55,17 @@ class Runtime {
   static absl::StatusOr<std::unique_ptr<Runtime>> Create(const collnet::Settings& settings);
   explicit Runtime(const collnet::Settings& settings) : resources_(settings) {}
 
+  absl::StatusOr<std::unique_ptr<transport::Host>> CreateHost();
+
   collnet::ProcessResources resources_;
   agent::Agent* agent_ = nullptr;
   std::atomic<int> rank_{-1};
+  std::atomic<bool> rdma_{false};
 
   std::mutex mutex_;
   transport::Host* host_ = nullptr;
   std::vector<NetDevice> devices_;
+  bool offers_collnet_ = false;
   int largest_communicator_ = 0;
 };
 

@@ -24,6 +24,31 @@ namespace {
 std::mutex log_mutex;
 std::array<char, 16384> warnings{};
 
+const NetTableV10* net_v10 = nullptr;
+const CollNetTableV10* coll_v10 = nullptr;
+
+// Puts the later signatures over v10's. The slots that differ only in those are in the same places.
+void AdaptV10(Library& library) {
+  net_v10 = static_cast<const NetTableV10*>(library.Symbol("ncclNetPlugin_v10"));
+  coll_v10 = static_cast<const CollNetTableV10*>(library.Symbol("ncclCollNetPlugin_v10"));
+  std::memcpy(static_cast<void*>(&library.net), net_v10, sizeof(*net_v10));
+  std::memcpy(static_cast<void*>(&library.coll), coll_v10, sizeof(*coll_v10));
+  library.net.init = [](void**, uint64_t, void*, Logger log, void*) {
+    return net_v10->init(log, nullptr);
+  };
+  library.net.listen = [](void*, int device, void* handle, void** out) {
+    return net_v10->listen(device, handle, out);
+  };
+  library.net.connect = [](void*, int device, void* handle, void** out, void** offload) {
+    return net_v10->connect(device, nullptr, handle, out, offload);
+  };
+  library.coll.init = [](void**, uint64_t, Logger log) { return coll_v10->init(log); };
+  library.coll.listen = [](void*, int device, void* handle, void** out) {
+    return coll_v10->listen(device, handle, out);
+  };
+  library.net.finalize = library.coll.finalize = [](void*) { return Result::kSuccess; };
+}
+
 // Hands a result to a caller that asked for it, and otherwise insists on success.
 void Deliver(Result actual, Result* wanted) {
   if (wanted == nullptr) return Must(actual);
@@ -57,15 +82,23 @@ void Log(int level, unsigned long, const char*, int, const char* format, ...) {
   va_end(arguments);
 }
 
-void OnServiceThread(const std::function<void()>& body) { std::thread(body).join(); }
+void OnServiceThread(const std::function<void()>& body) {
+  if (net_v10 != nullptr) return body();
+  std::thread(body).join();
+}
 
 Library::Library(int version, const char* path) : handle(dlopen(path, RTLD_NOW | RTLD_LOCAL)) {
   if (handle == nullptr) Quit(dlerror());
   const std::string suffix = "Plugin_v" + std::to_string(version);
-  std::memcpy(&net, Symbol("ncclNet" + suffix), sizeof(net));
-  std::memcpy(&coll, Symbol("ncclCollNet" + suffix), sizeof(coll));
+  if (version == 10) {
+    AdaptV10(*this);
+  } else {
+    std::memcpy(&net, Symbol("ncclNet" + suffix), sizeof(net));
+    std::memcpy(&coll, Symbol("ncclCollNet" + suffix), sizeof(coll));
+  }
   std::memcpy(&tuner, Symbol("ncclTunerPlugin_v5"), sizeof(tuner));
-  std::memcpy(&profiler, Symbol("ncclProfiler_v5"), sizeof(profiler));
+  std::memcpy(&profiler, Symbol(version == 12 ? "ncclProfiler_v6" : "ncclProfiler_v5"),
+              sizeof(profiler));
 }
 
 Library::~Library() { dlclose(handle); }
@@ -91,7 +124,8 @@ Events::Events(const Library& library, int rank, int size, uint64_t id)
     : profiler_(library.profiler) {
   int wanted = 0;
   Must(profiler_.init(&context_, id, &wanted, nullptr, size, size, rank, Log));
-  EXPECT_EQ(wanted, kCollectiveEvent | kPointToPointEvent | kKernelChannelEvent);
+  EXPECT_EQ(wanted & ~kCollectiveCallEvent,
+            kCollectiveEvent | kPointToPointEvent | kKernelChannelEvent);
 }
 
 void* Events::Start(Event event) {
@@ -113,6 +147,15 @@ void* Events::Collective(const char* function, size_t count, const char* algorit
                                      .protocol = "SIMPLE"}});
   if (call != nullptr) Must(profiler_.stop_event(call));
   return call;
+}
+
+void Events::Call(const char* function, size_t count, bool captured) {
+  EXPECT_EQ(Start({.kind = kCollectiveCallEvent,
+                   .collective_call = {.function = function,
+                                       .count = count,
+                                       .type = "ncclFloat32",
+                                       .captured = captured}}),
+            nullptr);
 }
 
 void* Events::Transfer(const char* function, size_t count, int peer) {

@@ -26,7 +26,8 @@ void Log(int level, unsigned long subsystems, const char* file, int line, const 
 // NCCL sets up and tears down on another thread than the one that moves data.
 void OnServiceThread(const std::function<void()>& body);
 
-// The versions differ in get_properties alone, so both are held under one type.
+// Holds every version under one type. With v10 the calling thread is the service thread too, so
+// give each communicator a thread of its own.
 struct Library {
   explicit Library(int version, const char* path = kPluginPath);
   Library(const Library&) = delete;
@@ -64,6 +65,8 @@ class Events {
   void* Collective(const char* function, size_t count, const char* algorithm = "RING",
                    uint8_t channels = 1);
   void* Transfer(const char* function, size_t count, int peer);
+  // What comes first, and for a broadcast from NCCL 2.29 is all.
+  void Call(const char* function, size_t count, bool captured = false);
 
   void* StartChannel(void* call);
   void StopChannel(void* channel);

@@ -22,3 +22,17 @@ cc_test(
         "//third_party:gtest_main",
     ],
 )
+
+cc_library(
+    name = "tables",
+    srcs = ["tables.cc"],
+    deps = [
+        ":tuner",
+        "//api/nccl:abi",
+        "//api/nccl:edge",
+        "//api/nccl/runtime",
+        "//api/nccl/runtime:monitor",
+        "//base:status",
+    ],
+    alwayslink = True,
+)

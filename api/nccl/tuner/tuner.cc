@@ -23,7 +23,7 @@ bool Tuner::WantsCollNet(Function function, size_t bytes) const {
   // The others gain nothing from reducers, and NCCL's windows keep one link busy at a time.
   if (function != Function::kAllreduce) return false;
   if (mode_ != collnet::CollNetUse::kAuto) return mode_ == collnet::CollNetUse::kAlways;
-  return (int8_ || collnet::GainsFromReducers(static_cast<int>(nodes_))) &&
+  return (facts_.int8 || collnet::GainsFromReducers(static_cast<int>(nodes_))) &&
          bytes >= kLeastBytesPerLocalRank * (ranks_ / nodes_);
 }
 
@@ -39,19 +39,38 @@ size_t Tuner::ChunkBytes(Algorithm algorithm, size_t bytes, size_t channels, siz
   return std::max(proposed, divide_up(bytes, channels * steps * kPage) * kPage);
 }
 
+// Before 2.30.7, NCCL offers the chain even if it starts at a GPU that has no CollNet connection.
+// The GPUs that have one are those which the other algorithms would start at. They are sure to be
+// the same only if all are equally far from the NIC, as with tcp's one device.
+bool Tuner::TrustsChain(bool others_offered) const {
+  return ranks_ == nodes_ || facts_.nccl_version >= 23007 || (!others_offered && !facts_.rdma);
+}
+
 void Tuner::Adjust(Function function, size_t bytes, std::span<float> costs,
                    size_t protocols) const {
   if (nodes_ < 2) return;
-  const bool collnet = WantsCollNet(function, bytes);
-  const auto offered = [&](size_t entry) { return costs[entry] >= 0; };
-  const auto wanted = [&](size_t entry) {
-    return UsesCollNet(static_cast<Algorithm>(entry / protocols)) == collnet;
+  const auto algorithm = [&](size_t entry) { return static_cast<Algorithm>(entry / protocols); };
+  const auto left = [&](size_t entry) { return costs[entry] >= 0 && costs[entry] < kStruckOut; };
+  const auto any_left = [&](const auto& matches) {
+    for (size_t entry = 0; entry < costs.size(); ++entry) {
+      if (left(entry) && matches(entry)) return true;
+    }
+    return false;
   };
-  bool possible = false;
-  for (size_t i = 0; i < costs.size(); ++i) possible |= offered(i) && wanted(i);
-  for (size_t i = 0; possible && i < costs.size(); ++i) {
-    if (offered(i) && !wanted(i)) costs[i] = kStruckOut;
-  }
+  const auto keep_only = [&](const auto& wanted) {
+    if (!any_left(wanted)) return;
+    for (size_t entry = 0; entry < costs.size(); ++entry) {
+      if (left(entry) && !wanted(entry)) costs[entry] = kStruckOut;
+    }
+  };
+  const auto no_chain = [&](size_t entry) { return algorithm(entry) != Algorithm::kCollNetChain; };
+  if (!TrustsChain(
+          any_left([&](size_t entry) { return UsesCollNet(algorithm(entry)) && no_chain(entry); })))
+    keep_only(no_chain);
+  const bool collnet = WantsCollNet(function, bytes);
+  keep_only([&](size_t entry) { return UsesCollNet(algorithm(entry)) == collnet; });
+  // NCCL prices LL128 as if the NIC wrote straight to the GPU, but the net stages those receives.
+  if (facts_.rdma) keep_only([&](size_t entry) { return entry % protocols != kLl128Column; });
 }
 
 }  // namespace weft::nccl

@@ -17,13 +17,20 @@
 
 namespace weft::nccl {
 
+// What else all ranks have in common.
+struct TunerFacts {
+  bool int8 = false;  // Only CollNet has it, and it gains on any number of nodes.
+  bool rdma = false;  // The net is Weft's, and not on tcp.
+  int nccl_version = 0;
+};
+
 class Tuner {
  public:
   // Below this, for each rank of a node, NCCL's padding to whole chunks outweighs the gain.
   static constexpr size_t kLeastBytesPerLocalRank = 512 << 10;
 
-  Tuner(collnet::CollNetUse mode, size_t ranks, size_t nodes, bool int8 = false)
-      : mode_(mode), ranks_(ranks), nodes_(nodes), int8_(int8) {}
+  Tuner(collnet::CollNetUse mode, size_t ranks, size_t nodes, const TunerFacts& facts = {})
+      : mode_(mode), ranks_(ranks), nodes_(nodes), facts_(facts) {}
 
   // `costs` has a row of `protocols` entries for each algorithm. Strikes out either the algorithms
   // that use CollNet or the others, and lets NCCL pick among the rest. It never strikes out the
@@ -34,11 +41,12 @@ class Tuner {
 
  private:
   bool WantsCollNet(Function function, size_t bytes) const;
+  bool TrustsChain(bool others_offered) const;
 
   const collnet::CollNetUse mode_;
   const size_t ranks_;
   const size_t nodes_;
-  const bool int8_;  // Only CollNet has it, and it gains on any number of nodes.
+  const TunerFacts facts_;
 };
 
 }  // namespace weft::nccl

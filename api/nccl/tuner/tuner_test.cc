@@ -84,6 +84,36 @@ TEST(TunerTest, NeverOverridesWhatNcclRuledOut) {
   EXPECT_EQ(Pick({CollNetUse::kNever, 4, 4}, kAllgather, 4, {kCollNetDirect}), kCollNetDirect);
 }
 
+TEST(TunerTest, AvoidsAChainThatMayStartAtAGpuWithNoCollNet) {
+  const auto pick = [](size_t ranks, const TunerFacts& facts,
+                       std::initializer_list<Algorithm> offered) {
+    return Pick({CollNetUse::kAlways, ranks, 4, facts}, kAllreduce, kMiB, offered);
+  };
+  const TunerFacts old_rdma = {.rdma = true, .nccl_version = 23004};
+  EXPECT_EQ(pick(32, {}, {kCollNetChain, kRing, kCollNetDirect}), kCollNetDirect);
+  EXPECT_EQ(pick(32, {}, {kCollNetChain, kRing, kNvls}), kNvls);
+  EXPECT_EQ(pick(32, {}, {kRing, kCollNetChain}), kCollNetChain);
+  EXPECT_EQ(pick(32, old_rdma, {kCollNetChain, kRing}), kRing);
+  EXPECT_EQ(pick(32, old_rdma, {kCollNetChain}), kCollNetChain);  // By NCCL_ALGO.
+  EXPECT_EQ(pick(4, old_rdma, {kRing, kCollNetChain, kCollNetDirect}), kCollNetChain);
+  EXPECT_EQ(pick(32, {.rdma = true, .nccl_version = 23007}, {kRing, kCollNetChain}), kCollNetChain);
+}
+
+TEST(TunerTest, AvoidsLl128OnRdmaUnlessNothingElseIsLeft) {
+  for (const bool rdma : {false, true}) {
+    const Tuner tuner(CollNetUse::kAuto, 16, 2, {.rdma = rdma});
+    Costs offered{};
+    offered.fill(kUnavailableCost);
+    offered[4] = 1;  // The ring's LL128.
+    Costs tuned = offered;
+    tuner.Adjust(kAllgather, kMiB, tuned, 3);
+    EXPECT_EQ(tuned, offered);
+    tuned[5] = offered[5] = 2;
+    tuner.Adjust(kAllgather, kMiB, tuned, 3);
+    EXPECT_EQ(PickByNewRule(offered, tuned), rdma ? 5 : 4);
+  }
+}
+
 TEST(TunerTest, ChunksGrowWithTheMessageAndLeaveLittlePadding) {
   EXPECT_EQ(Tuner::ChunkBytes(kCollNetChain, 256 * kMiB, 2, 256 << 10), 512 << 10);
   EXPECT_EQ(Tuner::ChunkBytes(kCollNetChain, kMiB, 8, 32 << 10), 32 << 10);

@@ -17,7 +17,7 @@ cc_library(
     deps = ["//third_party:libfabric"],
 )
 
-# libfabric loads every lib*-fi.so in FI_PROVIDER_PATH. It needs no library that Weft's package lacks.
+# libfabric loads every lib*-fi.so in FI_PROVIDER_PATH.
 cc_binary(
     name = "libstrict-fi.so",
     srcs = [
@@ -27,6 +27,8 @@ cc_binary(
         "domain.h",
         "endpoint.cc",
         "endpoint.h",
+        "event_queue.cc",
+        "event_queue.h",
         "provider.cc",
         "report.cc",
         "report.h",
@@ -34,6 +36,7 @@ cc_binary(
         "wire.cc",
         "wire.h",
     ],
+    linkopts = ["-ldl"],
     linkshared = True,
     deps = [
         ":fake_gpu",

@@ -31,8 +31,8 @@ TEST(BehaviourTest, EveryProfileServesACorrectProgramAndClosesCleanly) {
     EXPECT_GE(rig.refusals, profile.connect_refusals);
     rig.Settle();
     for (const Node* node : {&rig.a, &rig.b}) {
-      for (fid* object :
-           {&node->mr->fid, &node->ep->fid, &node->av->fid, &node->cq->fid, &node->domain->fid}) {
+      for (fid* object : {&node->mr->fid, &node->ep->fid, &node->eq->fid, &node->av->fid,
+                          &node->cq->fid, &node->domain->fid}) {
         EXPECT_EQ(fi_close(object), 0);
       }
     }

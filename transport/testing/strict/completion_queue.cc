@@ -114,6 +114,7 @@ int CompletionQueue::TryWait(fid_fabric* /*fabric*/, struct fid** queues, int co
 
 ssize_t CompletionQueue::Read(fi_cq_data_entry* entries, size_t count) {
   const Domain::Call call(domain_);
+  domain_.CallCuda();
   if (endpoint_ != nullptr) endpoint_->Progress();
   std::erase_if(late_, [&](Completion& completion) {
     if (completion.delay-- > 0) return false;

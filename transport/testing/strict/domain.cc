@@ -1,5 +1,6 @@
 #include "transport/testing/strict/domain.h"
 
+#include <dlfcn.h>
 #include <rdma/fi_errno.h>
 #include <sys/mman.h>
 
@@ -81,6 +82,11 @@ int Register(fid* object, const fi_mr_attr* attributes, uint64_t flags, fid_mr**
   const Domain::Call call(domain);
   Require(attributes->iov_count == 1, "more than one iov");
   if (Setting("FI_STRICT_NO_MEMORY", 0) != 0) return -FI_ENOMEM;
+  if ((flags & FI_MR_DMABUF) != 0) {
+    Require(!domain.profile->misreads_dmabuf || fi_version() >= FI_VERSION(2, 5),
+            "a dma-buf would be taken for an address");
+    if (Setting("FI_STRICT_DMABUF", 1) == 0) return -FI_ENOSYS;
+  }
   Region region{{.fid = {FI_CLASS_MR, attributes->context, calls}}, &domain};
   region.access = attributes->access;
   Locate(region, *attributes, flags);
@@ -167,6 +173,13 @@ Domain::Call::Call(Domain& domain) : domain_(domain) {
   Require(!domain.busy.exchange(true), "two threads used a domain at once");
 }
 
+void Domain::CallCuda() const {
+  void* context = nullptr;
+  if (get_cuda_context == nullptr || !profile->calls_cuda) return;
+  get_cuda_context(&context);
+  Require(context != nullptr, "CUDA was called on a thread that has chosen no GPU");
+}
+
 uint64_t Setting(const char* name, uint64_t otherwise) {
   const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): none is set meanwhile.
   return text == nullptr ? otherwise : std::strtoull(text, nullptr, 10);
@@ -184,6 +197,9 @@ int OpenDomain(fid_fabric* fabric, fi_info* info, fid_domain** out, void* contex
   domain->fabric = &As<Fabric>(fabric);
   domain->profile = domain->fabric->profile;
   domain->caps = info->caps;
+  if (void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD))
+    domain->get_cuda_context = reinterpret_cast<int (*)(void**)>(dlsym(driver, "cuCtxGetCurrent"));
+  domain->CallCuda();
   domain->random.seed(Setting("FI_STRICT_SEED", 1));
   MustWork(fi_domain(domain->fabric->tcp, domain->fabric->tcp_info, &domain->tcp, nullptr),
            "fi_domain");

@@ -70,6 +70,8 @@ struct Domain : fid_domain {
   };
 
   bool Has(int mr_mode) const { return (profile->mr_mode & mr_mode) != 0; }
+  // A thread with no context would get one on GPU 0. Only in a process that has loaded CUDA.
+  void CallCuda() const;
   bool OneIn(uint64_t count) { return random() % count == 0; }
   // A number of polls below `limit`.
   int Delay(int limit) { return static_cast<int>(random() % limit); }
@@ -78,6 +80,7 @@ struct Domain : fid_domain {
   const Profile* profile = nullptr;
   fid_domain* tcp = nullptr;
   uint64_t caps = 0;
+  int (*get_cuda_context)(void**) = nullptr;
   std::mt19937_64 random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): seeded when the domain opens.
   std::map<uint64_t, Region*> regions;  // By key.
   std::set<const void*> descriptors;

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "transport/testing/strict/completion_queue.h"
+#include "transport/testing/strict/event_queue.h"
 #include "transport/testing/strict/fake_gpu.h"
 #include "transport/testing/strict/report.h"
 
@@ -51,6 +52,7 @@ Endpoint::~Endpoint() {
   }
   if (queue_ != nullptr) queue_->Attach(nullptr);
   if (vector_ != nullptr) --vector_->endpoints;
+  if (events_ != nullptr) --events_->endpoints;
   domain_.endpoints.erase(this);
 }
 
@@ -67,6 +69,8 @@ void Endpoint::FillObjectCalls() {
     calls.control = [](fid_t object, int command, void*) {
       auto& self = As<Endpoint>(object);
       if (command != FI_ENABLE) return -FI_ENOSYS;
+      Require(self.events_ != nullptr || !self.profile_.needs_event_queue,
+              "an endpoint has no event queue, so an error would abort the process");
       self.enabled_ = self.queue_ != nullptr && self.vector_ != nullptr;
       return self.enabled_ ? 0 : -FI_EOPBADSTATE;
     };
@@ -127,6 +131,9 @@ int Endpoint::Bind(struct fid* object) {
   } else if (object->fclass == FI_CLASS_CQ) {
     queue_ = &As<CompletionQueue>(object);
     queue_->Attach(this);
+  } else if (object->fclass == FI_CLASS_EQ) {
+    events_ = &As<EventQueue>(object);
+    ++events_->endpoints;
   } else {
     return -FI_ENOSYS;
   }

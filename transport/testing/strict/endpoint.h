@@ -20,6 +20,7 @@
 namespace weft::strict {
 
 class CompletionQueue;
+struct EventQueue;
 
 // Checks each post, then takes every liberty that a provider may. A transfer waits a few polls
 // before its source is read, completes, and waits again before it is sent, so transfers overtake
@@ -109,6 +110,7 @@ class Endpoint : public fid_ep {
   Wire wire_;
   CompletionQueue* queue_ = nullptr;
   AddressVector* vector_ = nullptr;
+  EventQueue* events_ = nullptr;
   bool enabled_ = false;
   bool noted_ = false;  // In the log.
   bool may_call_cuda_ = true;

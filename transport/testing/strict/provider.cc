@@ -12,6 +12,7 @@
 
 #include "transport/testing/strict/completion_queue.h"
 #include "transport/testing/strict/domain.h"
+#include "transport/testing/strict/event_queue.h"
 #include "transport/testing/strict/profile.h"
 #include "transport/testing/strict/report.h"
 
@@ -103,6 +104,7 @@ int OpenFabric(fi_fabric_attr* attributes, fid_fabric** out, void* context) {
   auto* calls = Calls<fi_ops>([](fi_ops& table) { table.close = CloseFabric; });
   auto* fabric_calls = Calls<fi_ops_fabric>([](fi_ops_fabric& table) {
     table.domain = OpenDomain;
+    table.eq_open = EventQueue::Open;
     table.trywait = CompletionQueue::TryWait;
   });
   auto* fabric = new Fabric{{{FI_CLASS_FABRIC, context, calls}, fabric_calls},

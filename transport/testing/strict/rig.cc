@@ -53,6 +53,9 @@ Node::Node(fid_fabric* fabric, fi_info* info, const RigOptions& options)
   }
   fi_ep_bind(ep, &av->fid, 0);
   fi_ep_bind(ep, &cq->fid, FI_TRANSMIT | FI_RECV);
+  fi_eq_attr eq_attributes{};
+  fi_eq_open(fabric, &eq_attributes, &eq, nullptr);
+  fi_ep_bind(ep, &eq->fid, 0);
   EXPECT_EQ(fi_enable(ep), 0);
   mr = Register(memory);
 }

@@ -51,6 +51,7 @@ struct Node {
   fid_domain* domain = nullptr;
   fid_cq* cq = nullptr;
   fid_av* av = nullptr;
+  fid_eq* eq = nullptr;
   fid_ep* ep = nullptr;
   std::span<std::byte> memory;  // 1 MiB.
   fid_mr* mr = nullptr;

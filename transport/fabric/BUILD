@@ -1,4 +1,4 @@
-load("//third_party:cc.bzl", "cc_library")
+load("//third_party:cc.bzl", "cc_library", "cc_test")
 
 package(default_visibility = ["//:transport_and_above"])
 
@@ -24,6 +24,7 @@ cc_library(
     deps = [
         ":domain",
         ":tcp_sockets",
+        "//base:address",
         "//base:log",
         "//base:process",
         "//base:status",
@@ -37,6 +38,12 @@ cc_library(
     name = "tcp_sockets",
     srcs = ["tcp_sockets.cc"],
     hdrs = ["tcp_sockets.h"],
+    deps = [
+        "//base:address",
+        "//base:fd",
+        "//base:status",
+        "//third_party:absl",
+    ],
 )
 
 cc_library(
@@ -75,6 +82,19 @@ cc_library(
         "//base:status",
         "//third_party:absl",
         "//third_party:libfabric",
+        "//transport/discovery",
+    ],
+)
+
+cc_test(
+    name = "endpoint_test",
+    size = "small",
+    srcs = ["endpoint_test.cc"],
+    deps = [
+        ":domain",
+        ":endpoint",
+        "//base:fd",
+        "//third_party:gtest_main",
         "//transport/discovery",
     ],
 )

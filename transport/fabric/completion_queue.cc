@@ -13,7 +13,6 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/status.h"
-#include "transport/fabric/tcp_sockets.h"
 
 namespace weft::transport {
 namespace {
@@ -63,7 +62,10 @@ absl::StatusOr<std::shared_ptr<CompletionQueue>> CompletionQueue::For(Domain& do
       WEFT_RETURN_IF_ERROR(open(FI_WAIT_NONE));
     }
   }
-  if (shared) domain.shared_queue() = self;
+  if (shared) {
+    WEFT_ASSIGN_OR_RETURN(self->sockets_, TcpSockets::Open(self->wait_fds_));
+    domain.shared_queue() = self;
+  }
   return self;
 }
 
@@ -74,6 +76,13 @@ uint32_t CompletionQueue::Add(Reader& reader, std::span<const std::byte> context
   by_tag_[tag] = &reader;
   by_context_[reinterpret_cast<uintptr_t>(contexts.data())] = {contexts.size(), &reader};
   return tag;
+}
+
+void CompletionQueue::DropCallers(const base::Address& local) {
+  // One read serves at least this many of the sockets that are ready, and they take turns.
+  constexpr size_t kSocketsPerRead = 64;
+  const size_t sockets = sockets_.StopReceiving(local);
+  for (size_t served = 0; served < sockets; served += kSocketsPerRead) Read();
 }
 
 void CompletionQueue::Remove(Reader& reader) {
@@ -135,7 +144,7 @@ CompletionQueue::Reader* CompletionQueue::ReaderOf(const Entry& entry) const {
 }
 
 void CompletionQueue::Tick() {
-  if (std::exchange(new_sockets_, false)) SetUpSockets(wait_fds_);
+  if (std::exchange(new_sockets_, false)) sockets_.SetUp();
 }
 
 void CompletionQueue::PrepareSleep(SleepPlan& plan) {

@@ -11,7 +11,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/address.h"
 #include "transport/fabric/domain.h"
+#include "transport/fabric/tcp_sockets.h"
 #include "transport/loop/task.h"
 
 namespace weft::transport {
@@ -44,6 +46,9 @@ class CompletionQueue {
   // The reader's operations have their contexts in `contexts`. Returns its tag, or 0 if it needs
   // none.
   uint32_t Add(Reader& reader, std::span<const std::byte> contexts);
+  // Just before the endpoint at `local` is closed. tcp would keep a caller that it has accepted and
+  // not yet heard, and then follow that caller's pointer into the freed endpoint.
+  void DropCallers(const base::Address& local);
   // Once its endpoint is closed. Drops what was left for it.
   void Remove(Reader& reader);
 
@@ -77,6 +82,7 @@ class CompletionQueue {
   const bool shared_;
   Fid<fid_cq> queue_;
   std::vector<int> wait_fds_;
+  TcpSockets sockets_;  // None unless it is shared.
   std::map<uint32_t, Reader*> by_tag_;
   std::map<uintptr_t, Contexts, std::greater<>> by_context_;
   bool new_sockets_ = false;

@@ -89,6 +89,7 @@ absl::StatusOr<std::unique_ptr<Endpoint>> Endpoint::Open(Domain& domain, const f
 Endpoint::Endpoint(Domain& domain, const fi_info& device) : domain_(domain), device_(device) {}
 
 Endpoint::~Endpoint() {
+  if (listens_at_.has_value()) queue_->DropCallers(*listens_at_);
   for (const std::weak_ptr<Registration>& weak : bound_) {
     if (const auto registration = weak.lock()) registration->mr.reset();
   }
@@ -122,6 +123,8 @@ absl::Status Endpoint::OpenObjects(int peers, base::PortRange ports) {
   WEFT_RETURN_IF_ERROR(
       FabricStatus(fi_getname(&endpoint->fid, name_.address.data(), &length), "fi_getname"));
   name_.address.resize(length);
+  if (ip)
+    listens_at_ = base::Address::From(reinterpret_cast<const sockaddr*>(name_.address.data()));
 
   length = sizeof(max_write_bytes_);
   if (fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MAX_RMA_SIZE, &max_write_bytes_, &length) !=

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -115,6 +116,7 @@ class Endpoint final : private CompletionQueue::Reader {
   Fid<fid_av> av_;
   Fid<fid_ep> endpoint_;
   Name name_;
+  std::optional<base::Address> listens_at_;
   size_t max_write_bytes_ = 0;
   bool has_completion_data_ = false;
   bool gathers_ = false;  // Only tcp sends from unregistered memory at no cost.

@@ -1,22 +1,33 @@
 #include "transport/fabric/tcp_sockets.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
-#include <fstream>
+#include <cerrno>
+#include <filesystem>
+#include <sstream>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
+
+#include "base/status.h"
 
 namespace weft::transport {
 namespace {
 
-std::vector<int> Watched(std::span<const int> epoll_sets) {
+std::vector<int> Watched(std::span<const base::Fd> lists) {
   std::vector<int> descriptors;
-  for (const int set : epoll_sets) {
-    std::ifstream info("/proc/self/fdinfo/" + std::to_string(set));
+  for (const base::Fd& list : lists) {
+    std::stringstream info;
+    std::array<char, 4096> part;
+    ssize_t size = 0;
+    for (off_t at = 0; (size = pread(list.get(), part.data(), part.size(), at)) > 0; at += size)
+      info.write(part.data(), size);
     for (std::string word; info >> word;) {
       if (int fd = 0; word == "tfd:" && info >> fd) descriptors.push_back(fd);
     }
@@ -50,11 +61,42 @@ void KeepOutMuteCallers(int fd) {
 
 }  // namespace
 
-void SetUpSockets(std::span<const int> epoll_sets) {
-  for (const int fd : Watched(epoll_sets)) {
+absl::StatusOr<TcpSockets> TcpSockets::Open(std::span<const int> descriptors) {
+  TcpSockets sockets;
+  for (const int fd : descriptors) {
+    std::error_code ignored;
+    const std::string number = std::to_string(fd);
+    if (std::filesystem::read_symlink("/proc/self/fd/" + number, ignored) !=
+        "anon_inode:[eventpoll]") {
+      continue;
+    }
+    base::Fd list(open(("/proc/self/fdinfo/" + number).c_str(), O_RDONLY | O_CLOEXEC));
+    if (list.valid()) {
+      sockets.lists_.push_back(std::move(list));
+    } else if (errno == EMFILE || errno == ENFILE) {
+      return base::ErrnoError("opening a completion queue");
+    }
+  }
+  return sockets;
+}
+
+void TcpSockets::SetUp() const {
+  for (const int fd : Watched(lists_)) {
     AvoidBbr(fd);
     KeepOutMuteCallers(fd);
   }
+}
+
+size_t TcpSockets::StopReceiving(const base::Address& local) const {
+  const std::vector<int> watched = Watched(lists_);
+  for (const int fd : watched) {
+    sockaddr_storage storage{};
+    socklen_t length = sizeof(storage);
+    auto* const address = reinterpret_cast<sockaddr*>(&storage);
+    if (getsockname(fd, address, &length) == 0 && base::Address::From(address) == local)
+      shutdown(fd, SHUT_RD);
+  }
+  return watched.size();
 }
 
 }  // namespace weft::transport

@@ -2,12 +2,31 @@
 #ifndef WEFT_TRANSPORT_FABRIC_TCP_SOCKETS_H_
 #define WEFT_TRANSPORT_FABRIC_TCP_SOCKETS_H_
 
+#include <cstddef>
 #include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/address.h"
+#include "base/fd.h"
 
 namespace weft::transport {
 
-// Sets up the sockets that these epoll sets watch. It may be called for them again.
-void SetUpSockets(std::span<const int> epoll_sets);
+// The sockets that some epoll sets watch. It sees none if /proc is not mounted. Not thread-safe.
+class TcpSockets {
+ public:
+  // Those of `descriptors` that are not epoll sets are passed over. Later calls need no descriptor.
+  static absl::StatusOr<TcpSockets> Open(std::span<const int> descriptors);
+
+  // It may be called again.
+  void SetUp() const;
+  // Makes the listener at `local`, and all that it accepted, read as closed. Returns how many
+  // sockets there are in all.
+  size_t StopReceiving(const base::Address& local) const;
+
+ private:
+  std::vector<base::Fd> lists_;  // The sets' files in /proc.
+};
 
 }  // namespace weft::transport
 

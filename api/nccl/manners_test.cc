@@ -69,7 +69,7 @@ void CheckProperties(int version) {
     } got;
     std::memset(&got.properties, 0xff, sizeof(got.properties));
     Must(get(0, &got.properties));
-    EXPECT_STREQ(got.properties.name, "lo");
+    EXPECT_STREQ(got.properties.name, "weft-lo");
     EXPECT_EQ(got.properties.pci_path, nullptr);
     EXPECT_EQ(got.properties.pointer_kinds, kHostPointer);
     EXPECT_GT(got.properties.mbps, 0);

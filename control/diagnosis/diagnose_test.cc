@@ -239,9 +239,9 @@ TEST(DiagnoseTest, ABroadcastQueuedBehindAMovingCallIsNoWait) {
   job.Enter({0}, 1);
   job.Group(0, 1).set_current(6);
   job.Group(0, 1).mutable_calls(0)->set_entered_ago(42);
-  EXPECT_EQ(Diagnose(job.evidence()).code(), kHealthy);
+  EXPECT_EQ(Diagnose(job.evidence()).verdict(), kHealthy);
   for (int rank = 0; rank < 4; ++rank) job.Group(rank).set_current(6);
-  EXPECT_EQ(Diagnose(job.evidence()).code(), kLate);
+  EXPECT_EQ(Diagnose(job.evidence()).verdict(), kLate);
 }
 
 }  // namespace

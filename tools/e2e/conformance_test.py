@@ -18,7 +18,8 @@ class Suite:
         }
         done = subprocess.run(
             [program, f"--gtest_filter={cases}"],
-            env={**env, **self.env},
+            # Where there is GPUDirect, `auto` would offer no CollNet.
+            env={**env, **self.env, "WEFT_COLLNET": "always"},
             capture_output=True,
             text=True,
         )

@@ -155,7 +155,7 @@ def _judge(case: Case, run: Run, sockets: Run) -> tuple[bool, str]:
 
 
 def speed(setup: Setup) -> Rows:
-    """Steps against NCCL's tuned sockets. The jobs warm up together, then take turns."""
+    """Steps against NCCL's sockets. The jobs warm up together, then take turns."""
     with Field(setup) as jobs:
         table = [
             [

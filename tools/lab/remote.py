@@ -15,7 +15,7 @@ from typing import Any
 
 from tools.lab.network import Host, LabError, Network, stop
 
-_FORWARDED = ("WEFT_", "NCCL_", "FI_", "OFI_")
+_FORWARDED = ("WEFT_", "NCCL_", "FI_", "OFI_", "LD_LIBRARY_PATH")
 # Notes its pid in the file $0 and becomes the command. Input ends only when the connection does,
 # and that kills the command's group.
 _TETHER = (

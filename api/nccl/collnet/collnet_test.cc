@@ -329,7 +329,8 @@ std::pair<int64_t, int> TunerChoices(const Library& library, int ranks, int node
       const auto best =
           std::ranges::min_element(costs, {}, [](float c) { return c < 0 ? 1e9F : c; });
       const auto algorithm = static_cast<Algorithm>((best - costs.begin()) / 3);
-      on_collnet += static_cast<int>(algorithm == Algorithm::kCollNetChain);
+      on_collnet += static_cast<int>(algorithm == Algorithm::kCollNetChain ||
+                                     algorithm == Algorithm::kCollNetDirect);
       choices += std::to_string(best - costs.begin()) + "/" + std::to_string(channels) + " ";
     }
   }

@@ -58,6 +58,7 @@ class Endpoint::PeerLane final : public Lane {
   const fi_addr_t address;
   const int peer_index;
   const uint64_t tag;
+  bool posting = false;  // The provider took the last operation.
 
  private:
   const uint32_t sender_;
@@ -229,12 +230,11 @@ bool Endpoint::Copy(const Region& from, std::span<const std::byte> source, const
 // Any failure counts as "try later": a peer's death is for the control link to declare.
 bool Endpoint::Start(const Operation& operation) {
   if (free_.empty()) return false;
-  if (Post(*new (free_.back()) Operation(operation)) != 0) {
-    queue_->NoteNewSocket();  // tcp refuses while it connects.
-    return false;
-  }
-  free_.pop_back();
-  return true;
+  const bool posted = Post(*new (free_.back()) Operation(operation)) == 0;
+  // tcp refuses while it connects, but not if the peer has called first.
+  if (!std::exchange(operation.lane->posting, posted) || !posted) queue_->NoteNewSocket();
+  if (posted) free_.pop_back();
+  return posted;
 }
 
 ssize_t Endpoint::Post(Operation& operation) {

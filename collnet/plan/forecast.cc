@@ -192,8 +192,8 @@ const char* Name(Limit limit) { return kLimits[static_cast<size_t>(limit)].name;
 const char* Advice(Limit limit) { return kLimits[static_cast<size_t>(limit)].advice; }
 
 Forecast Predict(const Cluster& cluster, uint64_t bytes, uint64_t call_bytes) {
-  const Forecast coded = PredictWith(cluster, bytes, call_bytes,
-                                     ShrinkageOf(cluster.data, cluster.compression, cluster.nodes));
+  Forecast coded = PredictWith(cluster, bytes, call_bytes,
+                               ShrinkageOf(cluster.data, cluster.compression, cluster.nodes));
   if (cluster.compression != Compression::kLossless) return coded;
   // Data goes raw where that is quicker.
   const Forecast raw = PredictWith(cluster, bytes, call_bytes, {});

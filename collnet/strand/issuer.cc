@@ -145,23 +145,26 @@ bool Issuer::ContributeCoded(const Flight& flight, Remote& to, PieceHeader heade
   CodecChoice& choice = parts_.choice;
   Channel& channel = *to.channel;
   const size_t bytes = flight.chunk.bytes;
-  std::optional<RawReason> why_raw =
-      flight.int8() ? std::nullopt : choice.Obstacle(header.duty, channel);
-  if (!why_raw && !to.decodes) why_raw = RawReason::kOldPeer;
-  if (!why_raw && !flight.int8() && !choice.slack().Draw(to.duty)) why_raw = RawReason::kCpu;
+  const auto goes_raw = [&](RawReason reason) {
+    choice.bytes().AddRaw(reason, bytes);
+    return false;
+  };
+  const uint8_t duty = to.duty;
   // Only results renew it, and some collectives have none.
   if (to.duty < UINT8_MAX) ++to.duty;
-  if (!why_raw) {
-    header.codec = flight.int8() ? Codec::kInt8 : Codec::kLossless;
-    std::byte* data = WriteHeader(channel.Reserve(kContributions, MaxWireBytes(bytes)), header);
-    if (const size_t payload = parts_.coder.Encode(header.codec, flight, data); payload > 0) {
-      channel.Commit(kContributions, DataOffset(header) + payload);
-      choice.bytes().AddCoded(flight.int8(), bytes, payload);
-      return true;
-    }
+  if (!flight.int8()) {
+    if (const auto obstacle = choice.Obstacle(header.duty, channel)) return goes_raw(*obstacle);
   }
-  choice.bytes().AddRaw(why_raw.value_or(RawReason::kIncompressible), bytes);
-  return false;
+  if (!to.decodes) return goes_raw(RawReason::kOldPeer);
+  if (!flight.int8() && !choice.slack().Draw(duty)) return goes_raw(RawReason::kCpu);
+
+  header.codec = flight.int8() ? Codec::kInt8 : Codec::kLossless;
+  std::byte* data = WriteHeader(channel.Reserve(kContributions, MaxWireBytes(bytes)), header);
+  const size_t payload = parts_.coder.Encode(header.codec, flight, data);
+  if (payload == 0) return goes_raw(RawReason::kIncompressible);
+  channel.Commit(kContributions, DataOffset(header) + payload);
+  choice.bytes().AddCoded(flight.int8(), bytes, payload);
+  return true;
 }
 
 void Issuer::Contribute(Flight& flight, Remote& to) {

@@ -102,8 +102,8 @@ std::optional<Finding> CheckGpus() {
     call("cuDeviceGetAttribute", &minor, kMinorAttribute, device);
     oldest = std::min(oldest, 10 * major + minor);
   }
-  const std::string text = absl::StrFormat("%d of sm_%d or later, with a driver for CUDA %d.%d",
-                                           count, oldest, version / 1000, version / 10 % 100);
+  std::string text = absl::StrFormat("%d of sm_%d or later, with a driver for CUDA %d.%d", count,
+                                     oldest, version / 1000, version / 10 % 100);
   if (oldest >= kLeastCapability && version >= kLeastDriver) return text;
   return Wrong(
       text, ": libweft's GPU calls need ",

@@ -49,7 +49,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(
                        .mapped_lanes = mapped_lanes};
   absl::Status first_failure;
   for (base::Address address : addresses) {
-    const absl::Status status = base::TryPorts(ports, [&](uint16_t port) {
+    absl::Status status = base::TryPorts(ports, [&](uint16_t port) {
       address.port = port;
       return listener->Listen(address);
     });

@@ -68,7 +68,7 @@ class Listener final : private Loop::Watcher {
   Loop& loop_;
   ListenHandle handle_;
   std::vector<base::Fd> tcp_;
-  bool paused_ = false;  // AcceptCallers had to stop.
+  bool paused_ = false;    // AcceptCallers had to stop.
   absl::Status shortage_;  // Why, if for want of a descriptor.
   int short_ticks_ = 0;
   base::Fd unix_;

@@ -23,7 +23,8 @@ class Slack {
   // Sent or received, before any encoding.
   void AddBytes(size_t bytes) {
     idle_ += std::exchange(pause_, 0);
-    if ((bytes_ += bytes) < kSampleBytes) return;
+    bytes_ += bytes;
+    if (bytes_ < kSampleBytes) return;
     const Nanos needed = static_cast<Nanos>(std::exchange(bytes_, 0) >> 10) * kIdlePerKibibyte;
     // Data comes in bursts, so a wait pays for a few samples. No more, as it may have been for a
     // peer that was late.

@@ -23,12 +23,14 @@ class Payoff {
     const std::scoped_lock lock(mutex_);
     if (start_ == 0) {
       start_ = now;
-    } else if ((bytes_ += bytes) >= kSampleBytes && now > start_) {
-      rates_[samples_++ % rates_.size()] =
-          static_cast<double>(bytes_) / static_cast<double>(now - start_);
-      bytes_ = 0;
-      start_ = now;
+      return;
     }
+    bytes_ += bytes;
+    if (bytes_ < kSampleBytes || now <= start_) return;
+    rates_[samples_++ % rates_.size()] =
+        static_cast<double>(bytes_) / static_cast<double>(now - start_);
+    bytes_ = 0;
+    start_ = now;
   }
 
   // For a message that shrinks by that part of its size.

@@ -95,6 +95,7 @@ cc_test(
     name = "session_test",
     size = "medium",
     srcs = [
+        "balancer_test.cc",
         "codecs_test.cc",
         "leader_test.cc",
         "rates_test.cc",
@@ -103,6 +104,7 @@ cc_test(
         "strands_test.cc",
     ],
     deps = [
+        ":balancer",
         ":leader",
         ":session",
         "//base:encoding",

@@ -59,6 +59,10 @@ double Balancer::Alike(uint32_t id) const {
   return link_mbps_ / static_cast<double>(std::ranges::count_if(shards_, same));
 }
 
+bool Balancer::IsCut(uint32_t id) const {
+  return Offered(setting_, id) < 0.5 * std::min<double>(shards_.at(id).grant, Alike(id));
+}
+
 Shares Balancer::SharesOf(const Setting& setting) const {
   std::vector<double> offered;
   offered.reserve(shards_.size());
@@ -112,7 +116,7 @@ void Balancer::OnSample(const Sample& sample) {
                        AnyStandsOut(sample);
   surprises_ = surprise < kLow || surprise > kHigh || suspect ? surprises_ + 1 : 0;
   // One may be a rank that lost its core for a moment.
-  if (surprises_ >= 2) Search(sample, surprise);
+  if (surprises_ >= 2) return Search(sample, surprise);
   if (surprises_ == 0 && (recovering_ || since_trial_ >= probe_rest_)) Probe(sample);
 }
 
@@ -129,7 +133,8 @@ std::deque<Balancer::Setting> Balancer::Guesses(const Sample& sample, double sur
     const double share = shares.reducers[index++];
     const double carried = ranks_ * share * sample.mbps / (normal_ * kPayloadShare);
     const double factor = carried * (carried < kFeeble * Alike(id) ? 0.5 : 1) / shard.grant;
-    if (StandsOut(sample, id)) slow_ones.factors[id] = factor;
+    // One that was cut has few chunks, so its queue may not show.
+    if (StandsOut(sample, id) || (surprise < 1 && IsCut(id))) slow_ones.factors[id] = factor;
     if (shard.name == last) slowest.factors[id] = factor;
     all_slow.factors[id] = factor;
     alike.factors[id] = Alike(id) / shard.grant;
@@ -169,7 +174,7 @@ void Balancer::Probe(const Sample& sample) {
     const Shard& shard = shards_.at(id);
     if (recovering_)
       return shard.name == last_probed_ && Offered(setting_, id) < 0.99 * shard.grant;
-    return Offered(setting_, id) < 0.5 * std::min<double>(shard.grant, Alike(id));
+    return IsCut(id);
   };
   std::set<std::string> names;
   for (const auto& [id, factor] : setting_.factors) {

@@ -64,6 +64,7 @@ class Balancer {
   double Offered(const Setting& setting, uint32_t id) const;
   // What it would offer if its reducer's link were like a rank's.
   double Alike(uint32_t id) const;
+  bool IsCut(uint32_t id) const;
   Shares SharesOf(const Setting& setting) const;
   double Promised(const Setting& setting) const;
   static bool StandsOut(const Sample& sample, uint32_t id);

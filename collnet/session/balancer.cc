@@ -20,6 +20,8 @@ constexpr double kLeastGain = 1.08;
 constexpr Nanos kSlowAnswerRatio = 3;
 // A reducer with less than this part of a rank's link gains next to nothing, and could lose much.
 constexpr double kFeeble = 0.25;
+// Cutting one that has less than this part of it could gain only by chance.
+constexpr double kNegligible = 0.01;
 constexpr double kProbeStep = 3;
 constexpr int kFirstRest = 8;
 constexpr int kLongestProbeRest = 64;
@@ -109,24 +111,30 @@ std::string Balancer::LastToAnswer(const Sample& sample) const {
 
 void Balancer::OnSample(const Sample& sample) {
   if (trial_.has_value()) return Judge(sample);
-  since_trial_ = std::min(since_trial_ + 1, kLongestSearchRest);
+  since_trial_ = std::min(since_trial_ + 1, kLongestProbeRest);
+  since_search_ = std::min(since_search_ + 1, kLongestSearchRest);
+  const double before = std::exchange(last_mbps_, sample.mbps);
   const double surprise = sample.mbps / (normal_ * Promised(setting_));
   // Where the ranks misreport, the rate that is taken as normal may hide a reducer that is slow.
-  const bool suspect = since_trial_ >= search_rest_ && sample.mbps < kLow * Promised(setting_) &&
+  const bool suspect = since_search_ >= search_rest_ && sample.mbps < kLow * Promised(setting_) &&
                        AnyStandsOut(sample);
   surprises_ = surprise < kLow || surprise > kHigh || suspect ? surprises_ + 1 : 0;
   // One may be a rank that lost its core for a moment.
   if (surprises_ >= 2) return Search(sample, surprise);
-  if (surprises_ == 0 && (recovering_ || since_trial_ >= probe_rest_)) Probe(sample);
+  // Beside one sample that was a dip, a harmful probe would pass.
+  if (surprises_ == 0 && (recovering_ || since_trial_ >= probe_rest_))
+    Probe(std::max(sample.mbps, (sample.mbps + before) / 2));
 }
 
 std::deque<Balancer::Setting> Balancer::Guesses(const Sample& sample, double surprise) const {
   const Shares shares = SharesOf(setting_);
-  Setting slow_ones = setting_;  // Those that stand out carry all that they can.
-  Setting slowest = setting_;    // The last to answer does: a short window hides most of a queue.
-  Setting all_slow = setting_;   // All do.
-  Setting alike = setting_;      // Every link is like every other, whatever it reports.
+  Setting slow_ones = setting_;   // Those that stand out carry all that they can.
+  Setting sole_cause = setting_;  // They are also why the normal rate is low.
+  Setting slowest = setting_;     // The last to answer does: a short window hides most of a queue.
+  Setting all_slow = setting_;    // All do.
+  Setting alike = setting_;       // Every link is like every other, whatever it reports.
   const std::string last = LastToAnswer(sample);
+  const bool any_stands_out = AnyStandsOut(sample);
   size_t index = 0;
   bool busier = false;
   for (const auto& [id, shard] : shards_) {
@@ -134,7 +142,10 @@ std::deque<Balancer::Setting> Balancer::Guesses(const Sample& sample, double sur
     const double carried = ranks_ * share * sample.mbps / (normal_ * kPayloadShare);
     const double factor = carried * (carried < kFeeble * Alike(id) ? 0.5 : 1) / shard.grant;
     // One that was cut has few chunks, so its queue may not show.
-    if (StandsOut(sample, id) || (surprise < 1 && IsCut(id))) slow_ones.factors[id] = factor;
+    const bool relapsed =
+        surprise < 1 && !any_stands_out && IsCut(id) && carried > kNegligible * Alike(id);
+    if (StandsOut(sample, id) || relapsed) slow_ones.factors[id] = factor;
+    if (StandsOut(sample, id)) sole_cause.factors[id] = factor * normal_;
     if (shard.name == last) slowest.factors[id] = factor;
     all_slow.factors[id] = factor;
     alike.factors[id] = Alike(id) / shard.grant;
@@ -147,8 +158,9 @@ std::deque<Balancer::Setting> Balancer::Guesses(const Sample& sample, double sur
       guesses.push_back(guess);
   };
   consider(slow_ones);
-  if (surprise < 0.5 && !AnyStandsOut(sample)) consider(slowest);
+  if (surprise < 0.5 && !any_stands_out) consider(slowest);
   consider(alike);
+  if (normal_ < kLow) consider(sole_cause);
   if (surprise < 1 && (busier || surprise < 0.5)) consider(all_slow);
 
   // Chunks are cut in powers of two, and CPUs that are the limit want large ones.
@@ -163,13 +175,13 @@ std::deque<Balancer::Setting> Balancer::Guesses(const Sample& sample, double sur
 
 void Balancer::Search(const Sample& sample, double surprise) {
   const bool urgent = surprise < 0.5 && AnyStandsOut(sample);
-  if (since_trial_ < search_rest_ && !urgent) return;
-  surprises_ = 0;
+  if (since_search_ < search_rest_ && !urgent) return;
+  recovering_ = false;
   trial_ = Trial{setting_, sample.mbps, Guesses(sample, surprise)};
   Judge({});
 }
 
-void Balancer::Probe(const Sample& sample) {
+void Balancer::Probe(double mbps) {
   const auto is_cut = [&](uint32_t id) {
     const Shard& shard = shards_.at(id);
     if (recovering_)
@@ -198,7 +210,7 @@ void Balancer::Probe(const Sample& sample) {
     factor = std::min(most, kProbeStep * now) / shard.grant;
   }
   last_probed_ = name;
-  trial_ = Trial{.best = std::exchange(setting_, raised), .best_mbps = sample.mbps, .probed = name};
+  trial_ = Trial{.best = std::exchange(setting_, raised), .best_mbps = mbps, .probed = name};
 }
 
 void Balancer::Judge(const Sample& sample) {
@@ -227,6 +239,7 @@ void Balancer::Judge(const Sample& sample) {
     recovering_ = trial.gained;
     probe_rest_ = std::clamp(trial.gained ? 0 : 2 * probe_rest_, kFirstRest, kLongestProbeRest);
   } else if (trial.gained) {
+    normal_ = std::max(normal_, std::min(1.0, trial.best_mbps / Promised(trial.best)));
     search_rest_ = 0;
     probe_rest_ = kFirstRest;
   } else {
@@ -241,6 +254,8 @@ void Balancer::Settle() {
   surprises_ = 0;
   if (!trial_.has_value()) return;
   setting_ = std::move(trial_->best);
+  last_mbps_ = trial_->best_mbps;
+  if (trial_->probed.empty()) since_search_ = 0;
   trial_.reset();
   since_trial_ = 0;
 }

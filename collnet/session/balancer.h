@@ -74,7 +74,7 @@ class Balancer {
 
   std::deque<Setting> Guesses(const Sample& sample, double surprise) const;
   void Search(const Sample& sample, double surprise);
-  void Probe(const Sample& sample);
+  void Probe(double mbps);
   void Judge(const Sample& sample);
   void Settle();
   void Announce(const Setting& before, const Setting& after);
@@ -86,9 +86,11 @@ class Balancer {
   std::optional<Trial> trial_;
 
   double normal_ = 1;  // The rate that is expected, as a part of what is promised.
+  double last_mbps_ = 0;
   int surprises_ = 0;  // In a row.
   // These count samples.
   int since_trial_ = 0;
+  int since_search_ = 0;  // Probes do not count.
   int search_rest_ = 0;
   int probe_rest_ = 0;
   std::string last_probed_;

@@ -48,5 +48,23 @@ TEST_F(BalancerTest, AReducerThatWasCutIsSuspectedAgainThoughItDoesNotStandOut) 
   EXPECT_LT(Load(), before / 2);
 }
 
+TEST_F(BalancerTest, ARightGuessThatMetABadSampleIsTriedAgain) {
+  const double before = Load();
+  Feed(3, 220, 150);
+  ASSERT_EQ(Load(), before);
+  for (int i = 0; i < 20 && Load() == before; ++i) Feed(1, 220, 150);
+  EXPECT_LT(Load(), 0.7 * before);
+}
+
+TEST_F(BalancerTest, AHarmfulProbeDoesNotPassBesideADip) {
+  Feed(2, 18, 150);
+  Feed(8, 328, 5);
+  const double before = Load();
+  Feed(1, 262, 5);
+  ASSERT_GT(Load(), before);
+  Feed(1, 256, 20);
+  EXPECT_EQ(Load(), before);
+}
+
 }  // namespace
 }  // namespace weft::collnet

@@ -101,7 +101,7 @@ class NetComm {
   // Sends offers, or drops those that are no longer needed.
   virtual void TendOffers(transport::FabricChannel& channel) = 0;
   virtual uint64_t WritesFinished(const transport::FabricChannel& channel) const = 0;
-  virtual void OnFinished(size_t /*bytes*/) {}
+  virtual void OnFinished(size_t bytes) = 0;
 
   Transfer& Numbered(uint64_t number) { return transfers_[number % kDepth]; }
   bool PeerHasCodecs() const {
@@ -146,6 +146,9 @@ class SendComm : public NetComm {
   void TendOffers(transport::FabricChannel& channel) override;
   uint64_t WritesFinished(const transport::FabricChannel& channel) const override {
     return channel.direct().done();
+  }
+  void OnFinished(size_t bytes) override {
+    if (payoff_ != nullptr && bytes > kPieceBytes) payoff_->AddSent(bytes, base::Now());
   }
 
   // Sets `form_` for the message that is starting, and `why_raw_` if that is not a payload's.

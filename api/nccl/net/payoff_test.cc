@@ -39,6 +39,11 @@ TEST_F(PayoffTest, APauseIsNotASlowLink) {
   }
 }
 
+TEST_F(PayoffTest, ARankThatOnlySendsLearnsTheRateToo) {
+  for (int count = 0; count < 64; ++count) payoff_.AddSent(1 << 20, now_ += (8 << 20) / 25);
+  EXPECT_FALSE(payoff_.Pays(kFloat32));
+}
+
 TEST_F(PayoffTest, PaysAgainOnceTheLinkSlows) {
   Receive(200, /*gbps=*/50);
   Receive(160, /*gbps=*/1);

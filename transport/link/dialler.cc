@@ -25,8 +25,9 @@ Dialler::Dialler(Loop& loop, Loop::Watcher& watcher, const ListenHandle& peer, u
       own_addresses_(own.addresses),
       untried_(peer.addresses.size()) {
   for (const base::Address& address : peer.addresses) {
-    targets_.push_back(
-        {address, std::ranges::count(own_addresses_, address.ip, &base::Address::ip) > 0});
+    targets_.push_back({address,
+                        std::ranges::count(own_addresses_, address.ip, &base::Address::ip) > 0,
+                        peer.addresses.size() > 1 ? Packets::kUnknown : Packets::kAnySize});
   }
   std::ranges::stable_sort(targets_, {}, &Target::own);
 }
@@ -35,18 +36,36 @@ void Dialler::Call() {
   Target& target = targets_[next_];
   next_ = (next_ + 1) % targets_.size();
   if (untried_ > 0) --untried_;
-  // A frozen peer's kernel takes a call, which then waits for it.
-  if (target.call != nullptr &&
-      (target.call->established() || ++target.turns * std::ssize(targets_) < kPatienceTicks)) {
+  if (target.call != nullptr) {
+    const bool scouts = target.packets == Packets::kUnknown;
+    // A frozen peer's kernel takes a call, which then waits for it.
+    if (target.call->established() && !scouts) return;
+    if (++target.turns * std::ssize(targets_) < kPatienceTicks) return;
+    if (target.call->established()) target.packets = Packets::kOnlySmall;
+    target.call.reset();
+  }
+  const auto awaits_answer = [](const Target& other) {
+    return other.packets == Packets::kAnySize && other.call != nullptr && other.call->established();
+  };
+  if (target.packets == Packets::kOnlySmall && !answered_.has_value() &&
+      std::ranges::any_of(targets_, awaits_answer)) {
     return;
   }
+  Open(target);
+}
+
+void Dialler::Open(Target& target) {
   target.turns = 0;
-  absl::StatusOr<std::unique_ptr<FrameSocket>> call = FrameSocket::Dial(loop_, target.address);
+  target.call.reset();
+  const bool scouts = target.packets == Packets::kUnknown;
+  absl::StatusOr<std::unique_ptr<FrameSocket>> call =
+      scouts ? FrameSocket::Scout(loop_, target.address) : FrameSocket::Dial(loop_, target.address);
   if (!call.ok()) {
     target.refusal = call.status().message();
     return;
   }
   target.call = *std::move(call);
+  if (scouts) return target.call->SetWatcher(&watcher_);
   const auto own = std::ranges::find(own_addresses_, target.call->local().ip, &base::Address::ip);
   hello_.back = own != own_addresses_.end() ? *own : base::Address();
   target.call->Send(base::Encode(hello_));
@@ -61,12 +80,21 @@ absl::StatusOr<std::unique_ptr<FrameSocket>> Dialler::OnReady(int fd) {
   target->call->Pump();
   const std::optional<std::string> bytes = target->call->Take(kMaxFrameBytes);
   if (!bytes.has_value() && target->call->open()) return nullptr;
+  if (target->packets == Packets::kUnknown && target->call->established()) {
+    target->packets = Packets::kAnySize;
+    Open(*target);
+    return nullptr;
+  }
 
   const std::optional<Frame> frame = base::Decode<Frame>(bytes.value_or(""));
   if (frame.has_value() && std::holds_alternative<Heartbeat>(*frame)) {
     answered_ = next_ = index;
     untried_ = 0;
     target->error = 0;
+    // The path is chosen, so later calls need no scout.
+    for (Target& other : targets_) {
+      if (std::exchange(other.packets, Packets::kAnySize) == Packets::kUnknown) other.call.reset();
+    }
     return std::move(target->call);
   }
   const auto* refusal = frame.has_value() ? std::get_if<Refusal>(&*frame) : nullptr;
@@ -109,11 +137,15 @@ void Dialler::Rest() {
 std::string Dialler::Tried() const {
   std::string text;
   for (const Target& target : targets_) {
-    absl::StrAppend(&text, text.empty() ? "connecting to " : ", and to ", target.address.ToString(),
-                    ": ",
-                    !target.refusal.empty() ? target.refusal
-                    : target.error != 0     ? std::generic_category().message(target.error)
-                                            : "no answer");
+    const bool lost = target.packets == Packets::kOnlySmall ||
+                      (target.packets == Packets::kUnknown && target.call != nullptr &&
+                       target.call->established());
+    absl::StrAppend(
+        &text, text.empty() ? "connecting to " : ", and to ", target.address.ToString(), ": ",
+        !target.refusal.empty() ? target.refusal
+        : target.error != 0     ? std::generic_category().message(target.error)
+        : lost ? "connected, but no answer to a large packet; it is frozen, or the MTU is too large"
+               : "no answer");
   }
   return text;
 }

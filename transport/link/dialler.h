@@ -2,6 +2,7 @@
 #define WEFT_TRANSPORT_LINK_DIALLER_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,7 +18,10 @@ namespace weft::transport {
 
 // Finds an address at which a peer answers, as a browser does: it calls the likeliest, and adds a
 // call to the next at each tick, or at once when one fails. Only an answer to the hello counts,
-// since an address may lead to another host, or back to this one. Belongs to one progress loop.
+// since an address may lead to another host, or back to this one.
+//
+// Data will take the first path that answers. So where there is a choice, a *scout* goes ahead of
+// each call, and an address that loses large packets is called last. Belongs to one progress loop.
 class Dialler {
  public:
   // `watcher` must call OnReady for descriptors that are not its own. It and `loop` must outlive
@@ -39,15 +43,18 @@ class Dialler {
   std::string Tried() const;
 
  private:
+  enum class Packets : uint8_t { kUnknown, kAnySize, kOnlySmall };
   struct Target {
     base::Address address;
     bool own = false;  // This host has it too.
-    std::unique_ptr<FrameSocket> call;
-    int turns = 0;  // That `call` has been waiting for.
+    Packets packets = Packets::kUnknown;
+    std::unique_ptr<FrameSocket> call;  // A scout, while `packets` is unknown.
+    int turns = 0;                      // That `call` has been waiting for.
     int error = 0;
     std::string refusal;
   };
 
+  void Open(Target& target);
   absl::Status OnFailed(size_t index);
 
   Loop& loop_;

@@ -16,13 +16,29 @@ namespace weft::transport {
 
 absl::StatusOr<std::unique_ptr<FrameSocket>> FrameSocket::Dial(Loop& loop,
                                                                const base::Address& address) {
+  // Small enough for any path in both directions, so that a wrong MTU cannot hide what ranks say of
+  // it.
+  return Connect(loop, address, /*segment=*/1200);
+}
+
+absl::StatusOr<std::unique_ptr<FrameSocket>> FrameSocket::Scout(Loop& loop,
+                                                                const base::Address& address) {
+  WEFT_ASSIGN_OR_RETURN(auto scout, Connect(loop, address, /*segment=*/0));
+  // Closing it in order would wait behind what was lost.
+  const linger reset{.l_onoff = 1, .l_linger = 0};
+  setsockopt(scout->fd(), SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+  scout->unsent_.assign(12 << 10, '\0');
+  scout->Write();
+  return scout;
+}
+
+absl::StatusOr<std::unique_ptr<FrameSocket>> FrameSocket::Connect(Loop& loop,
+                                                                  const base::Address& address,
+                                                                  int segment) {
   sockaddr_storage storage{};
   const socklen_t length = address.To(storage);
   base::Fd fd(socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!fd.valid()) return base::ErrnoError("opening a control link");
-  // Small enough for any path in both directions, so that a wrong MTU cannot hide what ranks say of
-  // it.
-  const int segment = 1200;
   setsockopt(fd.get(), IPPROTO_TCP, TCP_MAXSEG, &segment, sizeof(segment));
   const bool failed =
       connect(fd.get(), reinterpret_cast<sockaddr*>(&storage), length) != 0 && errno != EINPROGRESS;

@@ -21,6 +21,10 @@ class FrameSocket {
   // Connecting goes on in the background, and frames may be sent meanwhile.
   static absl::StatusOr<std::unique_ptr<FrameSocket>> Dial(Loop& loop,
                                                            const base::Address& address);
+  // Sends more than a jumbo packet of empty frames, in packets of the interface's full size. A
+  // listener hangs up on those, which shows that such packets pass.
+  static absl::StatusOr<std::unique_ptr<FrameSocket>> Scout(Loop& loop,
+                                                            const base::Address& address);
   FrameSocket(Loop& loop, base::Fd fd);
   ~FrameSocket() { loop_.Unwatch(fd_.get()); }
 
@@ -45,6 +49,10 @@ class FrameSocket {
   bool hung_up() const { return hung_up_; }
 
  private:
+  // A `segment` of 0 leaves its size to the kernel.
+  static absl::StatusOr<std::unique_ptr<FrameSocket>> Connect(Loop& loop,
+                                                              const base::Address& address,
+                                                              int segment);
   void Write();
   void Rewatch();
 

@@ -146,7 +146,7 @@ bool Listener::Hear(Caller& caller) {
     const std::optional<std::string> frame = caller.socket->Take(kMaxHelloBytes);
     if (caller.socket->error() == EMSGSIZE) CountStranger();
     if (!frame.has_value()) return caller.socket->open();
-    if (frame->empty()) return false;  // A peer has only checked that this port still listens.
+    if (frame->empty()) return false;  // A scout, or a check that this port still listens.
     const absl::StatusOr<Hello> hello = CheckHello(*frame, handle_);
     if (!hello.ok()) {
       CountStranger();

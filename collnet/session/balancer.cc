@@ -113,7 +113,8 @@ void Balancer::OnSample(const Sample& sample) {
   if (trial_.has_value()) return Judge(sample);
   since_trial_ = std::min(since_trial_ + 1, kLongestProbeRest);
   since_search_ = std::min(since_search_ + 1, kLongestSearchRest);
-  const double before = std::exchange(last_mbps_, sample.mbps);
+  const double before =
+      std::min(std::exchange(last_mbps_, sample.mbps), normal_ * Promised(setting_));
   const double surprise = sample.mbps / (normal_ * Promised(setting_));
   // Where the ranks misreport, the rate that is taken as normal may hide a reducer that is slow.
   const bool suspect = since_search_ >= search_rest_ && sample.mbps < kLow * Promised(setting_) &&

@@ -1,11 +1,12 @@
 """With no setting, ranks find a path whenever there is one, and otherwise say what they tried."""
 
+import signal
 import time
 
 from tools.e2e.fixture import BUILT, DeploymentTest, skip_unless
 from tools.lab.group import KINDS, REDUCING_KINDS
 from tools.lab.layout import Idle, Layout, Nic
-from tools.lab.process import eventually
+from tools.lab.process import eventually, succeed
 from tools.lab.wiring import Cluster, check_support
 
 
@@ -54,6 +55,21 @@ class ReachTest(DeploymentTest):
             self.works(
                 lambda host, lone=lone: [Nic("eth0", families="6" if host == lone else "46")]
             )
+
+    def test_a_peer_that_stalls_is_still_reached_by_the_path_that_carries_large_packets(self):
+        nics = [Nic("eth0", families="6", rate=""), Nic("eth1", segment=1, narrow=True)]
+        with Cluster(Layout([nics, nics]), BUILT, {"WEFT_PEER_TIMEOUT": "10s"}) as cluster:
+            group = cluster.group("net")
+            for index, rank in enumerate(group.ranks):
+                rank.tell("listen", rank=index, size=2)
+            handles = [answer["handle"] for answer in succeed(group.ranks)]
+            group.ranks[1].signal(signal.SIGSTOP)
+            for index, rank in enumerate(group.ranks):
+                rank.tell("join", handles=handles, rank=index, staging_bytes=8 * group.count)
+            time.sleep(2)
+            group.ranks[1].signal(signal.SIGCONT)
+            succeed(group.ranks)
+            group.sum()
 
     def test_one_of_two_lanes_never_answers(self):
         for dead in [0, 1]:

@@ -38,6 +38,8 @@ void Dialler::Call() {
   if (untried_ > 0) --untried_;
   if (target.call != nullptr) {
     const bool scouts = target.packets == Packets::kUnknown;
+    if (scouts && target.call->Acknowledged()) return Pass(target);
+    if (target.call->established()) target.error = 0;
     // A frozen peer's kernel takes a call, which then waits for it.
     if (target.call->established() && !scouts) return;
     if (++target.turns * std::ssize(targets_) < kPatienceTicks) return;
@@ -47,11 +49,15 @@ void Dialler::Call() {
   const auto awaits_answer = [](const Target& other) {
     return other.packets == Packets::kAnySize && other.call != nullptr && other.call->established();
   };
-  if (target.packets == Packets::kOnlySmall && !answered_.has_value() &&
-      std::ranges::any_of(targets_, awaits_answer)) {
+  if (target.packets == Packets::kOnlySmall && std::ranges::any_of(targets_, awaits_answer)) {
     return;
   }
   Open(target);
+}
+
+void Dialler::Pass(Target& scouted) {
+  scouted.packets = Packets::kAnySize;
+  Open(scouted);
 }
 
 void Dialler::Open(Target& target) {
@@ -81,8 +87,7 @@ absl::StatusOr<std::unique_ptr<FrameSocket>> Dialler::OnReady(int fd) {
   const std::optional<std::string> bytes = target->call->Take(kMaxFrameBytes);
   if (!bytes.has_value() && target->call->open()) return nullptr;
   if (target->packets == Packets::kUnknown && target->call->established()) {
-    target->packets = Packets::kAnySize;
-    Open(*target);
+    Pass(*target);
     return nullptr;
   }
 
@@ -140,12 +145,12 @@ std::string Dialler::Tried() const {
     const bool lost = target.packets == Packets::kOnlySmall ||
                       (target.packets == Packets::kUnknown && target.call != nullptr &&
                        target.call->established());
-    absl::StrAppend(
-        &text, text.empty() ? "connecting to " : ", and to ", target.address.ToString(), ": ",
-        !target.refusal.empty() ? target.refusal
-        : target.error != 0     ? std::generic_category().message(target.error)
-        : lost ? "connected, but no answer to a large packet; it is frozen, or the MTU is too large"
-               : "no answer");
+    absl::StrAppend(&text, text.empty() ? "connecting to " : ", and to ", target.address.ToString(),
+                    ": ",
+                    !target.refusal.empty() ? target.refusal
+                    : target.error != 0     ? std::generic_category().message(target.error)
+                    : lost ? "connected, but a large packet was lost, so the MTU is too large"
+                           : "no answer");
   }
   return text;
 }

@@ -54,6 +54,7 @@ class Dialler {
     std::string refusal;
   };
 
+  void Pass(Target& scouted);
   void Open(Target& target);
   absl::Status OnFailed(size_t index);
 

@@ -1,7 +1,9 @@
 #include "transport/link/frame_socket.h"
 
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -58,6 +60,12 @@ base::Address FrameSocket::local() const {
   socklen_t length = sizeof(storage);
   getsockname(fd_.get(), reinterpret_cast<sockaddr*>(&storage), &length);
   return base::Address::From(reinterpret_cast<sockaddr*>(&storage)).value_or(base::Address());
+}
+
+bool FrameSocket::Acknowledged() const {
+  int unacknowledged = 1;
+  ioctl(fd_.get(), SIOCOUTQ, &unacknowledged);
+  return established_ && unsent_.empty() && unacknowledged == 0;
 }
 
 void FrameSocket::SetWatcher(Loop::Watcher* watcher) {

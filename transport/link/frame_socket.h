@@ -42,6 +42,8 @@ class FrameSocket {
   base::Address local() const;
   // Whether the kernels have shaken hands. It shows only after something has been sent.
   bool established() const { return established_; }
+  // Whether the peer's kernel has all that was sent, even if its process is frozen.
+  bool Acknowledged() const;
   bool open() const { return error_ == 0; }
   // The errno that ended it. A plain close is ECONNRESET.
   int error() const { return error_; }

@@ -49,14 +49,19 @@ void Dialler::Call() {
   const auto awaits_answer = [](const Target& other) {
     return other.packets == Packets::kAnySize && other.call != nullptr && other.call->established();
   };
+  // The other may never answer, and the scout may have met a passing outage.
   if (target.packets == Packets::kOnlySmall && std::ranges::any_of(targets_, awaits_answer)) {
-    return;
+    target.packets = Packets::kUnknown;
   }
   Open(target);
 }
 
 void Dialler::Pass(Target& scouted) {
   scouted.packets = Packets::kAnySize;
+  // A late peer would answer the older call first.
+  for (Target& other : targets_) {
+    if (other.packets == Packets::kOnlySmall) other.call.reset();
+  }
   Open(scouted);
 }
 
@@ -144,12 +149,12 @@ std::string Dialler::Tried() const {
   for (const Target& target : targets_) {
     const bool lost = target.packets == Packets::kOnlySmall ||
                       (target.packets == Packets::kUnknown && target.call != nullptr &&
-                       target.call->established());
+                       target.call->established() && !target.call->Acknowledged());
     absl::StrAppend(&text, text.empty() ? "connecting to " : ", and to ", target.address.ToString(),
                     ": ",
                     !target.refusal.empty() ? target.refusal
                     : target.error != 0     ? std::generic_category().message(target.error)
-                    : lost ? "connected, but a large packet was lost, so the MTU is too large"
+                    : lost ? "connected, but a large packet was lost, so the MTU may be too large"
                            : "no answer");
   }
   return text;

@@ -21,7 +21,9 @@ namespace weft::transport {
 // since an address may lead to another host, or back to this one.
 //
 // Data will take the first path that answers. So where there is a choice, a *scout* goes ahead of
-// each call, and an address that loses large packets is called last. Belongs to one progress loop.
+// the first call to each address, and one that loses large packets is called last.
+//
+// Belongs to one progress loop.
 class Dialler {
  public:
   // `watcher` must call OnReady for descriptors that are not its own. It and `loop` must outlive

@@ -39,7 +39,9 @@ std::string ToString(const Signature& signature) {
   if (shape != nullptr && shape->reduces()) {
     absl::StrAppend(&text, ", ", Name(signature.op));
   }
-  if (signature.root != kNoRoot) absl::StrAppend(&text, ", root=", signature.root);
+  const bool paired = shape != nullptr && shape->paired();
+  if (signature.root != kNoRoot)
+    absl::StrAppend(&text, paired ? ", peer=" : ", root=", signature.root);
   return text + (signature.by_ipc ? ") on device memory" : ")");
 }
 

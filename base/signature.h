@@ -10,8 +10,21 @@
 
 namespace weft {
 
-enum class Kind : uint8_t { kAllreduce, kAllgather, kReduceScatter, kBroadcast, kBarrier };
-inline constexpr int kKinds = 5;
+enum class Kind : uint8_t {
+  kAllreduce,
+  kAllgather,
+  kReduceScatter,
+  kBroadcast,
+  kBarrier,
+  kReduce,
+  kAlltoall,
+  kSend,
+  kReceive,
+  kGather,
+  kScatter,
+  kAlltoallv,
+};
+inline constexpr int kKinds = 12;
 
 // Numbered as in NCCL and weft.h.
 enum class DataType : uint8_t {
@@ -53,11 +66,11 @@ struct Signature {
   Kind kind = Kind::kBarrier;
   DataType type = DataType::kUint8;
   ReduceOp op = ReduceOp::kSum;
-  // The source of a broadcast. On an allgather or reduce-scatter, a root means that only this
-  // rank's slice takes part and all others are empty; a window that straddles slices is a series
-  // of these.
+  // The root, or the peer of a send or a receive. On an allgather or reduce-scatter, a root means
+  // that only this rank's slice takes part and all others are empty; a window that straddles slices
+  // is a series of these.
   int32_t root = kNoRoot;
-  // Elements; for allgather and reduce-scatter, in one rank's slice.
+  // Elements; where a buffer has a slice for each rank, in one slice.
   uint64_t count = 0;
   // The GPUs exchange the data themselves, over CUDA IPC. The group only sees that all agree.
   bool by_ipc = false;

@@ -36,8 +36,9 @@ inline absl::Status CheckTypeAndOp(int type, int op) {
       CheckTypeAndOp(static_cast<int>(signature.type), static_cast<int>(signature.op)));
   const Shape& shape = ShapeOf(signature.kind);
   if (shape.rooted() || signature.root != kNoRoot) {
-    if (!shape.rooted() && !shape.sliced()) return NeedlessRoot(signature);
-    if (!InRange(signature.root, ranks)) return OutOfRange("root", signature.root, ranks);
+    if (!shape.rooted() && !shape.takes_one_slice()) return NeedlessRoot(signature);
+    if (!InRange(signature.root, ranks))
+      return OutOfRange(shape.paired() ? "peer" : "root", signature.root, ranks);
   }
   return signature.count <= (shape.has_data ? kMaxCount : 0) ? absl::OkStatus()
                                                              : BadCount(signature);

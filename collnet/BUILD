@@ -5,7 +5,10 @@ package(default_visibility = ["//:collnet_and_above"])
 cc_library(
     name = "request",
     hdrs = ["request.h"],
-    deps = ["//third_party:absl"],
+    deps = [
+        "//base:signature",
+        "//third_party:absl",
+    ],
 )
 
 cc_library(

@@ -94,7 +94,9 @@ absl::Status Communicator::Join(JoinOptions options) {
                      .awaits_reducers = leases,
                      .observer = options.observer,
                      .strand_loops = StrandLoops(size),
-                     .cpu_pool = host_.wiring().cpu_pool};
+                     .cpu_pool = host_.wiring().cpu_pool,
+                     .full_service = options.full_service};
+  const auto loops = static_cast<int>(group.strand_loops.size());
   if (host_.strands_given()) group.cpu_pool.cpus = 0;
 
   transport::Loop& loop = worker_->loop();
@@ -104,14 +106,16 @@ absl::Status Communicator::Join(JoinOptions options) {
   loop.Drive([&] { return session_->meshed() || !session_->status().ok(); });
   ReducerNews leased;
   if (leases && session_->meshed()) {
+    const int senders = session_->senders();
     const int strands = session_->strands();
     lock.unlock();
-    leased = Lease(options, strands);
+    if (GainsFromReducers(senders)) leased = Lease(options, senders, strands);
     lock.lock();
     session_->OfferReducers(leased);
   }
   loop.Drive([&] { return session_->connected() || !session_->status().ok(); });
-  if (session_->connected()) cluster_ = Survey(size, leased.offers);
+  if (session_->connected()) cluster_ = Survey(session_->senders(), leased.offers);
+  claim_ = NodeBudget::Claim(size, std::min(loops, session_->strands()), session_->two_levels());
   absl::Status status = session_->connected() ? absl::OkStatus() : session_->status();
   const bool wants_reducers = session_->WantsReducers();
   lock.unlock();
@@ -157,9 +161,11 @@ Cluster Communicator::Survey(int size, const std::vector<ReducerOffer>& offers) 
 }
 
 std::vector<std::shared_ptr<StrandLoop>> Communicator::StrandLoops(int size) {
-  const int wanted = size < 2                ? 1
-                     : host_.strands_given() ? host_.strands()
-                                             : std::min(host_.strands(), MostStrands(size));
+  const int wanted =
+      size < 2 ? 1
+      : host_.strands_given()
+          ? host_.strands()
+          : std::min(host_.strands(), MostStrands(size, NodeBudget::Left(host_.local_ranks())));
   std::vector<std::shared_ptr<StrandLoop>> loops = {
       std::make_shared<WorkerLoop>(worker_, /*own=*/true)};
   while (std::ssize(loops) < wanted) {
@@ -173,9 +179,9 @@ std::vector<std::shared_ptr<StrandLoop>> Communicator::StrandLoops(int size) {
   return loops;
 }
 
-ReducerNews Communicator::Lease(const JoinOptions& options, int strands) {
+ReducerNews Communicator::Lease(const JoinOptions& options, int senders, int strands) {
   absl::StatusOr<std::shared_ptr<void>> leasing =
-      options.lease(strands, [this](ReducerNews news) { news_.Put(std::move(news)); });
+      options.lease(senders, strands, [this](ReducerNews news) { news_.Put(std::move(news)); });
   if (!leasing.ok()) {
     return {
         .refusals = {{metrics::FallbackReason::kAbsent, std::string(leasing.status().message())}}};
@@ -189,8 +195,10 @@ absl::Status Communicator::Run(const Signature& signature, const void* in, void*
   const Range whole = Whole(signature, in, out);
   const std::scoped_lock lock(loop);
   if (loop.MaySpin()) {
-    if (const auto now =
-            session_->TryShortcut(signature, whole, transport::Loop::kSpinBeforeYield)) {
+    const auto step_aside = [&loop] { loop.StepAside(); };
+    Patience patience{transport::Loop::kSpinBeforeYield};
+    if (loop.crowded()) patience = {transport::Loop::kCrowdedSpin, step_aside};
+    if (const auto now = session_->TryShortcut(signature, whole, patience)) {
       loop.Visit(*now);
       return absl::OkStatus();
     }
@@ -220,12 +228,33 @@ absl::Status Communicator::Feed(const Range& range, Request& request) {
   return session_->Feed(range, request);
 }
 
+absl::Status Communicator::Exchange(std::span<const Transfer> transfers, Request& request,
+                                    bool waits) {
+  const std::scoped_lock lock(worker_->loop());
+  absl::Status status = session_->Exchange(transfers, request);
+  if (!waits || request.done()) worker_->loop().Kick();
+  return status;
+}
+
+void Communicator::ObservePairs(metrics::GroupObserver& observer) {
+  const std::scoped_lock lock(worker_->loop());
+  session_->ObservePairs(observer);
+}
+
 absl::Status Communicator::Wait(const Request& request) {
-  if (!request.done()) {
-    const std::scoped_lock lock(worker_->loop());
-    worker_->loop().Drive([&] { return request.done(); });
-  }
+  WaitUntil(request, transport::Loop::kNever);
   return request.status();
+}
+
+void Communicator::WaitUntil(const Request& request, Nanos deadline) {
+  if (request.done()) return;
+  const std::scoped_lock lock(worker_->loop());
+  worker_->loop().Drive([&] { return request.done(); }, deadline);
+}
+
+uint32_t Communicator::GrantedMbps() const {
+  const std::scoped_lock lock(worker_->loop());
+  return session_->GrantedMbps();
 }
 
 absl::StatusOr<void*> Communicator::Allocate(size_t bytes) {
@@ -262,6 +291,9 @@ void Communicator::OnLoop(absl::FunctionRef<void(transport::Loop& loop, Inlet& i
 std::vector<std::string> Communicator::Lanes() const {
   const std::scoped_lock lock(worker_->loop());
   std::vector<std::string> lines = session_->Lanes();
+  if (session_->two_levels())
+    lines.push_back(
+        absl::StrCat("two levels: each of ", session_->senders(), " hosts sends one copy"));
   if (session_->strands() > 1)
     lines.push_back(
         absl::StrCat(session_->strands(), " strands, each with a lane on every device"));

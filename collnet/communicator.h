@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -15,6 +16,7 @@
 #include "collnet/group_options.h"
 #include "collnet/inlet.h"
 #include "collnet/news_box.h"
+#include "collnet/plan/budget.h"
 #include "collnet/plan/forecast.h"
 #include "collnet/request.h"
 #include "transport/channel/shared_heap.h"
@@ -37,10 +39,10 @@ struct CommunicatorOptions {
 };
 
 struct JoinOptions {
-  // Starts leasing reducers for a group of that many strands. Until the result is let go, `handler`
-  // gets a first answer, from any thread, and then the reducers that come later.
-  using Leaser =
-      std::function<absl::StatusOr<std::shared_ptr<void>>(int strands, NewsHandler handler)>;
+  // Starts leasing reducers for a group of that many senders and strands. Until the result is let
+  // go, `handler` gets a first answer, from any thread, and then the reducers that come later.
+  using Leaser = std::function<absl::StatusOr<std::shared_ptr<void>>(int senders, int strands,
+                                                                     NewsHandler handler)>;
 
   int rank = 0;
   // Every member, this one included, in an order that all share. It need not be rank order.
@@ -50,6 +52,7 @@ struct JoinOptions {
   Nanos lease_timeout = INT64_MAX;             // Bounds the wait for that first answer.
   metrics::GroupObserver* observer = nullptr;  // May be null. Must outlive the communicator.
   Compression compression = Compression::kOff;
+  bool full_service = false;  // As in GroupOptions.
 };
 
 // One rank's end of a group, on a progress loop: what libweft and the NCCL plugin call.
@@ -83,11 +86,19 @@ class Communicator {
   // they finish in order. If this returns an error, `request` is not used.
   absl::Status Start(const Signature& signature, const void* in, void* out, Request& request);
   // The same in parts: a signature, then ranges until they add up to it. Ranks may cut their ranges
-  // differently, so a range may finish only once up to 256 KiB after it have been fed too.
+  // differently, so a range may finish only once up to 256 KiB after it have been fed too, or a
+  // stripe in a group of two levels.
   absl::Status Begin(const Signature& signature);
   absl::Status Feed(const Range& range, Request& request);
+  // Starts sends and receives, which have no order with collectives. `request` is done when all
+  // are, and is not used if this returns an error. `waits` promises that Wait follows at once.
+  absl::Status Exchange(std::span<const Transfer> transfers, Request& request, bool waits = false);
+  // From now on `observer`, which must outlive the communicator, gets each of those as a call.
+  void ObservePairs(metrics::GroupObserver& observer);
   // Blocks until `request` is done, and returns its status.
   absl::Status Wait(const Request& request);
+  // Blocks until it is done or the deadline has passed.
+  void WaitUntil(const Request& request, Nanos deadline);
 
   // Memory that peers on this host use in place. What is not freed goes with the communicator.
   absl::StatusOr<void*> Allocate(size_t bytes);
@@ -110,6 +121,8 @@ class Communicator {
   base::Protocol protocol() const;
   // After Join has succeeded: the hardware as it found it. Only rank 0 knows of reducers.
   const Cluster& cluster() const { return cluster_; }
+  // On rank 0 of a group of one level: what its reducers grant it now, together.
+  uint32_t GrantedMbps() const;
   // The first error.
   absl::Status status() const;
 
@@ -125,7 +138,7 @@ class Communicator {
 
   std::vector<std::shared_ptr<StrandLoop>> StrandLoops(int size);
   Cluster Survey(int size, const std::vector<ReducerOffer>& offers) const;
-  ReducerNews Lease(const JoinOptions& options, int strands);
+  ReducerNews Lease(const JoinOptions& options, int senders, int strands);
 
   transport::Host& host_;
   const std::shared_ptr<transport::Worker> worker_;
@@ -134,6 +147,7 @@ class Communicator {
   transport::SharedHeap heap_;
   std::unique_ptr<Session> session_;
   Cluster cluster_;
+  NodeBudget::Claim claim_;
   NewsBox news_;
   std::shared_ptr<void> leasing_;
 };

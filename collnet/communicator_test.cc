@@ -242,7 +242,7 @@ TEST(JoinTest, RanksWaitForASlowLeaseWhateverTheirTimeout) {
     ranks.push_back(*Communicator::Listen(*host, {.size = 3, .peer_timeout = kSecond}));
     members.push_back(ranks.back()->contact());
   }
-  const auto lease = [](int /*strands*/, const NewsHandler& handler) {
+  const auto lease = [](int /*senders*/, int /*strands*/, const NewsHandler& handler) {
     return std::make_shared<std::jthread>([handler] {
       std::this_thread::sleep_for(std::chrono::seconds(2));
       handler({.refusals = {{.message = "the true reason"}}});

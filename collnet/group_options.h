@@ -22,6 +22,8 @@ class Task;
 
 namespace weft::collnet {
 
+class Placement;
+
 inline constexpr int kMaxRanks = 2048;
 
 enum class ReducerUse : uint8_t { kAuto, kRequire, kOff };
@@ -78,6 +80,8 @@ class StrandLoop {
 struct BulkPlace {
   int index = 0;
   int strands = 0;
+  // In a group of two levels. The session's ranks are then hosts.
+  std::shared_ptr<const Placement> placement;
 };
 
 // One rank's view of the group that it joins.
@@ -102,12 +106,16 @@ struct GroupOptions {
   std::vector<std::shared_ptr<StrandLoop>> strand_loops;
   // Ranks that run on the same CPUs divide them, one for each strand. A pool of none is no limit.
   base::CpuPool cpu_pool;
+  // If every rank sets it, ranks on one host combine their data, and pairs can send and receive.
+  bool full_service = false;
   // Set if this is itself a bulk strand's session.
   std::optional<BulkPlace> bulk;
 };
 
 // Whether rank 0 should look for reducers: two ranks gain nothing from them.
 constexpr bool GainsFromReducers(int ranks) { return ranks > 2; }
+// Whether it could have several hosts, and several ranks on one of them.
+constexpr bool GainsFromLevels(int ranks) { return ranks > 2; }
 
 }  // namespace weft::collnet
 

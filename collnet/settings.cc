@@ -185,6 +185,14 @@ constexpr auto kVariables = std::to_array<Variable>({
      Count<&Settings::rails_per_device, 1, 16>},
     {"WEFT_LANE_THREADS", "", "", "If `WEFT_STRANDS` is unset, the most strands after the first",
      Count<&Settings::lane_threads, 0, 15>},
+    {"WEFT_ENDPOINTS", "", "",
+     "The most libfabric endpoints that a process may open; if unset, on RDMA as many as fit in "
+     "its share of a quarter of the memory",
+     Count<&Settings::most_endpoints, 1, 1 << 20>},
+    {"WEFT_TCP_DEVICES", "", "",
+     "For NCCL from 2.31, which runs CollNet only if each rank of a node has a device: how many it "
+     "sees on tcp. Set it to the ranks of a node",
+     Count<&Settings::tcp_devices, 1, 8>},
     {"WEFT_GPU", "", "",
      "The PCI address of the GPU to keep NICs and threads near; if unset, the one that the process "
      "has open",
@@ -289,6 +297,10 @@ void ReadPlacement(const Environment& environment, Settings& settings) {
   // attempt, and this meets its ranks at least on a job's first start.
   if (settings.attempt.empty() && !Get(environment, "TORCHELASTIC_RESTART_COUNT").text.empty())
     settings.attempt = "0";
+  // torchrun's agents, of which each node has at least one.
+  if (const absl::StatusOr<int> agents = Integer(Get(environment, "GROUP_WORLD_SIZE"), 1, INT_MAX);
+      agents.ok())
+    settings.most_nodes = *agents;
   // Only a hint, so a value that makes no sense is passed over.
   for (const Text variable : {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS",
                               "SLURM_NTASKS_PER_NODE"}) {
@@ -350,7 +362,8 @@ transport::HostOptions ToHostOptions(const Settings& settings) {
                                  .strands = settings.strands,
                                  .encodes = settings.compression != Compression::kOff,
                                  .local_ranks = settings.local_world_size.value_or(1),
-                                 .ports = settings.ports};
+                                 .ports = settings.ports,
+                                 .most_endpoints = settings.most_endpoints};
   if (settings.lane_threads.has_value()) options.most_strands = *settings.lane_threads + 1;
   if (options.discovery.gpu.empty())
     options.discovery.gpu = transport::PciAddressOf(transport::MappedGpu());

@@ -37,7 +37,10 @@ struct Settings {
   std::optional<int> rails_per_device;
   std::optional<int> lane_threads;
   std::optional<int> strands;
+  std::optional<int> most_endpoints;
+  std::optional<int> tcp_devices;
   std::optional<int> local_world_size;
+  std::optional<int> most_nodes;  // Of the job, if its launcher tells every rank.
   base::PortRange ports;
   bool mapped_lanes = true;
   bool sidecar_progress = false;

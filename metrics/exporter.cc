@@ -76,16 +76,17 @@ class Source final : public prometheus::Collectable {
 class HttpExporter final : public Exporter {
  public:
   // Throws if it cannot listen.
-  HttpExporter(const std::string& host, uint32_t port, Collect collect)
+  HttpExporter(const std::string& host, const std::string& listen, Collect collect)
       : source_(std::make_shared<Source>(std::move(collect))),
         // The timeout keeps silent clients from holding every thread while a probe waits.
-        exposer_({"listening_ports", absl::StrCat(host, ":", port), "num_threads", "4",
-                  "request_timeout_ms", "2000"}),
+        exposer_({"listening_ports", listen, "num_threads", "4", "request_timeout_ms", "2000"}),
         address_(absl::StrCat(host, ":", exposer_.GetListeningPorts().at(0))) {
     exposer_.RegisterCollectable(source_);
-    for (const char* probe : {"/healthz", "/readyz"}) exposer_.RegisterCollectable(nothing_, probe);
+    exposer_.RegisterCollectable(nothing_, "/healthz");
   }
 
+  // A handler can only answer 200. Until there is one, the server answers 404.
+  void SetReady() override { exposer_.RegisterCollectable(nothing_, "/readyz"); }
   const std::string& address() const override { return address_; }
 
  private:
@@ -98,7 +99,7 @@ class HttpExporter final : public Exporter {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Exporter>> Exporter::Start(const std::string& address,
-                                                          Collect collect) {
+                                                          Collect collect, bool ready) {
   const size_t colon = address.rfind(':');
   uint32_t port = 0;
   // The server would read a comma as the start of another address.
@@ -107,13 +108,25 @@ absl::StatusOr<std::unique_ptr<Exporter>> Exporter::Start(const std::string& add
     return absl::InvalidArgumentError(absl::StrCat(
         "'", address, "' is not an address for metrics; write HOST:PORT, such as 0.0.0.0:9470"));
   }
-  try {
-    return std::make_unique<HttpExporter>(address.substr(0, colon), port, std::move(collect));
-  } catch (const std::exception&) {
+  const std::string host = address.substr(0, colon);
+  const auto serve = [&](const std::string& listen) -> std::unique_ptr<Exporter> {
+    try {
+      return std::make_unique<HttpExporter>(host, listen, collect);
+    } catch (const std::exception&) {
+      return nullptr;
+    }
+  };
+  std::unique_ptr<Exporter> exporter;
+  // "+PORT" is the server's word for both families. It fails on a kernel without IPv6.
+  if (host == "0.0.0.0" || host == "[::]") exporter = serve(absl::StrCat("+", port));
+  if (exporter == nullptr) exporter = serve(absl::StrCat(host, ":", port));
+  if (exporter == nullptr) {
     return absl::UnavailableError(
         absl::StrCat("cannot serve metrics on ", address,
                      ": the port is taken, or the address is not this host's"));
   }
+  if (ready) exporter->SetReady();
+  return exporter;
 }
 
 }  // namespace weft::metrics

@@ -14,11 +14,14 @@ namespace weft::transport {
 inline constexpr uint64_t kFeaturePaths = 1;
 // Ends can decode pieces, and the messages of NCCL's net.
 inline constexpr uint64_t kFeatureCodecs = 2;
+// A reducer can sum pieces that name their terms, and a rank takes paced ones and those in a
+// bulletin.
+inline constexpr uint64_t kFeatureTerms = 4;
 
 // What this build speaks of the wire protocol: handles, hellos, frames, the messages of ranks and
 // reducers, and how chunks are cut.
 inline constexpr base::Versions kWireVersions = {
-    .oldest = 1, .newest = 1, .features = kFeaturePaths | kFeatureCodecs};
+    .oldest = 1, .newest = 1, .features = kFeaturePaths | kFeatureCodecs | kFeatureTerms};
 
 inline constexpr size_t kMaxHandleBytes = 128;
 

@@ -1,5 +1,7 @@
 #include "transport/host.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
@@ -35,6 +37,14 @@ bool HasPortsToSpare(base::PortRange ports) {
   return ports.first == 0 || ports.last - ports.first + 1 >= kAmple;
 }
 
+// Pinned memory cannot be reclaimed, so a node that runs out of it kills a process with no word.
+int RdmaEndpointsFor(int local_ranks) {
+  constexpr int64_t kPinnedBytes = 110 << 20;  // By one of efa's, the hungriest.
+  constexpr int64_t kLeast = 32;
+  const int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return static_cast<int>(std::max(kLeast, memory / 4 / std::max(1, local_ranks) / kPinnedBytes));
+}
+
 absl::StatusOr<Discovery> DiscoverAndCheck(DiscoveryOptions options) {
   WEFT_ASSIGN_OR_RETURN(Discovery discovery, Discover(options));
   const absl::Status direct = CheckGpuDirect(discovery);
@@ -62,6 +72,8 @@ absl::StatusOr<std::unique_ptr<Host>> Host::Create(const HostOptions& options) {
   const Discovery& discovery = wiring.discovery;
   base::LogInfo(Describe(discovery));
   const bool tcp = discovery.OnTcp();
+  wiring.endpoints = std::make_shared<EndpointQuota>(
+      options.most_endpoints.value_or(tcp ? INT_MAX : RdmaEndpointsFor(options.local_ranks)));
   const uint32_t fastest = discovery.devices[0].mbps;
   const uint32_t mbps = fastest != 0 ? TotalMbps(OfferLanes(discovery, {}, 1)) : 0;
   const bool spreads = tcp && HasPortsToSpare(options.ports);
@@ -83,6 +95,7 @@ absl::StatusOr<std::unique_ptr<Host>> Host::Create(const HostOptions& options) {
 
   std::unique_ptr<Host> host(new Host(wiring, threads, strands));
   host->mbps_ = mbps;
+  host->local_ranks_ = options.local_ranks;
   host->link_loops_ = std::max(threads, strands_for(/*encodes=*/false));
   host->strands_given_ = options.strands.has_value();
   if (spreads) {

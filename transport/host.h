@@ -24,6 +24,7 @@ struct HostOptions {
   bool encodes = false;        // Then more data crosses a link, and takes more strands.
   int local_ranks = 1;         // The processes that were launched on this host.
   base::PortRange ports;
+  std::optional<int> most_endpoints;  // Unless given, no limit on tcp, and else by the memory.
 };
 
 // The strands that tcp needs on a link, as far as a rank with that many CPUs can afford them. A
@@ -42,6 +43,7 @@ class Host {
   const Discovery& discovery() const { return wiring().discovery; }
   // Of its devices together, or 0 if that is unknown.
   uint32_t mbps() const { return mbps_; }
+  int local_ranks() const { return local_ranks_; }
   int threads() const { return workers_.size(); }
   int strands() const { return strand_workers_.size(); }
   // Whether the user chose their number, which a group then does not lower of its own accord.
@@ -69,6 +71,7 @@ class Host {
   WorkerPool workers_;
   WorkerPool strand_workers_;
   bool strands_given_ = false;
+  int local_ranks_ = 1;
   int flows_ = 1;
   int link_loops_ = 1;
   uint32_t mbps_ = 0;

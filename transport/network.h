@@ -39,6 +39,9 @@ class Connection {
     return fabric ? static_cast<FabricChannel*>(channel_) : nullptr;
   }
 
+  // Once there is a channel: whether its data stays on this host.
+  virtual bool local() const { return channel_->kind() == metrics::LaneKind::kMapped; }
+
   // Once there is a channel: what both ends speak. They go by the newest of those.
   const base::Versions& common_versions() const { return common_versions_; }
 

@@ -29,6 +29,7 @@ cc_library(
         "//base:signature",
         "//base:signature_check",
         "//base:status",
+        "//collnet:request",
         "//third_party:absl",
     ],
 )
@@ -39,10 +40,12 @@ cc_library(
         "config.cc",
         "config.h",
         "member.cc",
+        "operation.cc",
         "process_state.cc",
     ],
     hdrs = [
         "member.h",
+        "operation.h",
         "process_state.h",
     ],
     visibility = ["//visibility:private"],
@@ -71,7 +74,11 @@ cc_library(
 # For libweft.so, and for tests that link protos of their own, which must not be defined twice.
 cc_library(
     name = "api",
-    srcs = ["weft.cc"],
+    srcs = [
+        "calls.cc",
+        "handles.h",
+        "weft.cc",
+    ],
     deps = [
         ":arguments",
         ":errors",
@@ -87,7 +94,11 @@ cc_library(
 
 cc_library(
     name = "sidecar_plane",
-    srcs = ["sidecar_plane.cc"],
+    srcs = [
+        "parcels.cc",
+        "parcels.h",
+        "sidecar_plane.cc",
+    ],
     hdrs = ["sidecar_plane.h"],
     deps = [
         "//base:encoding",

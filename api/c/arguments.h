@@ -5,12 +5,15 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "base/shape.h"
 #include "base/signature.h"
 #include "base/signature_check.h"
 #include "base/status.h"
+#include "collnet/request.h"
 
 namespace weft::api {
 
@@ -40,19 +43,34 @@ struct Call {
   if (call.count == 0) return absl::OkStatus();
 
   const Slices slices = SlicesOf(signature, rank, size);
-  if (call.out == nullptr) return NullArgument("out");
-  if (slices.in == 0) return absl::OkStatus();
-  if (call.in == nullptr) return NullArgument("in");
+  if (slices.out > 0 && call.out == nullptr) return NullArgument("out");
+  if (slices.in > 0 && call.in == nullptr) return NullArgument("in");
+  if (slices.in == 0 || slices.out == 0) return absl::OkStatus();
 
-  // One buffer holds a single slice, and in place it is this rank's part of the other.
+  // In place, a buffer that holds a single slice is this rank's part of the other.
   const Shape& shape = ShapeOf(call.kind);
-  const size_t slice_bytes = signature.bytes();
-  const auto slice = reinterpret_cast<uintptr_t>(shape.sliced_out() ? call.in : call.out);
-  const auto whole = reinterpret_cast<uintptr_t>(shape.sliced_out() ? call.out : call.in);
-  const bool in_place = slice == whole + (shape.sliced() ? rank * slice_bytes : 0);
-  const bool overlap = slice - whole < slices.most() * slice_bytes || whole - slice < slice_bytes;
+  const size_t bytes = signature.bytes();
+  const auto in = reinterpret_cast<uintptr_t>(call.in);
+  const auto out = reinterpret_cast<uintptr_t>(call.out);
+  const bool in_place =
+      in + (slices.in > 1 ? rank * bytes : 0) == out + (slices.out > 1 ? rank * bytes : 0) &&
+      (slices.in == 1 || slices.out == 1);
+  const bool overlap = in - out < slices.out * bytes || out - in < slices.in * bytes;
   return overlap && !in_place ? BadOverlap(shape) : absl::OkStatus();
 }
+
+// A send or a receive, whose root is its peer. With a `sender`, it is a receive from any rank.
+absl::StatusOr<collnet::Transfer> ToTransfer(Call call, int tag, int* sender, int rank, int size);
+
+// One of an alltoallv's buffers, as a C caller gave it.
+struct Parts {
+  const void* data = nullptr;
+  const size_t* counts = nullptr;
+  const size_t* offsets = nullptr;
+};
+// The receives come first.
+absl::StatusOr<std::vector<collnet::Transfer>> ToTransfers(const Parts& in, const Parts& out,
+                                                           int type, int rank, int size);
 
 }  // namespace weft::api
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstring>
+#include <functional>
 
 #include "absl/strings/str_cat.h"
 #include "base/signature_check.h"
@@ -23,7 +24,8 @@ absl::Status Invalid(const Parts&... parts) {
 // By version: where its last field ends. A version only adds fields after those.
 constexpr std::array<size_t, WEFT_CONFIG_VERSION + 1> kConfigBytes = {
     0, offsetof(weft_config, join_timeout_ms) + sizeof(weft_config::join_timeout_ms),
-    offsetof(weft_config, compress) + sizeof(weft_config::compress)};
+    offsetof(weft_config, compress) + sizeof(weft_config::compress),
+    offsetof(weft_config, exchange_context) + sizeof(weft_config::exchange_context)};
 static_assert(sizeof(weft_config) - kConfigBytes.back() < alignof(weft_config),
               "list the new version");
 
@@ -86,6 +88,12 @@ absl::StatusOr<control::RendezvousOptions> ResolveConfig(const weft_config* give
                    "; expected a positive value, or -1 for WEFT_JOIN_TIMEOUT");
   }
   if (options.size == 1) return options;
+  // A sidecar that runs the data path meets the others itself.
+  if (config.exchange != nullptr && !settings.sidecar_progress) {
+    options.exchange = std::bind_front(config.exchange, config.exchange_context);
+    if (!options.coordinator.empty()) WEFT_RETURN_IF_ERROR(CheckCoordinator(options));
+    return options;
+  }
   if (!settings.sidecar_progress) WEFT_RETURN_IF_ERROR(CheckCoordinator(options));
   // With a default name, two jobs that share a coordinator could sum each other's data.
   if (options.job.empty()) return Invalid("WEFT_JOB is not set; give every rank the job's name");

@@ -1,5 +1,6 @@
 #include "api/c/member.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -9,13 +10,43 @@
 #include "control/client/local_plane.h"
 
 namespace weft::api {
+namespace {
+
+constexpr Signature kAlltoallv{.kind = Kind::kAlltoallv};
+
+bool IsAlltoallv(std::span<const collnet::Transfer> transfers) {
+  return transfers[0].tag == collnet::Transfer::kAlltoallvTag;
+}
+
+bool AllOnGpu(std::span<const collnet::Transfer> transfers) {
+  return std::ranges::all_of(transfers, [](const collnet::Transfer& transfer) {
+    return transfer.signature.count == 0 || cuda::IsDevicePointer(transfer.data);
+  });
+}
+
+absl::Status NotOnGpu() {
+  return absl::InvalidArgumentError("the buffers are not on a GPU; use the call without _stream");
+}
+
+}  // namespace
 
 Member::~Member() {
   if (plane_ == nullptr) return;
-  if (cuda::Streamer* streamer = streamer_; streamer != nullptr && streamer->Busy()) {
-    plane_->Abort("it left with collectives unfinished");
-  }
+  if (StreamsBusy()) plane_->Abort("it left with collectives unfinished");
+  AwaitSends();
+  if (cuda::Streamer* streamer = streamer_) streamer->Detach();
   process_->Forget(plane_.get());
+}
+
+bool Member::StreamsBusy() const {
+  cuda::Streamer* streamer = streamer_;
+  return streamer != nullptr && streamer->Busy();
+}
+
+// The caller cannot tell that these are unfinished.
+void Member::AwaitSends() const {
+  if (cuda::Streamer* streamer = streamer_)
+    streamer->AwaitSends(collnet::ProcessSettings()->peer_timeout);
 }
 
 absl::Status Member::Join(const weft_config* config) {
@@ -29,7 +60,7 @@ absl::Status Member::Join(const weft_config* config) {
   if (unnamed) options_.name = absl::StrCat("#", index);
 
   WEFT_RETURN_IF_ERROR(OpenPlane(*settings));
-  process_->Track(plane_.get());
+  process_->Track(plane_.get(), [this] { AwaitSends(); });
   on_abort_ = agent_->OnAbort([this](std::string_view reason) { plane_->Abort(reason); });
   WEFT_ASSIGN_OR_RETURN(group_id_, plane_->Meet());
   // Only a meeting uses up a number, so that a rank that tries again stays in step with the rest.
@@ -44,8 +75,13 @@ absl::Status Member::Join(const weft_config* config) {
 }
 
 absl::Status Member::OpenPlane(const collnet::Settings& settings) {
-  const control::PlaneOptions options{options_, settings.mapped_lanes, settings.peer_timeout,
-                                      settings.reducers, compression_};
+  const auto relay_lease = [this](const agent::LeaseRequest& request,
+                                  collnet::NewsHandler handler) {
+    return agent_->LeaseReducers(request, std::move(handler));
+  };
+  const control::PlaneOptions options{
+      options_,          settings.mapped_lanes, settings.peer_timeout,
+      settings.reducers, compression_,          relay_lease};
   if (!settings.sidecar_progress) {
     WEFT_ASSIGN_OR_RETURN(transport::Host* const host, process_->GetHost());
     WEFT_ASSIGN_OR_RETURN(agent_, process_->GetAgent(options_));
@@ -70,9 +106,9 @@ absl::Status Member::OpenPlane(const collnet::Settings& settings) {
 
 absl::StatusOr<bool> Member::OnGpu(const Signature& signature, const void* in, void* out) const {
   if (signature.count == 0 || !cuda::DriverPresent()) return false;
-  const bool on_gpu = cuda::IsDevicePointer(out);
-  const bool reads_in = SlicesOf(signature, rank(), size()).in > 0;
-  if (reads_in && in != out && cuda::IsDevicePointer(in) != on_gpu) {
+  const Slices slices = SlicesOf(signature, rank(), size());
+  const bool on_gpu = cuda::IsDevicePointer(slices.out > 0 ? out : in);
+  if (slices.in > 0 && slices.out > 0 && in != out && cuda::IsDevicePointer(in) != on_gpu) {
     return absl::InvalidArgumentError(
         "one of in and out is on a GPU and the other is not; put both in one place");
   }
@@ -95,20 +131,74 @@ absl::Status Member::RunAnywhere(const Signature& signature, const void* in, voi
 }
 
 absl::Status Member::Start(const Signature& signature, const void* in, void* out,
-                           collnet::Request& request) {
+                           Operation& operation) {
   WEFT_ASSIGN_OR_RETURN(const bool on_gpu, OnGpu(signature, in, out));
-  if (on_gpu)
-    return absl::InvalidArgumentError("the buffers are on a GPU; use weft_allreduce_stream");
+  // An empty call goes the way of those before it, so that it need not wait for them.
+  if (on_gpu || (signature.count == 0 && StreamsBusy()))
+    return StartOnGpu(signature, in, out, {}, operation);
   WEFT_RETURN_IF_ERROR(AwaitStreams());
-  return plane_->Start(signature, in, out, request);
+  return operation.Start(*plane_, signature, in, out);
+}
+
+absl::Status Member::StartOnGpu(const Signature& signature, const void* in, void* out,
+                                std::span<const collnet::Transfer> transfers,
+                                Operation& operation) {
+  WEFT_RETURN_IF_ERROR(cuda::CheckGpu());
+  WEFT_RETURN_IF_ERROR(plane_->CheckKnown(signature.kind));
+  WEFT_ASSIGN_OR_RETURN(cuda::Streamer* const streamer, Streamer());
+  WEFT_ASSIGN_OR_RETURN(auto mark, streamer->Start(signature, in, out, transfers));
+  operation.Follow(std::move(mark));
+  return absl::OkStatus();
+}
+
+void Member::ObservePairs() {
+  std::call_once(pairs_observed_, [this] {
+    pairs_ = agent_->page().OpenGroup(
+        {group_id_, options_.name, metrics::Role::kPointToPoint, rank(), size()});
+    plane_->ObservePairs(*pairs_);
+  });
+}
+
+absl::Status Member::Exchange(std::span<collnet::Transfer> transfers, Operation& operation,
+                              bool waits) {
+  ObservePairs();
+  if (!IsAlltoallv(transfers)) return operation.Exchange(*plane_, transfers, waits);
+  if (StreamsBusy() && AllOnGpu(transfers))
+    return StartOnGpu(kAlltoallv, nullptr, nullptr, transfers, operation);
+  const std::scoped_lock lock(alltoallv_mutex_);
+  WEFT_RETURN_IF_ERROR(AwaitStreams());
+  if (absl::Status status = operation.Exchange(*plane_, transfers, /*waits=*/false); !status.ok()) {
+    plane_->Abort(status.message());  // The other ranks have made this call.
+    return status;
+  }
+  // The group has failed then, which ends the transfers too.
+  if (absl::Status status = operation.Start(*plane_, kAlltoallv, nullptr, nullptr); !status.ok())
+    operation.Finish(std::move(status));
+  return absl::OkStatus();
+}
+
+absl::Status Member::Run(std::span<collnet::Transfer> transfers) {
+  Operation operation;
+  WEFT_RETURN_IF_ERROR(Exchange(transfers, operation, /*waits=*/true));
+  return *operation.WaitUntil(*plane_, transport::Loop::kNever);
+}
+
+absl::Status Member::Enqueue(std::span<collnet::Transfer> transfers, void* stream) {
+  WEFT_RETURN_IF_ERROR(cuda::CheckGpu());
+  if (!AllOnGpu(transfers)) return NotOnGpu();
+  WEFT_RETURN_IF_ERROR(
+      plane_->CheckKnown(IsAlltoallv(transfers) ? Kind::kAlltoallv : transfers[0].signature.kind));
+  ObservePairs();
+  WEFT_ASSIGN_OR_RETURN(cuda::Streamer* const streamer, Streamer());
+  return streamer->Exchange(IsAlltoallv(transfers) ? std::optional(kAlltoallv) : std::nullopt,
+                            transfers, stream);
 }
 
 absl::Status Member::Enqueue(const Signature& signature, const void* in, void* out, void* stream) {
   WEFT_RETURN_IF_ERROR(cuda::CheckGpu());
   WEFT_ASSIGN_OR_RETURN(const bool on_gpu, OnGpu(signature, in, out));
-  if (!on_gpu && signature.count > 0) {
-    return absl::InvalidArgumentError("the buffers are not on a GPU; use the call without _stream");
-  }
+  if (!on_gpu && signature.count > 0) return NotOnGpu();
+  WEFT_RETURN_IF_ERROR(plane_->CheckKnown(signature.kind));
   WEFT_ASSIGN_OR_RETURN(cuda::Streamer* const streamer, Streamer());
   return streamer->Enqueue(signature, in, out, stream);
 }
@@ -130,6 +220,10 @@ absl::StatusOr<cuda::Streamer*> Member::Streamer() {
          .protocol = collnet::ProcessSettings()->protocol,
          .run_on_host = [this](const Signature& call, const void* in,
                                void* out) { return plane_->Run(call, in, out); },
+         .exchange =
+             [this](std::span<const collnet::Transfer> transfers, collnet::Request& request) {
+               return plane_->Exchange(transfers, request, /*waits=*/false);
+             },
          .status = [this] { return plane_->status(); },
          .abort = [this](std::string_view reason) { plane_->Abort(reason); },
          .note_lane =
@@ -147,7 +241,7 @@ absl::StatusOr<cuda::Streamer*> Member::Streamer() {
 }
 
 absl::Status Member::Free(void* pointer) {
-  if (!gpu_heap_.Owns(pointer)) return plane_->Free(pointer);
+  if (GpuBytesAt(pointer) == 0) return plane_->Free(pointer);
   return gpu_heap_.Free(pointer);
 }
 

@@ -4,8 +4,10 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <span>
 
 #include "absl/status/statusor.h"
+#include "api/c/operation.h"
 #include "api/c/process_state.h"
 #include "api/c/weft.h"
 #include "base/status.h"
@@ -40,10 +42,17 @@ class Member {
     return cuda::DriverPresent() ? RunAnywhere(signature, in, out)
                                  : plane_->Run(signature, in, out);
   }
-  absl::Status Start(const Signature& signature, const void* in, void* out,
-                     collnet::Request& request);
+  // If one of these returns an error, `operation` is not used.
+  absl::Status Start(const Signature& signature, const void* in, void* out, Operation& operation);
   absl::Status Enqueue(const Signature& signature, const void* in, void* out, void* stream);
+  // The same three for one send or receive, or for all those of an alltoallv. They may be changed.
+  absl::Status Run(std::span<collnet::Transfer> transfers);
+  absl::Status Start(std::span<collnet::Transfer> transfers, Operation& operation) {
+    return Exchange(transfers, operation, /*waits=*/false);
+  }
+  absl::Status Enqueue(std::span<collnet::Transfer> transfers, void* stream);
   absl::StatusOr<void*> AllocateOnGpu(size_t bytes) { return gpu_heap_.Allocate(bytes); }
+  size_t GpuBytesAt(void* pointer) { return gpu_heap_.SizeOf(pointer); }
   absl::Status Free(void* pointer);
 
   // Marks the end of a training step.
@@ -54,6 +63,13 @@ class Member {
   absl::Status RunAnywhere(const Signature& signature, const void* in, void* out);
   // Whether the call's buffers are a GPU's. It is an error if only one is.
   absl::StatusOr<bool> OnGpu(const Signature& signature, const void* in, void* out) const;
+  absl::Status Exchange(std::span<collnet::Transfer> transfers, Operation& operation, bool waits);
+  // On the streamer's own stream.
+  absl::Status StartOnGpu(const Signature& signature, const void* in, void* out,
+                          std::span<const collnet::Transfer> transfers, Operation& operation);
+  bool StreamsBusy() const;
+  void AwaitSends() const;
+  void ObservePairs();
   absl::StatusOr<cuda::Streamer*> Streamer();
   // A call on host memory comes after the stream calls before it.
   absl::Status AwaitStreams();
@@ -67,6 +83,9 @@ class Member {
   bool one_host_ = false;
   std::unique_ptr<metrics::GroupRecorder> recorder_;
   std::unique_ptr<metrics::GroupRecorder> gpu_steps_;
+  std::once_flag pairs_observed_;
+  std::unique_ptr<metrics::GroupRecorder> pairs_;
+  std::mutex alltoallv_mutex_;  // Keeps the transfers of each in the order of the collectives.
   cuda::DeviceHeap gpu_heap_;
   std::mutex streamer_mutex_;
   std::unique_ptr<cuda::Streamer> owned_streamer_;

@@ -57,20 +57,23 @@ absl::StatusOr<agent::Agent*> ProcessState::GetAgent(const control::RendezvousOp
   });
 }
 
-void ProcessState::Track(control::DataPlane* plane) {
+void ProcessState::Track(control::DataPlane* plane, std::function<void()> flush) {
   const std::scoped_lock lock(mutex_);
-  live_.push_back(plane);
+  live_.emplace_back(plane, std::move(flush));
 }
 
 void ProcessState::Forget(control::DataPlane* plane) {
   const std::scoped_lock lock(mutex_);
-  std::erase(live_, plane);
+  std::erase_if(live_, [&](const auto& item) { return item.first == plane; });
 }
 
 void ProcessState::CloseAll() {
   if (getpid() != pid_) return;  // Any kind of child, even one that ran no fork handler.
   const std::scoped_lock lock(mutex_);
-  for (control::DataPlane* plane : live_) plane->Close();
+  for (const auto& [plane, flush] : live_) {
+    flush();
+    plane->Close();
+  }
 }
 
 }  // namespace weft::api

@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -36,7 +38,8 @@ class ProcessState {
   absl::StatusOr<agent::Agent*> GetAgent(const control::RendezvousOptions& first);
 
   // Those that are still tracked when the process exits are closed, so that peers get their data.
-  void Track(control::DataPlane* plane);
+  // `flush` runs first.
+  void Track(control::DataPlane* plane, std::function<void()> flush);
   void Forget(control::DataPlane* plane);
   void CloseAll();
 
@@ -53,7 +56,7 @@ class ProcessState {
   std::mutex mutex_;
   std::unique_ptr<transport::Loop> loop_;
 
-  std::vector<control::DataPlane*> live_;
+  std::vector<std::pair<control::DataPlane*, std::function<void()>>> live_;
   const pid_t pid_ = getpid();
 };
 

@@ -17,6 +17,7 @@ namespace {
 namespace tenancy = agent::tenancy;
 
 constexpr int kLingerMilliseconds = 900;
+constexpr size_t kSpareCrates = 16;
 
 }  // namespace
 
@@ -41,7 +42,9 @@ absl::StatusOr<std::unique_ptr<SidecarPlane>> SidecarPlane::Create(control::Plan
 SidecarPlane::~SidecarPlane() {
   Close();
   const std::scoped_lock lock(*parts_.loop);
-  if (producer_.has_value()) parts_.loop->Remove(&*producer_);
+  if (!producer_.has_value()) return;
+  parts_.loop->Remove(&*parcels_);
+  parts_.loop->Remove(&*producer_);
 }
 
 absl::StatusOr<SidecarPlane::Answer> SidecarPlane::Ask(const std::string& request, Nanos timeout,
@@ -91,6 +94,7 @@ absl::StatusOr<uint64_t> SidecarPlane::Meet() {
     return absl::UnimplementedError(
         "this sidecar's release has no int8; upgrade it, or unset WEFT_PROGRESS or WEFT_COMPRESS");
   }
+  has_pairs_ = answer.reply.has_pairs;
   return group_id_ = answer.reply.value;
 }
 
@@ -116,6 +120,7 @@ absl::StatusOr<control::DataPlane::Connected> SidecarPlane::Connect(
           .lend = [this](const std::byte* data, uint64_t bytes) { return Lend(data, bytes); },
           .on_failure = [this](const absl::Status& /*status*/) { parts_.on_failure(); }});
   parts_.loop->Add(&*producer_);
+  parts_.loop->Add(&parcels_.emplace(*producer_));
   parts_.loop->Kick();
   return Connected{connected.reply.value != 0, std::move(connected.reply.lanes)};
 }
@@ -130,7 +135,14 @@ fifo::Loan SidecarPlane::Lend(const std::byte* data, uint64_t bytes) const {
   return inside ? buffer.id << fifo::kLoanOffsetBits | offset : 0;
 }
 
+absl::Status SidecarPlane::CheckKnown(Kind kind) const {
+  if (has_pairs_ || kind <= Kind::kBarrier) return absl::OkStatus();
+  return absl::UnimplementedError(absl::StrCat("this sidecar's release has no ", Name(kind),
+                                               "; upgrade it, or unset WEFT_PROGRESS"));
+}
+
 absl::Status SidecarPlane::Run(const Signature& signature, const void* in, void* out) {
+  WEFT_RETURN_IF_ERROR(CheckKnown(signature.kind));
   collnet::Request request;
   const std::scoped_lock lock(*parts_.loop);
   WEFT_RETURN_IF_ERROR(producer_->Start(signature, in, out, request));
@@ -140,19 +152,60 @@ absl::Status SidecarPlane::Run(const Signature& signature, const void* in, void*
 
 absl::Status SidecarPlane::Start(const Signature& signature, const void* in, void* out,
                                  collnet::Request& request) {
+  WEFT_RETURN_IF_ERROR(CheckKnown(signature.kind));
   const std::scoped_lock lock(*parts_.loop);
   parts_.loop->Kick();
   return producer_->Start(signature, in, out, request);
 }
 
-absl::Status SidecarPlane::Wait(const collnet::Request& request) {
+void SidecarPlane::FreeCrates(size_t keep) {
+  std::unique_lock lock(*parts_.loop);
+  const std::vector<Parcels::Crate> surplus = parcels_->TakeSurplus(keep);
+  lock.unlock();
+  for (const Parcels::Crate& crate : surplus) Free(crate.memory.data()).IgnoreError();
+}
+
+absl::StatusOr<Parcels::Crate> SidecarPlane::FindCrate(size_t bytes) {
+  FreeCrates(kSpareCrates);
+  std::unique_lock lock(*parts_.loop);
+  WEFT_RETURN_IF_ERROR(producer_->status());
+  if (const std::optional<Parcels::Crate> spare = parcels_->TakeSpare(bytes)) return *spare;
+  lock.unlock();
+  WEFT_ASSIGN_OR_RETURN(void* const memory, Allocate(bytes));
+  auto* const data = static_cast<std::byte*>(memory);
+  lock.lock();
+  return Parcels::Crate{buffers_[data].id, {data, bytes}};
+}
+
+absl::Status SidecarPlane::Exchange(std::span<const collnet::Transfer> transfers,
+                                    collnet::Request& request, bool /*waits*/) {
+  WEFT_RETURN_IF_ERROR(
+      CheckKnown(transfers[0].tag < 0 ? Kind::kAlltoallv : transfers[0].signature.kind));
+  WEFT_ASSIGN_OR_RETURN(const Parcels::Crate crate, FindCrate(Parcels::CrateBytes(transfers)));
+  Parcels::Pack(transfers, crate);
+  absl::Status status = Ask(tenancy::Exchange{crate.id, transfers.size()}).status();
   const std::scoped_lock lock(*parts_.loop);
-  parts_.loop->Drive([&] { return request.done(); });
-  return request.status();
+  status.ok() ? parcels_->Await(transfers, crate, request) : parcels_->AddSpare(crate);
+  parts_.loop->Kick();
+  return status;
+}
+
+void SidecarPlane::ObservePairs(metrics::GroupRecorder& recorder) {
+  if (has_pairs_) Ask(tenancy::ObservePairs{parts_.agent->page().SlotOf(recorder)}).IgnoreError();
+}
+
+void SidecarPlane::WaitUntil(const collnet::Request& request, Nanos deadline) {
+  const std::scoped_lock lock(*parts_.loop);
+  parts_.loop->Drive([&] { return request.done(); }, deadline);
 }
 
 absl::StatusOr<void*> SidecarPlane::Allocate(size_t bytes) {
-  WEFT_ASSIGN_OR_RETURN(const Answer answer, Ask(tenancy::Allocate{bytes}));
+  absl::StatusOr<Answer> asked = Ask(tenancy::Allocate{bytes});
+  if (absl::IsResourceExhausted(asked.status())) {
+    FreeCrates(/*keep=*/0);
+    asked = Ask(tenancy::Allocate{bytes});
+  }
+  WEFT_ASSIGN_OR_RETURN(const Answer answer, std::move(asked));
   absl::StatusOr<base::Mapping> memory = base::Mapping::Shared(answer.fd);
   if (!memory.ok()) {
     Ask(tenancy::Free{answer.reply.value}).IgnoreError();
@@ -171,7 +224,8 @@ absl::Status SidecarPlane::Free(void* pointer) {
     return absl::InvalidArgumentError(
         "the pointer was not allocated by this communicator, or was freed already");
   }
-  if (producer_->Uses({found->second.memory.data(), found->second.memory.size()})) {
+  const std::span<const std::byte> buffer(found->second.memory.data(), found->second.memory.size());
+  if (producer_->Uses(buffer) || parcels_->Uses(buffer)) {
     return absl::InvalidArgumentError("an unfinished request uses this buffer; wait for it first");
   }
   const uint64_t id = buffers_.extract(found).mapped().id;
@@ -207,7 +261,7 @@ void SidecarPlane::Abort(std::string_view reason) {
 void SidecarPlane::Close() {
   if (closed_.exchange(true)) return;
   std::unique_lock lock(*parts_.loop);
-  const bool unfinished = producer_.has_value() && !producer_->idle();
+  const bool unfinished = producer_.has_value() && !(producer_->idle() && parcels_->idle());
   lock.unlock();
   if (unfinished) Abort("it left with collectives unfinished");
   base::SendPacket(socket_, base::Encode(tenancy::Request(tenancy::Leave{}))).IgnoreError();
@@ -215,7 +269,9 @@ void SidecarPlane::Close() {
   pollfd entry{.fd = socket_.get(), .events = POLLRDHUP};
   poll(&entry, 1, kLingerMilliseconds);
   lock.lock();
-  if (producer_.has_value()) producer_->Fail(absl::AbortedError("the communicator is closed"));
+  if (!producer_.has_value()) return;
+  producer_->Fail(absl::AbortedError("the communicator is closed"));
+  parcels_->Poll();
 }
 
 }  // namespace weft::api

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 
+#include "api/c/parcels.h"
 #include "base/memory.h"
 #include "collnet/agent/agent.h"
 #include "collnet/fifo/producer.h"
@@ -37,10 +38,14 @@ class SidecarPlane final : public control::DataPlane {
   absl::StatusOr<uint64_t> Meet() override;
   absl::StatusOr<Connected> Connect(metrics::GroupRecorder& recorder) override;
 
+  absl::Status CheckKnown(Kind kind) const override;
   absl::Status Run(const Signature& signature, const void* in, void* out) override;
   absl::Status Start(const Signature& signature, const void* in, void* out,
                      collnet::Request& request) override;
-  absl::Status Wait(const collnet::Request& request) override;
+  absl::Status Exchange(std::span<const collnet::Transfer> transfers, collnet::Request& request,
+                        bool waits) override;
+  void ObservePairs(metrics::GroupRecorder& recorder) override;
+  void WaitUntil(const collnet::Request& request, Nanos deadline) override;
   absl::StatusOr<void*> Allocate(size_t bytes) override;
   absl::Status Free(void* pointer) override;
   absl::StatusOr<base::Fd> OpenGpuFifo(metrics::GroupRecorder& steps) override;
@@ -65,6 +70,8 @@ class SidecarPlane final : public control::DataPlane {
   absl::StatusOr<Answer> Ask(const std::string& request, Nanos timeout,
                              const base::Fd* fd = nullptr);
   absl::StatusOr<Answer> Ask(agent::tenancy::Request request);
+  void FreeCrates(size_t keep);
+  absl::StatusOr<Parcels::Crate> FindCrate(size_t bytes);
   fifo::Loan Lend(const std::byte* data, uint64_t bytes) const;
 
   const control::PlaneOptions options_;
@@ -74,10 +81,12 @@ class SidecarPlane final : public control::DataPlane {
   absl::Status broken_;  // Under `asking_`: a reply is missing, so later ones mean nothing.
   std::atomic<bool> closed_{false};
   uint64_t group_id_ = 0;
+  bool has_pairs_ = false;
   std::unique_ptr<metrics::GroupRecorder> steps_;
   // Under the loop's lock.
   std::map<const std::byte*, Buffer> buffers_;
   std::optional<fifo::Producer> producer_;
+  std::optional<Parcels> parcels_;
 };
 
 }  // namespace weft::api

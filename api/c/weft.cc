@@ -1,102 +1,44 @@
-// The C entry points. They check arguments, and forward to a Member.
+// The C entry points that move no data. They check arguments, and forward to a Member.
 #include "api/c/weft.h"
 
-#include <bit>
-#include <deque>
 #include <memory>
-#include <mutex>
+#include <optional>
+#include <string_view>
 
 #include "absl/strings/str_cat.h"
 #include "api/c/arguments.h"
 #include "api/c/errors.h"
+#include "api/c/handles.h"
 #include "api/c/member.h"
 #include "base/release.h"
 #include "base/status.h"
-#include "collnet/request.h"
 
-using weft::Kind;
-using weft::api::Call;
+using weft::api::AsInt;
+using weft::api::Check;
 using weft::api::Guard;
 using weft::api::NullArgument;
 
 static_assert(WEFT_FLOAT8_E5M2 + 1 == weft::kDataTypes && WEFT_AVG + 1 == weft::kReduceOps);
 
-// NOLINTBEGIN(readability-identifier-naming): weft.h names these.
-struct weft_request {
-  weft_comm* comm = nullptr;
-  weft::collnet::Request outcome;
-  bool ended = false;
-  weft_request* next_ended = nullptr;
-};
-
-struct weft_comm {
-  weft_request* TakeRequest() {
-    const std::scoped_lock lock(mutex);
-    if (ended == nullptr) {
-      requests.emplace_back().comm = this;
-      return &requests.back();
-    }
-    weft_request* request = std::exchange(ended, ended->next_ended);
-    request->ended = false;
-    request->outcome.Reset();
-    return request;
-  }
-
-  void EndRequest(weft_request* request) {
-    const std::scoped_lock lock(mutex);
-    request->ended = true;
-    request->next_ended = std::exchange(ended, request);
-  }
-
-  // Requests are reused, so that a steady stream of them allocates nothing.
-  std::mutex mutex;
-  std::deque<weft_request> requests;
-  weft_request* ended = nullptr;
-  // After the requests: leaving the group completes those that are unfinished.
-  weft::api::Member member;
-};
-// NOLINTEND(readability-identifier-naming)
-
 namespace {
 
-// A C caller can pass any int as an enum, which C++ may not read as that enum.
-template <typename Enum>
-int AsInt(const Enum& value) {
-  return std::bit_cast<int>(value);
-}
-
-inline absl::Status Check(const weft_comm* comm) {
-  if (comm == nullptr) return NullArgument("comm");
-  return comm->member.in_forked_child() ? weft::api::ForkedChildError() : absl::OkStatus();
-}
-
-absl::Status Check(const weft_request* request) {
-  if (request == nullptr) return NullArgument("request");
-  if (request->ended) {
-    return absl::InvalidArgumentError("request has already been ended by weft_test or weft_wait");
-  }
-  return Check(request->comm);
-}
-
-weft_status Run(const char* name, weft_comm* comm, const Call& call) {
+// Ends the request if it is done by then.
+weft_status WaitUntil(const char* name, weft_request* request, weft::Nanos deadline, int* done) {
   return Guard(name, [&]() -> absl::Status {
-    WEFT_RETURN_IF_ERROR(Check(comm));
-    WEFT_RETURN_IF_ERROR(CheckCall(call, comm->member.rank(), comm->member.size()));
-    return comm->member.Run(call.signature(), call.in, call.out);
+    if (done == nullptr) return NullArgument("done");
+    *done = 0;
+    if (request == nullptr) return NullArgument("request");
+    if (request->ended) {
+      return absl::InvalidArgumentError("request has already been ended by weft_test or weft_wait");
+    }
+    WEFT_RETURN_IF_ERROR(Check(request->comm));
+    std::optional<absl::Status> outcome =
+        request->operation.WaitUntil(request->comm->member.plane(), deadline);
+    if (!outcome.has_value()) return absl::OkStatus();
+    *done = 1;
+    request->comm->EndRequest(request);
+    return *std::move(outcome);
   });
-}
-
-weft_status Enqueue(const char* name, weft_comm* comm, const Call& call, weft_stream stream) {
-  return Guard(name, [&]() -> absl::Status {
-    WEFT_RETURN_IF_ERROR(Check(comm));
-    WEFT_RETURN_IF_ERROR(CheckCall(call, comm->member.rank(), comm->member.size()));
-    return comm->member.Enqueue(call.signature(), call.in, call.out, stream);
-  });
-}
-
-absl::Status End(weft_request* request, absl::Status outcome) {
-  request->comm->EndRequest(request);
-  return outcome;
 }
 
 }  // namespace
@@ -140,6 +82,16 @@ weft_status weft_comm_abort(weft_comm* comm) {
   });
 }
 
+weft_status weft_comm_abort_because(weft_comm* comm, const char* reason) {
+  return Guard(__func__, [&]() -> absl::Status {
+    constexpr size_t kMostBytes = 400;
+    WEFT_RETURN_IF_ERROR(Check(comm));
+    if (reason == nullptr) return NullArgument("reason");
+    comm->member.plane().Abort(std::string_view(reason).substr(0, kMostBytes));
+    return absl::OkStatus();
+  });
+}
+
 weft_status weft_comm_destroy(weft_comm* comm) {
   return Guard(__func__, [&]() -> absl::Status {
     if (comm == nullptr) return absl::OkStatus();
@@ -169,90 +121,30 @@ weft_status weft_alloc(weft_comm* comm, size_t bytes, weft_memory kind, void** p
 weft_status weft_free(weft_comm* comm, void* ptr) {
   return Guard(__func__, [&]() -> absl::Status {
     WEFT_RETURN_IF_ERROR(Check(comm));
+    // The data plane knows the users of its own memory.
+    if (comm->Uses(ptr, comm->member.GpuBytesAt(ptr)))
+      return absl::InvalidArgumentError(
+          "an unfinished request uses this buffer; wait for it first");
     return ptr == nullptr ? absl::OkStatus() : comm->member.Free(ptr);
   });
 }
 
-weft_status weft_allreduce(weft_comm* comm, const void* in, void* out, size_t count,
-                           weft_dtype type, weft_op op) {
-  return Run(__func__, comm, {Kind::kAllreduce, in, out, count, AsInt(type), AsInt(op)});
-}
-
-weft_status weft_allgather(weft_comm* comm, const void* in, void* out, size_t count,
-                           weft_dtype type) {
-  return Run(__func__, comm, {Kind::kAllgather, in, out, count, AsInt(type)});
-}
-
-weft_status weft_reduce_scatter(weft_comm* comm, const void* in, void* out, size_t count,
-                                weft_dtype type, weft_op op) {
-  return Run(__func__, comm, {Kind::kReduceScatter, in, out, count, AsInt(type), AsInt(op)});
-}
-
-weft_status weft_broadcast(weft_comm* comm, const void* in, void* out, size_t count,
-                           weft_dtype type, int root) {
-  return Run(__func__, comm, {Kind::kBroadcast, in, out, count, AsInt(type), WEFT_SUM, root});
-}
-
-weft_status weft_barrier(weft_comm* comm) { return Run(__func__, comm, {Kind::kBarrier}); }
-
-weft_status weft_allreduce_stream(weft_comm* comm, const void* in, void* out, size_t count,
-                                  weft_dtype type, weft_op op, weft_stream stream) {
-  return Enqueue(__func__, comm, {Kind::kAllreduce, in, out, count, AsInt(type), AsInt(op)},
-                 stream);
-}
-
-weft_status weft_allgather_stream(weft_comm* comm, const void* in, void* out, size_t count,
-                                  weft_dtype type, weft_stream stream) {
-  return Enqueue(__func__, comm, {Kind::kAllgather, in, out, count, AsInt(type)}, stream);
-}
-
-weft_status weft_reduce_scatter_stream(weft_comm* comm, const void* in, void* out, size_t count,
-                                       weft_dtype type, weft_op op, weft_stream stream) {
-  return Enqueue(__func__, comm, {Kind::kReduceScatter, in, out, count, AsInt(type), AsInt(op)},
-                 stream);
-}
-
-weft_status weft_broadcast_stream(weft_comm* comm, const void* in, void* out, size_t count,
-                                  weft_dtype type, int root, weft_stream stream) {
-  return Enqueue(__func__, comm, {Kind::kBroadcast, in, out, count, AsInt(type), WEFT_SUM, root},
-                 stream);
-}
-
-weft_status weft_barrier_stream(weft_comm* comm, weft_stream stream) {
-  return Enqueue(__func__, comm, {Kind::kBarrier}, stream);
-}
-
-weft_status weft_iallreduce(weft_comm* comm, const void* in, void* out, size_t count,
-                            weft_dtype type, weft_op op, weft_request** request) {
-  return Guard(__func__, [&]() -> absl::Status {
-    if (request == nullptr) return NullArgument("request");
-    *request = nullptr;
-    const Call call{Kind::kAllreduce, in, out, count, AsInt(type), AsInt(op)};
-    WEFT_RETURN_IF_ERROR(Check(comm));
-    WEFT_RETURN_IF_ERROR(CheckCall(call, comm->member.rank(), comm->member.size()));
-    weft_request* taken = comm->TakeRequest();
-    absl::Status status = comm->member.Start(call.signature(), in, out, taken->outcome);
-    if (!status.ok()) return End(taken, std::move(status));
-    *request = taken;
-    return status;
-  });
-}
-
 weft_status weft_test(weft_request* request, int* done) {
-  return Guard(__func__, [&]() -> absl::Status {
-    if (done == nullptr) return NullArgument("done");
-    *done = 0;
-    WEFT_RETURN_IF_ERROR(Check(request));
-    if (!request->outcome.done()) return absl::OkStatus();
-    *done = 1;
-    return End(request, request->outcome.status());
-  });
+  return WaitUntil(__func__, request, 0, done);
 }
 
 weft_status weft_wait(weft_request* request) {
-  return Guard(__func__, [&]() -> absl::Status {
-    WEFT_RETURN_IF_ERROR(Check(request));
-    return End(request, request->comm->member.plane().Wait(request->outcome));
+  int done = 0;
+  return WaitUntil(__func__, request, weft::transport::Loop::kNever, &done);
+}
+
+weft_status weft_wait_for(weft_request* request, int timeout_ms, int* done) {
+  if (timeout_ms >= 0)
+    return WaitUntil(__func__, request, weft::base::Now() + timeout_ms * weft::kMillisecond, done);
+  return Guard(__func__, [&] {
+    if (done != nullptr) *done = 0;
+    return absl::InvalidArgumentError(
+        absl::StrCat("timeout_ms is ", timeout_ms, "; expected 0 or more, or call weft_wait"));
   });
 }
 

@@ -72,7 +72,11 @@ typedef struct weft_comm weft_comm;
 typedef struct weft_request weft_request;
 typedef struct CUstream_st* weft_stream; /* A cudaStream_t. */
 
-#define WEFT_CONFIG_VERSION 2
+/* Puts every rank's `bytes` at `mine` into `all`, in rank order, and returns 0; or else the join
+ * fails. Those bytes let their holder into the communicator, so keep them within the job. */
+typedef int (*weft_exchange)(void* context, const void* mine, void* all, size_t bytes);
+
+#define WEFT_CONFIG_VERSION 3
 
 /* Start from WEFT_CONFIG_INIT. A field left as it is there comes from the environment. */
 typedef struct weft_config {
@@ -86,9 +90,13 @@ typedef struct weft_config {
   const char* name;
   int join_timeout_ms; /* How long to wait for the other ranks. Default: WEFT_JOIN_TIMEOUT. */
   int compress;        /* A weft_compress. Default: WEFT_COMPRESS. From version 2. */
+  /* If set, ranks meet through it, and need neither a coordinator nor a job's name. It is called
+   * once, from weft_comm_create, and bounds its own wait. From version 3. */
+  weft_exchange exchange;
+  void* exchange_context;
 } weft_config;
 
-#define WEFT_CONFIG_INIT {WEFT_CONFIG_VERSION, -1, -1, NULL, NULL, NULL, -1, -1}
+#define WEFT_CONFIG_INIT {WEFT_CONFIG_VERSION, -1, -1, NULL, NULL, NULL, -1, -1, NULL, NULL}
 
 /* The library's release, such as "0.1.0". */
 WEFT_API const char* weft_version(void);
@@ -106,8 +114,11 @@ WEFT_API weft_compress weft_comm_compress(const weft_comm* comm);
 WEFT_API weft_status weft_comm_status(weft_comm* comm);
 /* Fails the communicator on every rank, and ends calls that other threads are blocked in. */
 WEFT_API weft_status weft_comm_abort(weft_comm* comm);
-/* Leaves, within a second. Aborts first if requests are unfinished. Frees the communicator, its
- * requests and its weft_alloc buffers. NULL is ignored. */
+/* The same, and every rank's error gives the first 400 bytes of `reason`. */
+WEFT_API weft_status weft_comm_abort_because(weft_comm* comm, const char* reason);
+/* Leaves, within a second, after up to WEFT_PEER_TIMEOUT for the data of weft_send_stream to be
+ * received. Aborts first if requests are unfinished. Frees the communicator, its requests and its
+ * weft_alloc buffers. NULL is ignored. */
 WEFT_API weft_status weft_comm_destroy(weft_comm* comm);
 
 /* Page-aligned, zeroed memory that ranks on the same host read and write in place, with no staging
@@ -136,11 +147,44 @@ WEFT_API weft_status weft_reduce_scatter(weft_comm* comm, const void* in, void* 
 WEFT_API weft_status weft_broadcast(weft_comm* comm, const void* in, void* out, size_t count,
                                     weft_dtype type, int root);
 WEFT_API weft_status weft_barrier(weft_comm* comm);
+/* `out` is written on `root` only. In place: in == out. */
+WEFT_API weft_status weft_reduce(weft_comm* comm, const void* in, void* out, size_t count,
+                                 weft_dtype type, weft_op op, int root);
+/* An allgather whose `out` is written on `root` only. In place: `in` is the root's part. */
+WEFT_API weft_status weft_gather(weft_comm* comm, const void* in, void* out, size_t count,
+                                 weft_dtype type, int root);
+/* `in` is read on `root` only, and holds `count` elements for each rank. In place: `out` is the
+ * root's part. */
+WEFT_API weft_status weft_scatter(weft_comm* comm, const void* in, void* out, size_t count,
+                                  weft_dtype type, int root);
+/* `in` holds `count` elements for each rank, and `out` gets as many from each. Never in place. */
+WEFT_API weft_status weft_alltoall(weft_comm* comm, const void* in, void* out, size_t count,
+                                   weft_dtype type);
+/* The same with a count and an offset, in elements, for each rank's part. The arrays are in host
+ * memory, and are read before the call returns. With NULL offsets the parts lie end to end. No part
+ * of `out` may overlap another part of either buffer. */
+WEFT_API weft_status weft_alltoallv(weft_comm* comm, const void* in, const size_t* in_counts,
+                                    const size_t* in_offsets, void* out, const size_t* out_counts,
+                                    const size_t* out_offsets, weft_dtype type);
 
-/* The same on GPU memory, in the order of `stream`. They return at once, except that the first sets
- * things up with the other ranks, and can be captured in a CUDA graph. A communicator keeps to one
- * GPU. If it fails, its kernels end and leave `out` undefined: after waiting for the stream, ask
- * weft_comm_status. Order a graph's launches with the communicator's other calls yourself. */
+/* Sends and receives involve two ranks, and have no order with collectives. A receive takes the
+ * oldest send from `peer` with its `tag`, which is not negative, and their counts and types must
+ * agree. A send is finished once `in` may change, which for a small one can be before its receive
+ * is posted. Ranks may each call weft_send once before weft_recv, at any size. */
+WEFT_API weft_status weft_send(weft_comm* comm, const void* in, size_t count, weft_dtype type,
+                               int peer, int tag);
+WEFT_API weft_status weft_recv(weft_comm* comm, void* out, size_t count, weft_dtype type, int peer,
+                               int tag);
+/* Receives from any rank, and sets *peer to it before it finishes. */
+WEFT_API weft_status weft_recv_any(weft_comm* comm, void* out, size_t count, weft_dtype type,
+                                   int* peer, int tag);
+
+/* The same on GPU memory, in the order of `stream`. They return at once, except that the first
+ * collective sets things up with the other ranks, and can be captured in a CUDA graph. A
+ * communicator keeps to one GPU. If it fails, its kernels end and leave `out` undefined: after
+ * waiting for the stream, ask weft_comm_status. Order a graph's launches with the communicator's
+ * other calls yourself. A send holds its stream only until its data has been copied and the last
+ * send from that stream to that peer has been received. */
 WEFT_API weft_status weft_allreduce_stream(weft_comm* comm, const void* in, void* out, size_t count,
                                            weft_dtype type, weft_op op, weft_stream stream);
 WEFT_API weft_status weft_allgather_stream(weft_comm* comm, const void* in, void* out, size_t count,
@@ -151,15 +195,59 @@ WEFT_API weft_status weft_reduce_scatter_stream(weft_comm* comm, const void* in,
 WEFT_API weft_status weft_broadcast_stream(weft_comm* comm, const void* in, void* out, size_t count,
                                            weft_dtype type, int root, weft_stream stream);
 WEFT_API weft_status weft_barrier_stream(weft_comm* comm, weft_stream stream);
+WEFT_API weft_status weft_reduce_stream(weft_comm* comm, const void* in, void* out, size_t count,
+                                        weft_dtype type, weft_op op, int root, weft_stream stream);
+WEFT_API weft_status weft_gather_stream(weft_comm* comm, const void* in, void* out, size_t count,
+                                        weft_dtype type, int root, weft_stream stream);
+WEFT_API weft_status weft_scatter_stream(weft_comm* comm, const void* in, void* out, size_t count,
+                                         weft_dtype type, int root, weft_stream stream);
+WEFT_API weft_status weft_alltoall_stream(weft_comm* comm, const void* in, void* out, size_t count,
+                                          weft_dtype type, weft_stream stream);
+WEFT_API weft_status weft_alltoallv_stream(weft_comm* comm, const void* in, const size_t* in_counts,
+                                           const size_t* in_offsets, void* out,
+                                           const size_t* out_counts, const size_t* out_offsets,
+                                           weft_dtype type, weft_stream stream);
+WEFT_API weft_status weft_send_stream(weft_comm* comm, const void* in, size_t count,
+                                      weft_dtype type, int peer, int tag, weft_stream stream);
+WEFT_API weft_status weft_recv_stream(weft_comm* comm, void* out, size_t count, weft_dtype type,
+                                      int peer, int tag, weft_stream stream);
 
-/* Starts an allreduce that a progress thread carries out. Leave the buffers alone until weft_test
- * or weft_wait ends the request. Any number may be outstanding; they finish in order. */
+/* These start a call that a progress thread carries out. Leave the buffers alone until the request
+ * has been ended. Any number may be outstanding. Collectives finish in order, except that later
+ * ones may overtake an alltoallv. GPU buffers are read in the order of the default stream. */
 WEFT_API weft_status weft_iallreduce(weft_comm* comm, const void* in, void* out, size_t count,
                                      weft_dtype type, weft_op op, weft_request** request);
-/* Sets *done. If that is 1, frees the request and returns the collective's outcome. */
+WEFT_API weft_status weft_iallgather(weft_comm* comm, const void* in, void* out, size_t count,
+                                     weft_dtype type, weft_request** request);
+WEFT_API weft_status weft_ireduce_scatter(weft_comm* comm, const void* in, void* out, size_t count,
+                                          weft_dtype type, weft_op op, weft_request** request);
+WEFT_API weft_status weft_ibroadcast(weft_comm* comm, const void* in, void* out, size_t count,
+                                     weft_dtype type, int root, weft_request** request);
+WEFT_API weft_status weft_ibarrier(weft_comm* comm, weft_request** request);
+WEFT_API weft_status weft_ireduce(weft_comm* comm, const void* in, void* out, size_t count,
+                                  weft_dtype type, weft_op op, int root, weft_request** request);
+WEFT_API weft_status weft_igather(weft_comm* comm, const void* in, void* out, size_t count,
+                                  weft_dtype type, int root, weft_request** request);
+WEFT_API weft_status weft_iscatter(weft_comm* comm, const void* in, void* out, size_t count,
+                                   weft_dtype type, int root, weft_request** request);
+WEFT_API weft_status weft_ialltoall(weft_comm* comm, const void* in, void* out, size_t count,
+                                    weft_dtype type, weft_request** request);
+WEFT_API weft_status weft_ialltoallv(weft_comm* comm, const void* in, const size_t* in_counts,
+                                     const size_t* in_offsets, void* out, const size_t* out_counts,
+                                     const size_t* out_offsets, weft_dtype type,
+                                     weft_request** request);
+WEFT_API weft_status weft_isend(weft_comm* comm, const void* in, size_t count, weft_dtype type,
+                                int peer, int tag, weft_request** request);
+WEFT_API weft_status weft_irecv(weft_comm* comm, void* out, size_t count, weft_dtype type, int peer,
+                                int tag, weft_request** request);
+WEFT_API weft_status weft_irecv_any(weft_comm* comm, void* out, size_t count, weft_dtype type,
+                                    int* peer, int tag, weft_request** request);
+/* Sets *done. If that is 1, frees the request and returns the call's outcome. */
 WEFT_API weft_status weft_test(weft_request* request, int* done);
-/* Blocks, frees the request and returns the collective's outcome. */
+/* Blocks, frees the request and returns the call's outcome. */
 WEFT_API weft_status weft_wait(weft_request* request);
+/* As weft_test, after blocking until the request is done or that long has passed. */
+WEFT_API weft_status weft_wait_for(weft_request* request, int timeout_ms, int* done);
 
 /* Marks the end of a training step, for the step counters. Local. */
 WEFT_API weft_status weft_step(weft_comm* comm);

@@ -35,7 +35,7 @@ Result GetProperties(int device, Properties* properties) {
                    .guid = static_cast<uint64_t>(device),
                    .pointer_kinds = found.pointer_kinds,
                    // NCCL finds no CollNet graph on a slower link, and goes on without it.
-                   .mbps = std::max(static_cast<int>(found.mbps), 1000),
+                   .mbps = std::max(static_cast<int>(found.mbps) / found.sharers, 1000),
                    .port = 1,
                    .max_comms = 65536,
                    // Grouped receives would make NCCL share one connection among several ranks.

@@ -87,10 +87,11 @@ struct LeaseRequest {
   uint32_t mbps = 0;             // What one rank's link carries, or 0 if that is unknown.
   base::Versions wire_versions;  // The group's, which need not be the sidecar's.
   int32_t strands = 1;
+  std::string device;  // Tells it from the node's others, if the group keeps to one.
 
   void Fields(auto& visit) {
     visit(group_id, ranks, mbps);
-    visit.Appended(wire_versions, strands);
+    visit.Appended(wire_versions, strands, device);
   }
 };
 

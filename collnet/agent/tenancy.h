@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "base/signature.h"
 #include "base/versions.h"
 
 namespace weft::agent::tenancy {
@@ -61,18 +62,43 @@ struct Abort {
 struct Leave {
   void Fields(auto& /*visit*/) {}
 };
-using Request = std::variant<Connect, OpenFifo, Allocate, Free, Abort, Leave>;
+// Only for a sidecar whose reply to the Join had `has_pairs`.
+struct ObservePairs {
+  uint64_t slot = 0;
+};
+// Starts sends and receives. The buffer holds a Manifest, that many Parcels, and their data, end to
+// end.
+struct Exchange {
+  uint64_t buffer = 0;
+  uint64_t parcels = 0;
+};
+struct Manifest {
+  // The sidecar sets it to 1 if all have succeeded. A failure comes by the FIFO.
+  uint64_t done = 0;
+  int64_t sender = 0;    // Of the last receive to be matched.
+  uint64_t awaited = 0;  // The process sets it, as on collnet::Request.
+};
+struct Parcel {
+  uint64_t count = 0;
+  int32_t peer = 0;
+  int32_t tag = 0;
+  Kind kind = Kind::kSend;
+  DataType type = DataType::kUint8;
+};
+using Request =
+    std::variant<Connect, OpenFifo, Allocate, Free, Abort, Leave, ObservePairs, Exchange>;
 
 struct Reply {
   int32_t code = 0;  // An absl::StatusCode.
   std::string message;
   uint64_t value = 0;
   std::vector<std::string> lanes;
-  bool has_codecs = false;  // To a Join.
+  bool has_codecs = false;  // These two answer a Join.
+  bool has_pairs = false;   // It also knows the collectives after the barrier.
 
   void Fields(auto& visit) {
     visit(code, message, value, lanes);
-    visit.Appended(has_codecs);
+    visit.Appended(has_codecs, has_pairs);
   }
 };
 

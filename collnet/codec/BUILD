@@ -13,6 +13,7 @@ cc_library(
     deps = [
         "//base:signature",
         "//collnet/kernels:formats",
+        "//collnet/kernels:targets",
         "//third_party:highway",
     ],
 )

@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "collnet/codec/blocks.h"
+#include "collnet/kernels/targets.h"
 
-#define HWY_DISABLED_TARGETS (~(HWY_SSE2 | HWY_AVX2 | HWY_AVX3))
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "collnet/codec/lossless_blocks.cc"
 #include "hwy/foreach_target.h"

@@ -110,6 +110,8 @@ cc_library(
         ":group_access",
         ":ipc_lane",
         ":runtime",
+        ":stager",
+        "//base:clock",
         "//base:fd",
         "//base:signature",
         "//base:status",
@@ -124,7 +126,24 @@ cc_library(
     hdrs = ["group_access.h"],
     deps = [
         "//base:signature",
+        "//collnet:request",
         "//collnet/fifo:layout",
         "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "stager",
+    srcs = ["stager.cc"],
+    hdrs = ["stager.h"],
+    deps = [
+        ":fifo_kernel",
+        ":group_access",
+        ":runtime",
+        "//base:memory",
+        "//base:status",
+        "//collnet:request",
+        "//third_party:absl",
+        "//third_party:cudart",
     ],
 )

@@ -50,20 +50,21 @@ absl::Status Copy(void* to, const void* from, size_t bytes) {
 }
 
 DeviceHeap::~DeviceHeap() {
-  for (void* pointer : allocations_) cudaFree(pointer);
+  for (const auto& [pointer, bytes] : allocations_) cudaFree(pointer);
 }
 
 absl::StatusOr<void*> DeviceHeap::Allocate(size_t bytes) {
   WEFT_RETURN_IF_ERROR(CheckGpu());
   WEFT_ASSIGN_OR_RETURN(DeviceBuffer buffer, AllocateZeroed(bytes));
   const std::scoped_lock lock(mutex_);
-  allocations_.insert(buffer.get());
+  allocations_[buffer.get()] = bytes;
   return buffer.release();
 }
 
-bool DeviceHeap::Owns(void* pointer) {
+size_t DeviceHeap::SizeOf(void* pointer) {
   const std::scoped_lock lock(mutex_);
-  return allocations_.contains(pointer);
+  const auto found = allocations_.find(pointer);
+  return found != allocations_.end() ? found->second : 0;
 }
 
 absl::Status DeviceHeap::Free(void* pointer) {

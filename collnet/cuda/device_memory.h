@@ -3,8 +3,8 @@
 #define WEFT_COLLNET_CUDA_DEVICE_MEMORY_H_
 
 #include <cstddef>
+#include <map>
 #include <mutex>
-#include <set>
 
 #include "absl/status/statusor.h"
 
@@ -30,13 +30,14 @@ class DeviceHeap {
 
   // Zeroed, on the calling thread's current GPU.
   absl::StatusOr<void*> Allocate(size_t bytes);
-  bool Owns(void* pointer);
+  // Of the allocation that starts there, or 0.
+  size_t SizeOf(void* pointer);
   // Waits for the GPU's work, as cudaFree does.
   absl::Status Free(void* pointer);
 
  private:
   std::mutex mutex_;
-  std::set<void*> allocations_;
+  std::map<void*, size_t> allocations_;
 };
 
 }  // namespace weft::cuda

@@ -77,7 +77,7 @@ __device__ bool Receive(const FifoJob& job, fifo::Header& header, uint64_t index
   const fifo::Step step = job.cut.At(index);
   const std::byte* const data = job.fifo + job.layout.ReceiveOffset(step.protocol, number);
   bool ok = true;
-  if (step.protocol == Protocol::kLL && step.bytes > 0) {
+  if (step.protocol == Protocol::kLL && step.bytes > 0 && job.cut.slices.out > 0) {
     const uint32_t flag = job.layout.Flag(number);
     ForEachWord<uint32_t>(
         job.cut, index, job.cut.slices.out, [&](uint64_t at, uint64_t left, uint64_t word) {
@@ -116,7 +116,23 @@ __global__ void __launch_bounds__(kThreads) RunSteps(const __grid_constant__ Fif
   }
 }
 
+__global__ void AwaitFlag(const volatile uint8_t* flag) {
+  while (*flag == 0) __nanosleep(500);
+  __threadfence_system();
+}
+
 }  // namespace
+
+cudaError_t LoadFifoKernels() {
+  cudaFuncAttributes unused;
+  const cudaError_t error = cudaFuncGetAttributes(&unused, RunSteps);
+  return error != cudaSuccess ? error : cudaFuncGetAttributes(&unused, AwaitFlag);
+}
+
+cudaError_t LaunchAwaitFlag(const void* flag, cudaStream_t stream) {
+  AwaitFlag<<<1, 1, 0, stream>>>(static_cast<const uint8_t*>(flag));
+  return cudaGetLastError();
+}
 
 cudaError_t LaunchFifoKernel(const FifoJob& job, cudaStream_t stream) {
   const auto blocks =

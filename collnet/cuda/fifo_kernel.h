@@ -28,6 +28,10 @@ struct FifoJob {
 
 // Feeds one collective's steps to the FIFO, and drains their results. A block serves each slot.
 cudaError_t LaunchFifoKernel(const FifoJob& job, cudaStream_t stream);
+// Holds the stream until the byte at `flag`, in pinned memory, is not 0.
+cudaError_t LaunchAwaitFlag(const void* flag, cudaStream_t stream);
+// CUDA would load each at its first launch, which waits for the kernels that are running.
+cudaError_t LoadFifoKernels();
 
 }  // namespace weft::cuda
 

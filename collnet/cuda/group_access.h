@@ -3,12 +3,14 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
 #include "base/signature.h"
 #include "collnet/fifo/layout.h"
+#include "collnet/request.h"
 
 namespace weft::cuda {
 
@@ -19,6 +21,9 @@ struct GroupAccess {
   bool one_host = false;
   std::optional<fifo::Protocol> protocol;
   std::function<absl::Status(const Signature& signature, const void* in, void* out)> run_on_host;
+  std::function<absl::Status(std::span<const collnet::Transfer> transfers,
+                             collnet::Request& request)>
+      exchange;
   std::function<absl::Status()> status;
   std::function<void(std::string_view reason)> abort;
   std::function<void(const std::string& line)> note_lane;  // For people.

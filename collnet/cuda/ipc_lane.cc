@@ -17,12 +17,6 @@ namespace {
 constexpr size_t kWordsBytes = 4096;
 constexpr size_t kHalfBytes = 32 << 20;
 
-// A round copies to every rank, or reduces for every rank or into each rank's slice.
-constexpr bool HasRound(const Shape& shape) {
-  return shape.recipients == Shape::Recipients::kAll || (shape.reduces() && shape.sliced_in());
-}
-static_assert(std::ranges::all_of(kShapes, HasRound), "teach IpcLane::Round the new shape");
-
 size_t RoundUp(size_t bytes) { return (bytes + kVectorBytes - 1) / kVectorBytes * kVectorBytes; }
 
 // Device memory can always go through the host's. The speeds are PCIe's and NVLink's, roughly.
@@ -114,8 +108,9 @@ absl::Status IpcLane::Enqueue(const Signature& signature, const std::byte* in, s
   const size_t most = kHalfBytes / (ShapeOf(signature.kind).sliced_in() ? barrier_.ranks : 1) /
                       kVectorBytes * kVectorBytes;
   for (size_t done = 0; done < total; done += most) {
-    WEFT_RETURN_IF_ERROR(Round(signature, in == nullptr ? nullptr : in + done, out + done,
-                               std::min(most, total - done), stream));
+    WEFT_RETURN_IF_ERROR(Round(signature, in == nullptr ? nullptr : in + done,
+                               out == nullptr ? nullptr : out + done, std::min(most, total - done),
+                               stream));
   }
   return absl::OkStatus();
 }
@@ -137,12 +132,15 @@ absl::Status IpcLane::Round(const Signature& signature, const std::byte* in, std
   };
 
   const Shape& shape = ShapeOf(signature.kind);
+  const Slices slices = SlicesOf(signature, rank, ranks);
   if (!shape.reduces()) {
-    const bool gathers = shape.sliced_out();
-    if (gathers || signature.root == rank) copy(In(rank), in);
+    for (uint32_t slice = 0; slice < slices.in; ++slice)
+      copy(In(rank) + slice * RoundUp(bytes), in + slice * stride);
     barrier();
-    for (int slice = 0; slice < (gathers ? ranks : 1); ++slice)
-      copy(out + slice * stride, In(gathers ? slice : signature.root));
+    const size_t own = shape.sliced_in() ? rank * RoundUp(bytes) : 0;
+    for (uint32_t slice = 0; slice < slices.out; ++slice)
+      copy(out + slice * stride,
+           In(shape.sliced_out() ? static_cast<int>(slice) : signature.root) + own);
     barrier();
     return status;
   }
@@ -163,7 +161,7 @@ absl::Status IpcLane::Round(const Signature& signature, const std::byte* in, std
     status.Update(Check(LaunchReduce(job, stream), "launching a reduction"));
   }
   barrier();
-  copy(out, Out(rank));
+  if (slices.out > 0) copy(out, Out(rank));
   return status;
 }
 

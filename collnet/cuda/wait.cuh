@@ -15,7 +15,7 @@ __device__ inline void Store(uint64_t& word, uint64_t value) {
   *const_cast<volatile uint64_t*>(&word) = value;
 }
 
-// Returns false if the FIFO is stopped first. No kernel waits in any other way.
+// Returns false if the FIFO is stopped first.
 template <typename Ready>
 __device__ bool Wait(fifo::Header& header, Ready ready) {
   for (unsigned tries = 1; !ready(); ++tries) {

@@ -313,6 +313,17 @@ TEST_F(FifoTest, LentBuffersTakeOneStepAndNoCopy) {
   EXPECT_EQ(counts_.posted, 1);
 }
 
+TEST_F(FifoTest, AnAlltoallWithOneBufferToLendLendsNone) {
+  Call call(Kind::kAlltoall, 5003, random_);
+  const auto lend = [&](const std::byte* data, uint64_t /*bytes*/) -> Loan {
+    return data == call.in.data() ? 1 : 0;
+  };
+  Producer producer(Open({}), {.ranks = kRanks, .lend = lend});
+  ASSERT_TRUE(producer.Start(call.signature, call.in.data(), call.out.data(), call.request).ok());
+  Settle(producer);
+  EXPECT_TRUE(call.Right());
+}
+
 TEST_F(FifoTest, AGroupsErrorReachesEveryRequest) {
   Producer producer(Open(), {.ranks = kRanks});
   for (int i = 0; i < 20; ++i) Start(producer, Kind::kAllreduce, 8);
@@ -340,7 +351,7 @@ TEST_F(FifoTest, AStepThatMakesNoSenseFailsTheGroup) {
   constexpr Kind kSum = Kind::kAllreduce;
   const std::vector<std::pair<Step, std::string>> cases = {
       {{.protocol = Protocol{2}}, "no LL128"},
-      {{.kind = Kind{9}}, "impossible"},
+      {{.kind = Kind{99}}, "impossible"},
       {{.kind = kSum, .type = DataType{200}}, "impossible"},
       {{.kind = kSum, .op = ReduceOp{5}}, "impossible"},
       {{.kind = kSum, .count = UINT64_MAX}, "impossible"},
@@ -352,7 +363,8 @@ TEST_F(FifoTest, AStepThatMakesNoSenseFailsTheGroup) {
       {{.kind = kSum, .count = 9000, .bytes = 4097}, "more than a slot"},
       {{.kind = kSum, .protocol = Protocol::kLL, .count = 9000, .bytes = 2049}, "more than a slot"},
       {{.kind = Kind::kAllgather, .count = 9000, .bytes = 1365}, "more than a slot"},
-      {{.kind = kSum, .count = 9000, .bytes = 8, .in = 1}, "weft_alloc"}};
+      {{.kind = kSum, .count = 9000, .bytes = 8, .in = 1}, "weft_alloc"},
+      {{.kind = Kind::kAlltoall, .count = 9000, .bytes = 8, .in = 1}, "only one of two"}};
   for (const auto& [step, phrase] : cases) {
     FakeGroup group;
     auto [near, descriptor] = *End::Create(kSmall);

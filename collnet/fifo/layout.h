@@ -50,7 +50,7 @@ struct Step {
   uint8_t by_ipc = 0;
   uint8_t last = 0;  // Of its collective.
   uint64_t count = 0;
-  // The next part of the collective: of each slice, on an allgather or reduce-scatter. May be 0.
+  // The next part of the collective: of each slice, if it has them. May be 0.
   uint64_t bytes = 0;
   // Where that part is, if not in the ring.
   Loan in = 0;

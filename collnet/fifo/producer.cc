@@ -30,9 +30,13 @@ absl::Status Producer::Start(const Signature& signature, const void* in, void* o
   Cut& cut = call.cut;
   if (options_.lend && cut.slice_bytes > 0) {
     if (cut.slices.in > 0) call.in_loan = options_.lend(call.in, cut.slice_bytes * cut.slices.in);
-    call.out_loan = options_.lend(call.out, cut.slice_bytes * cut.slices.out);
+    if (cut.slices.out > 0)
+      call.out_loan = options_.lend(call.out, cut.slice_bytes * cut.slices.out);
+    // A range has one stride for both buffers, and a slot's is not the caller's.
+    if (cut.slices.in > 1 && cut.slices.out > 1 && (call.in_loan == 0 || call.out_loan == 0))
+      call.in_loan = call.out_loan = 0;
     // With nothing in the rings, one step will do.
-    if (call.out_loan != 0 && (call.in_loan != 0 || cut.slices.in == 0)) {
+    if ((call.out_loan != 0 || cut.slices.out == 0) && (call.in_loan != 0 || cut.slices.in == 0)) {
       cut.step_bytes = cut.slice_bytes;
     }
   }
@@ -97,9 +101,10 @@ bool Producer::Receive() {
   const Call& call = calls_.front();
   const Cut& cut = call.cut;
   const Step step = cut.At(receiving_.index);
-  std::byte* const out = call.out + receiving_.index * cut.step_bytes;
+  std::byte* const out =
+      cut.slices.out > 0 ? call.out + receiving_.index * cut.step_bytes : nullptr;
   std::byte* const data = end_.Receive(step.protocol, number);
-  const bool in_ring = call.out_loan == 0 && step.bytes > 0;
+  const bool in_ring = call.out_loan == 0 && step.bytes > 0 && cut.slices.out > 0;
   if (in_ring && step.protocol == Protocol::kLL) {
     if (!ReadLines(AsLines(data), end_.layout().Flag(number),
                    {step.bytes, cut.slices.out, cut.slice_bytes}, out)) {

@@ -152,7 +152,7 @@ absl::Status Proxy::Check(const Step& step, const Signature& signature) const {
   }
   // A slot's layout has no place for one slice of a collective.
   if (!CheckSignature(signature, options_.ranks).ok() ||
-      (step.root != kNoRoot && ShapeOf(step.kind).sliced())) {
+      (step.root != kNoRoot && ShapeOf(step.kind).takes_one_slice())) {
     return Malformed("an impossible call, ", ToString(signature));
   }
   if (open_.has_value() && *open_ != signature) {
@@ -169,6 +169,8 @@ absl::Status Proxy::Check(const Step& step, const Signature& signature) const {
 
 absl::StatusOr<collnet::Range> Proxy::Locate(const Step& step, const Signature& signature) const {
   const Slices slices = SlicesOf(signature, options_.rank, options_.ranks);
+  if (slices.in > 1 && slices.out > 1 && (step.in == 0) != (step.out == 0))
+    return Malformed("a step that lends only one of two sliced buffers");
   collnet::Range range{.bytes = step.bytes, .stride = SliceStride(step.bytes)};
   const auto find = [&](Loan loan, uint64_t count, std::byte* slot) -> absl::StatusOr<std::byte*> {
     if (count == 0) return nullptr;

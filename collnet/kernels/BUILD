@@ -14,12 +14,18 @@ cc_library(
 )
 
 cc_library(
+    name = "targets",
+    hdrs = ["targets.h"],
+)
+
+cc_library(
     name = "fold",
     srcs = ["fold.cc"],
     hdrs = ["fold.h"],
     visibility = ["//visibility:private"],
     deps = [
         ":formats",
+        ":targets",
         "//base:signature",
         "//third_party:highway",
     ],

@@ -2,10 +2,11 @@
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
-// Highway's other targets would add compile time, and no instruction that these loops use.
-#define HWY_DISABLED_TARGETS (~(HWY_SSE2 | HWY_AVX2 | HWY_AVX3))
+#include "collnet/kernels/targets.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "collnet/kernels/fold.cc"
 #include "hwy/foreach_target.h"
@@ -151,10 +152,42 @@ void Finish(const std::byte* partial, size_t bytes, const Sink& sink) {
   }
 }
 
+template <Lanes kLanes, bool kToOrder>
+void Reorder(const std::byte* from, size_t bytes, std::byte* to) {
+  if constexpr (kLanes == Lanes::kInOrder) {
+    std::memcpy(to, from, bytes);
+  } else {
+    constexpr bool kAdjacent = kLanes == Lanes::kEvenOddEvenOdd;
+    const Tag<uint32_t> tag;
+    for (size_t done = 0; done < bytes; done += 2 * kVectorBytes) {
+      const size_t even = done - (kAdjacent ? 0 : done % (4 * kVectorBytes) / 2);
+      const size_t odd = even + (kAdjacent ? 1 : 2) * kVectorBytes;
+      const auto store = [&](Vec<uint32_t> vector, size_t at) {
+        hn::StoreU(As<uint8_t>(vector), Tag<uint8_t>(), reinterpret_cast<uint8_t*>(to + at));
+      };
+      const auto first = LoadVector<uint32_t>(from + (kToOrder ? even : done), 0);
+      const auto second = LoadVector<uint32_t>(from + (kToOrder ? odd : done + kVectorBytes), 0);
+      if constexpr (kToOrder) {
+        store(hn::InterleaveWholeLower(tag, first, second), done);
+        store(hn::InterleaveWholeUpper(tag, first, second), done + kVectorBytes);
+      } else {
+        store(hn::ConcatEven(tag, second, first), even);
+        store(hn::ConcatOdd(tag, second, first), odd);
+      }
+    }
+  }
+}
+
+// NOLINTBEGIN(google-readability-casting): it takes the substituted kOp for a cast.
 template <typename Format, ReduceOp kOp>
-// NOLINTNEXTLINE(google-readability-casting): it takes the substituted kOp for a cast.
-constexpr Kernel kKernel = {Fold<Format, kOp>, Fold<Plain<typename Format::Wide>, kOp>,
-                            Finish<Format>, kStepBytes<Format>, kWidening<Format>};
+constexpr Kernel kKernel = {Fold<Format, kOp>,
+                            Fold<Plain<typename Format::Wide>, kOp>,
+                            Finish<Format>,
+                            Reorder<Format::kLanes, true>,
+                            Reorder<Format::kLanes, false>,
+                            kStepBytes<Format>,
+                            kWidening<Format>};
+// NOLINTEND(google-readability-casting)
 
 // In ReduceOp's order. An average is a sum whose sink has a divisor.
 template <typename Format>

@@ -35,6 +35,9 @@ struct Kernel {
   Fold* fold;
   Fold* merge;  // The same for inputs that are partial results; `bytes` is then their length.
   void (*finish)(const std::byte* partial, size_t bytes, const Sink& sink);
+  // Between a partial result and its values in their own order. `bytes` is the length of both.
+  void (*to_order)(const std::byte* partial, size_t bytes, std::byte* values);
+  void (*from_order)(const std::byte* values, size_t bytes, std::byte* partial);
   size_t step_bytes;  // A power of two.
   size_t widening;
 };

@@ -56,12 +56,18 @@ struct Step {
 };
 
 // A format has a `Wide` lane type and covers `kVectors` stored vectors in a step. `Store` hands
-// those to `put`, in order.
+// those to `put`, in order. `kLanes` says where a step has its elements.
+enum class Lanes : uint8_t {
+  kInOrder,
+  kEvenOddEvenOdd,  // Each half of the step is a vector of even elements and one of odd ones.
+  kEvenEvenOddOdd,
+};
 
 template <typename T>
 struct Plain {
   using Wide = T;
   static constexpr size_t kVectors = 4;
+  static constexpr Lanes kLanes = Lanes::kInOrder;
 
   static HWY_INLINE Step<T> Load(const std::byte* from) {
     return {LoadVector<T>(from, 0), LoadVector<T>(from, 1), LoadVector<T>(from, 2),
@@ -76,6 +82,7 @@ struct Plain {
 struct Bfloat16 {
   using Wide = float;
   static constexpr size_t kVectors = 2;
+  static constexpr Lanes kLanes = Lanes::kEvenOddEvenOdd;
 
   static HWY_INLINE Step<float> Load(const std::byte* from) {
     const auto first = LoadVector<uint32_t>(from, 0);
@@ -130,6 +137,7 @@ HWY_INLINE Vec<int32_t> RoundToSmallFloat(Vec<float> value) {
 struct Float16 {
   using Wide = float;
   static constexpr size_t kVectors = 2;
+  static constexpr Lanes kLanes = Lanes::kInOrder;
 
   static HWY_INLINE Step<float> Load(const std::byte* from) {
     return Widen(LoadVector<uint16_t>(from, 0), LoadVector<uint16_t>(from, 1));
@@ -181,6 +189,7 @@ template <int kExponentBits>
 struct Float8 {
   using Wide = float;
   static constexpr size_t kVectors = 1;
+  static constexpr Lanes kLanes = Lanes::kEvenEvenOddOdd;
 
   static HWY_INLINE Step<float> Load(const std::byte* from) {
     const auto pairs = LoadVector<uint16_t>(from, 0);

@@ -97,6 +97,26 @@ void FoldEdge(const Kernel& kernel, Inputs inputs, size_t bytes, const Sink& sin
   for (std::byte* output : sink.outputs) std::memcpy(output + sink.offset, result, bytes);
 }
 
+// The most of `left` bytes that the vector loops take at once and that fit a tile when widened.
+size_t NextTile(const Kernel& kernel, size_t left) {
+  const size_t most = std::min(left, kTileBytes / kernel.widening);
+  return most < kernel.step_bytes ? most : most & ~(kernel.step_bytes - 1);
+}
+
+// Divides and rounds `bytes` worth of elements, from NextTile, and stores them as `sink` says.
+void FinishPartial(const Kernel& kernel, const std::byte* values, size_t bytes, const Sink& sink) {
+  const size_t whole = std::max(bytes, kernel.step_bytes);
+  alignas(kCacheLine) std::array<std::byte, kTileBytes> partial;
+  kernel.from_order(values, whole * kernel.widening, partial.data());
+  if (bytes == whole) return kernel.finish(partial.data(), bytes, sink);
+  alignas(kCacheLine) std::array<std::byte, kMaxStepBytes> step;
+  std::byte* result = step.data();
+  kernel.finish(partial.data(), whole, {.outputs = {&result, 1}, .divisor = sink.divisor});
+  for (std::byte* output : sink.outputs) std::memcpy(output + sink.offset, result, bytes);
+}
+
+constexpr ReduceOp Undivided(ReduceOp op) { return op == ReduceOp::kAvg ? ReduceOp::kSum : op; }
+
 }  // namespace
 
 [[gnu::flatten]] void Reduce(DataType type, ReduceOp op, std::span<const std::byte* const> inputs,
@@ -132,6 +152,78 @@ void FoldEdge(const Kernel& kernel, Inputs inputs, size_t bytes, const Sink& sin
   }
   FoldEdge(kernel, inputs, bytes - sink.offset, sink);
   if (sink.streaming > 0) _mm_sfence();
+}
+
+void ReduceToPartial(DataType type, ReduceOp op, std::span<const std::byte* const> inputs,
+                     std::byte* partial, size_t count) {
+  if (PartialType(type, op) == type)
+    return Reduce(type, Undivided(op), inputs, {&partial, 1}, count);
+  const Kernel& kernel = kernels::FindKernel(type, op);
+  const DefaultFloatMode mode;
+  alignas(kCacheLine) std::array<std::byte, kTileBytes> tile;
+  alignas(kCacheLine) std::array<std::byte, kMaxStepBytes> step;
+  const size_t bytes = count * SizeOf(type);
+  for (size_t done = 0, part = 0; done < bytes; done += part) {
+    part = NextTile(kernel, bytes - done);
+    FoldSubtree(kernel, inputs, done, part, tile.data());
+    std::byte* const to = partial + done * kernel.widening;
+    const size_t whole = std::max(part, kernel.step_bytes);
+    kernel.to_order(tile.data(), whole * kernel.widening, part == whole ? to : step.data());
+    if (part != whole) std::memcpy(to, step.data(), part * kernel.widening);
+  }
+}
+
+// Each tile is a walk from left to right, with a stack of the subtrees that await their siblings.
+void SubtreeReducer::Reduce(DataType type, ReduceOp op, std::span<const SubtreeValue> values,
+                            std::span<std::byte* const> outputs, size_t count) {
+  const DataType wide = PartialType(type, op);
+  const size_t widening = SizeOf(wide) / SizeOf(type);
+  const Kernel& kernel = kernels::FindKernel(type, op);
+  const DefaultFloatMode mode;
+  const Subtree last = values.back().subtree;
+  // Subtrees of one size are the leaves of a pairwise tree themselves, and are reduced at once.
+  const bool level =
+      last.size <= values[0].subtree.size &&
+      std::ranges::all_of(values.first(values.size() - 1), [&](const SubtreeValue& value) {
+        return value.subtree.size == values[0].subtree.size;
+      });
+  tiles_.resize(values.size() * kTileBytes);
+  const size_t bytes = count * SizeOf(type);
+  for (size_t done = 0, part = 0; done < bytes; done += part) {
+    part = NextTile(kernel, bytes - done);
+    const size_t elements = part / SizeOf(type);
+    const auto join_from = [&](size_t first) {
+      std::byte* tile = &tiles_[first * kTileBytes];
+      collnet::Reduce(wide, Undivided(op), std::span(partials_).subspan(first), {&tile, 1},
+                      elements);
+      partials_.resize(first + 1);
+      partials_.back() = tile;
+      sizes_.resize(first + 1);
+      sizes_.back() *= 2;
+    };
+    partials_.clear();
+    sizes_.clear();
+    for (const SubtreeValue& value : values) {
+      const std::byte* data = value.data + done * Widening(value.subtree, type, op);
+      if (value.subtree.size == 1 && widening > 1) {
+        std::byte* const tile = &tiles_[partials_.size() * kTileBytes];
+        ReduceToPartial(type, op, {&data, 1}, tile, elements);
+        data = tile;
+      }
+      partials_.push_back(data);
+      sizes_.push_back(value.subtree.size);
+      while (!level && sizes_.size() > 1 && sizes_.back() == sizes_[sizes_.size() - 2])
+        join_from(sizes_.size() - 2);
+    }
+    while (partials_.size() > 1) join_from(level ? 0 : partials_.size() - 2);
+    if (wide == type && op != ReduceOp::kAvg) {
+      for (std::byte* output : outputs) std::memcpy(output + done, partials_[0], part);
+    } else {
+      const size_t divisor = op == ReduceOp::kAvg ? last.first + last.size : 1;
+      FinishPartial(kernel, partials_[0], part,
+                    {.outputs = outputs, .offset = done, .divisor = divisor});
+    }
+  }
 }
 
 void Copy(std::byte* to, const std::byte* from, size_t bytes, Stores stores) {

@@ -97,6 +97,49 @@ TEST_P(ReduceTest, KeepsTheTreeOrderForAnyNumberOfInputs) {
   });
 }
 
+TEST_P(ReduceTest, SubtreesThatWereSummedElsewhereGiveTheSameBits) {
+  const std::vector<std::vector<Subtree>> cuts = {{{0, 4}, {4, 4}, {8, 3}},
+                                                  {{0, 2}, {2, 1}, {3, 1}, {4, 2}},
+                                                  {{0, 1}, {1, 1}, {2, 1}},
+                                                  {{0, 16}, {16, 2}, {18, 2}, {20, 1}}};
+  SubtreeReducer reducer;
+  ForEachType([&](DataType type) {
+    for (const ReduceOp op : kOps) {
+      for (const std::vector<Subtree>& cut : cuts) {
+        for (const size_t count : {3, 2309}) {
+          const std::vector<Bytes> inputs =
+              RandomInputs(type, cut.back().first + cut.back().size, count);
+          const std::vector<const std::byte*> pointers = Pointers(inputs);
+          std::vector<Bytes> partials(cut.size(), Bytes(count * SizeOf(PartialType(type, op))));
+          std::vector<SubtreeValue> values;
+          for (const Subtree subtree : cut) {
+            std::byte* const partial = partials[values.size()].data();
+            ReduceToPartial(type, op, std::span(pointers).subspan(subtree.first, subtree.size),
+                            partial, count);
+            values.push_back({subtree, subtree.size == 1 ? pointers[subtree.first] : partial});
+          }
+          Bytes result(inputs[0].size());
+          reducer.Reduce(type, op, values, std::array{result.data()}, count);
+          EXPECT_TRUE(Matches(type, op, inputs, result.data()));
+        }
+      }
+    }
+  });
+}
+
+// They cross between CPUs whose vectors differ in length.
+TEST_P(ReduceTest, APartialHasItsValuesInOrder) {
+  for (const DataType type : {kFloat16, kBfloat16, kFloat8E4M3, kFloat8E5M2}) {
+    const std::vector<Bytes> inputs = RandomInputs(type, 1, 700);
+    std::vector<float> partial(700);
+    ReduceToPartial(type, kSum, Pointers(inputs), reinterpret_cast<std::byte*>(partial.data()),
+                    partial.size());
+    for (size_t i = 0; i < partial.size(); ++i)
+      ASSERT_EQ(partial[i], reference::Read(type, &inputs[0][i * SizeOf(type)]))
+          << Name(type) << " " << i;
+  }
+}
+
 TEST_P(ReduceTest, WritesExactlyItsOutputsAtAnyAlignment) {
   constexpr std::byte kGuard{0xa5};
   std::mt19937 random(1);

@@ -13,6 +13,7 @@ cc_library(
     hdrs = ["plan.h"],
     deps = [
         ":epoch",
+        ":placement",
         ":ring_sizes",
         "//base:signature",
         "//collnet/codec",
@@ -96,4 +97,15 @@ cc_library(
     srcs = ["shrinkage.cc"],
     hdrs = ["shrinkage.h"],
     deps = ["//collnet:group_options"],
+)
+
+cc_library(
+    name = "placement",
+    srcs = ["placement.cc"],
+    hdrs = ["placement.h"],
+    deps = [
+        "//base:signature",
+        "//collnet/codec",
+        "//collnet/kernels:reduce",
+    ],
 )

@@ -1,6 +1,7 @@
 #include "collnet/plan/budget.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "collnet/group_options.h"
 #include "collnet/plan/ring_sizes.h"
@@ -13,8 +14,17 @@ constexpr size_t kBudget = 224 << 20;
 // libfabric's tcp keeps this for each loop.
 constexpr size_t kBytesPerLoop = 16 << 20;
 constexpr size_t kBytesPerConnection = 48 << 10;
+// The rings to the other ranks of a host.
+constexpr size_t kBytesOnHost = 16 << 20;
 // Whatever the ranks take among themselves, reducers may have rings of this much.
 constexpr size_t kLeastForShards = 52 << 20;
+
+std::atomic<size_t> claimed{0};
+
+// With as many reducers as give the full gain.
+size_t FullBytes(int ranks, int strands) {
+  return RankBytes(ranks, strands, GainsFromReducers(ranks) ? size_t{1} * ranks * strands : 0);
+}
 
 }  // namespace
 
@@ -28,13 +38,28 @@ size_t RankBytes(int ranks, int strands, size_t shards) {
          shards * (own.bytes_per_reducer_link() + kBytesPerConnection);
 }
 
-int MostStrands(int ranks) {
-  const size_t reducers = ranks > 2 ? ranks : 0;
+// It keeps each strand's window full.
+size_t StagingBytes(int strands) { return std::min(size_t{40}, size_t{6} * (1 + strands)) << 20; }
+
+int MostStrands(int ranks, size_t budget) {
   int strands = 1;
-  while (strands < kMaxStrands &&
-         RankBytes(ranks, strands + 1, reducers * (strands + 1)) <= kBudget)
+  while (strands < kMaxStrands && FullBytes(ranks, strands + 1) <= std::min(budget, kBudget))
     ++strands;
   return strands;
+}
+
+// A process's groups share its loops.
+NodeBudget::Claim::Claim(int ranks, int strands, bool two_levels)
+    : bytes_(FullBytes(std::max(1, ranks), strands) - strands * kBytesPerLoop +
+             (two_levels ? StagingBytes(strands) + kBytesOnHost : 0)) {
+  claimed += bytes_;
+}
+
+NodeBudget::Claim::~Claim() { claimed -= bytes_; }
+
+size_t NodeBudget::Left(int local_ranks) {
+  const size_t part = kBytes / std::max(1, local_ranks);
+  return part - std::min(part, claimed.load());
 }
 
 size_t MostShards(int ranks, int strands) {

@@ -27,6 +27,9 @@ struct Epoch {
   // If the collectives are stripes, the strands that they are dealt to. Each rank knows this, so it
   // is not sent.
   int strands = 0;
+  // Each rank knows these two as well.
+  bool reducers_take_terms = true;
+  bool paces = false;  // As in Chunk. Release 1's ranks do not.
 
   void Fields(auto& visit) {
     visit(number, first_chunk, rank_weight, reducers, one_host, link_mbps);

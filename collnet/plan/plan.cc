@@ -25,14 +25,18 @@ constexpr uint64_t kChunksPerStripe = 4;
 
 // Next has a case for each way of choosing owners, which assumes this much of the rest.
 constexpr bool HasPlan(const Shape& shape) {
-  const bool to_all = shape.recipients == Shape::Recipients::kAll;
+  const bool scattered = shape.recipients == Shape::Recipients::kOwner;
   switch (shape.owners) {
     case Shape::Owners::kWheel:
-      return shape.reduces() && to_all;
+      return shape.reduces() && shape.recipients == Shape::Recipients::kAll;
     case Shape::Owners::kRelays:
-      return shape.rooted() && to_all;
+      return shape.rooted() && !scattered && shape.result != Shape::Result::kApart;
     case Shape::Owners::kSliceRank:
-      return shape.reduces() ? !to_all : shape.sliced_out() && to_all;
+      return scattered || shape.contributors == Shape::Contributors::kSliceRank;
+    case Shape::Owners::kRoot:
+      return scattered;
+    case Shape::Owners::kNone:
+      return true;
   }
   return false;
 }
@@ -40,8 +44,11 @@ static_assert(std::ranges::all_of(kShapes, HasPlan), "teach Plan::Next the new s
 
 }  // namespace
 
-Plan::Plan(int ranks, RingSizes ring_sizes, Epoch epoch)
-    : ranks_(ranks), max_chunk_(ring_sizes.max_chunk()), epoch_(std::move(epoch)) {
+Plan::Plan(int ranks, RingSizes ring_sizes, Epoch epoch, const Placement* placement)
+    : ranks_(ranks),
+      placement_(placement),
+      max_chunk_(ring_sizes.max_chunk()),
+      epoch_(std::move(epoch)) {
   const uint64_t mbps = uint64_t{epoch_.link_mbps} * std::max(1, epoch_.strands);
   const uint64_t ideal = epoch_.one_host ? max_chunk_ : mbps * kChunkBytesPerMbps * 9 / 8;
   link_chunk_ = std::min<uint64_t>(max_chunk_, std::bit_floor(std::max(kMinLinkChunk, ideal)));
@@ -80,26 +87,34 @@ Chunk Plan::Next(const Signature& signature, uint64_t turned, Cursor& cursor) co
   if (bytes == 0 || (shape.rooted() && cursor.step == 0)) {
     chunk = OfAllreduce(0, turned, cursor.offset, kLine);
     cursor.step = 1;
+  } else if (shape.owners == Shape::Owners::kWheel) {
+    // No block of int8 may have two owners. The other chunks are powers of two already.
+    chunk = OfAllreduce(bytes, turned, cursor.offset, signature.int8 ? kBlockBytes : kLine);
   } else {
-    switch (shape.owners) {
-      case Shape::Owners::kWheel:
-        // No block of int8 may have two owners. The other chunks are powers of two already.
-        chunk = OfAllreduce(bytes, turned, cursor.offset, signature.int8 ? kBlockBytes : kLine);
-        break;
-      case Shape::Owners::kRelays:
-        chunk = Relayed(signature.root, bytes, turned, cursor.offset);
-        break;
-      case Shape::Owners::kSliceRank:
-        chunk = Plain(bytes, cursor.offset);
-        chunk.owner = signature.root;
-        if (signature.root == kNoRoot) chunk.owner = chunk.slice = cursor.step;
-        chunk.scattered = shape.recipients == Shape::Recipients::kOwner;
-        if (!shape.reduces()) chunk.contributor = chunk.owner;
-        // The slices advance together, so that every link is busy throughout.
-        if (signature.root == kNoRoot && ++cursor.step < ranks_) return chunk;
-        cursor.step = 0;
-        break;
+    const int32_t root = signature.root == kNoRoot ? kNoRoot : MemberOf(signature.root);
+    const bool all_slices = shape.sliced() && (shape.rooted() || root == kNoRoot);
+    const int slices = placement_ != nullptr ? placement_->ranks() : ranks_;
+    const int32_t first_step = shape.rooted() ? 1 : 0;
+    chunk = Plain(bytes, cursor.offset);
+    chunk.owner = root;
+    if (shape.owners == Shape::Owners::kRelays)
+      chunk.owner = Relay(root, bytes, turned, cursor.offset);
+    if (all_slices) {
+      chunk.slice = cursor.step - first_step;
+      chunk.owner = MemberOf(chunk.slice);
+      chunk.round = link_chunk_ * slices;
     }
+    if (shape.contributors != Shape::Contributors::kAll)
+      chunk.contributor = shape.contributors == Shape::Contributors::kRoot ? root : chunk.owner;
+    if (shape.recipients == Shape::Recipients::kRoot) chunk.recipient = root;
+    chunk.scattered =
+        shape.recipients == Shape::Recipients::kOwner || chunk.recipient == chunk.owner;
+    chunk.paced = epoch_.paces && shape.owners == Shape::Owners::kRelays && chunk.owner != root &&
+                  bytes - cursor.offset > uint64_t{2} * chunk.round;
+    chunk.apart = shape.result == Shape::Result::kApart;
+    // The slices advance together, so that every link is busy throughout.
+    if (all_slices && ++cursor.step < first_step + slices) return chunk;
+    cursor.step = first_step;
   }
   cursor.offset += chunk.bytes;
   cursor.done = cursor.offset == bytes;
@@ -122,17 +137,12 @@ Chunk Plan::Plain(uint64_t bytes, uint64_t offset) const {
           .round = link_chunk_ * ranks_};
 }
 
-Chunk Plan::Relayed(int32_t root, uint64_t bytes, uint64_t turned, uint64_t offset) const {
-  Chunk chunk = Plain(bytes, offset);
-  chunk.owner = chunk.contributor = root;
-  if (ranks_ > 2 && !epoch_.one_host && bytes > link_chunk_) {
-    // The root sends each byte once, and the others pass it on. A stripe may have fewer chunks
-    // than there are ranks, so it goes on where the last one stopped.
-    const uint64_t position = offset + (epoch_.strands > 0 ? turned : 0);
-    const auto turn = static_cast<int32_t>(position / link_chunk_ % (ranks_ - 1));
-    chunk.owner = (root + 1 + turn) % ranks_;
-  }
-  return chunk;
+// The root then sends, or receives, each byte once.
+int32_t Plan::Relay(int32_t root, uint64_t bytes, uint64_t turned, uint64_t offset) const {
+  if (ranks_ <= 2 || epoch_.one_host || bytes <= link_chunk_) return root;
+  // A stripe may have fewer chunks than there are ranks, so it goes on where the last one stopped.
+  const uint64_t position = offset + (epoch_.strands > 0 ? turned : 0);
+  return (root + 1 + static_cast<int32_t>(position / link_chunk_ % (ranks_ - 1))) % ranks_;
 }
 
 Chunk Plan::OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset, uint64_t grain) const {

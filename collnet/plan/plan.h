@@ -5,8 +5,8 @@
 //
 // An allreduce's owners sit on a *wheel* that turns with the group's running byte count, each with
 // an arc in proportion to its weight, so a stream of small calls meets the shares too. A barrier is
-// an allreduce of no bytes. So is any empty collective, and a broadcast starts with one: no rank
-// can then finish a collective without word from all the others.
+// an allreduce of no bytes. So is any empty collective, and one with a root starts with one: no
+// rank can then finish a collective without word from all the others.
 #ifndef WEFT_COLLNET_PLAN_PLAN_H_
 #define WEFT_COLLNET_PLAN_PLAN_H_
 
@@ -15,6 +15,7 @@
 
 #include "base/signature.h"
 #include "collnet/plan/epoch.h"
+#include "collnet/plan/placement.h"
 #include "collnet/plan/ring_sizes.h"
 
 namespace weft::collnet {
@@ -32,10 +33,19 @@ struct Chunk {
   int32_t owner = kEveryone;  // Past the last rank: that many more than a reducer's id.
   int32_t contributor = kEveryone;
   bool scattered = false;  // Only the owner gets the result.
+  bool apart = false;      // The owner keeps each contribution as it is.
+  // A contributor that gets no result waits until the owner has taken its piece. Otherwise no
+  // window would hold it back, and its flows would drift apart.
+  bool paced = false;
+  int32_t recipient = kEveryone;
   // Bytes in flight below which some owner would stand idle.
   uint32_t round = 0;
 
   bool HasContributor(int rank) const { return contributor == kEveryone || contributor == rank; }
+  // Whether the owner sends the result to that rank, which is another.
+  bool GoesTo(int rank) const {
+    return !scattered && contributor != rank && (recipient == kEveryone || recipient == rank);
+  }
   bool operator==(const Chunk&) const = default;
 };
 
@@ -49,7 +59,9 @@ struct Cursor {
 // A pure function from a signature to its chunks. Every rank computes the same.
 class Plan {
  public:
-  Plan(int ranks, RingSizes ring_sizes, Epoch epoch);
+  // With a `placement`, which must outlive the plan, its ranks are hosts. Roots and slices are
+  // still those of the whole group.
+  Plan(int ranks, RingSizes ring_sizes, Epoch epoch, const Placement* placement = nullptr);
 
   const Epoch& epoch() const { return epoch_; }
 
@@ -69,10 +81,14 @@ class Plan {
   bool IsDirect(uint64_t bytes) const;
   Chunk OfAllreduce(uint64_t bytes, uint64_t turned, uint64_t offset, uint64_t grain) const;
   Chunk OnWheel(uint64_t bytes, uint64_t turned, uint64_t offset, uint64_t grain) const;
-  Chunk Relayed(int32_t root, uint64_t bytes, uint64_t turned, uint64_t offset) const;
+  int32_t Relay(int32_t root, uint64_t bytes, uint64_t turned, uint64_t offset) const;
+  int32_t MemberOf(int32_t rank) const {
+    return placement_ != nullptr ? placement_->HostOf(rank) : rank;
+  }
   Chunk Plain(uint64_t bytes, uint64_t offset) const;
 
   int ranks_;
+  const Placement* placement_;
   uint32_t max_chunk_;
   Epoch epoch_;
   uint32_t link_chunk_ = 0;  // The largest chunk that suits the links.

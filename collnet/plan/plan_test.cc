@@ -1,6 +1,7 @@
 #include "collnet/plan/plan.h"
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <vector>
 
@@ -60,6 +61,19 @@ TEST(BudgetTest, ARankStaysWithinItInAnyGroup) {
           << ranks << " ranks, " << strands << " strands";
     }
   }
+}
+
+TEST(BudgetTest, ANodesLaterGroupsGetFewerStrandsUntilEarlierOnesEnd) {
+  const auto strands = [](int local_ranks) {
+    return MostStrands(8, NodeBudget::Left(local_ranks));
+  };
+  std::deque<NodeBudget::Claim> groups;
+  EXPECT_EQ(strands(8), MostStrands(8));
+  while (strands(8) > 1) groups.emplace_back(8, strands(8));
+  EXPECT_LE(groups.size(), 6);
+  EXPECT_EQ(strands(1), MostStrands(8));
+  groups.clear();
+  EXPECT_EQ(strands(8), MostStrands(8));
 }
 
 TEST(BudgetTest, EightRanksCanUseEnoughReducerCoresForFastLinks) {

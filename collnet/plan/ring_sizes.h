@@ -32,9 +32,22 @@ struct RingSizes {
     return sizes;
   }
 
+  // Those between fewer `members` of a group of `ranks`: its hosts, or the ranks of one.
+  RingSizes Among(int members, int ranks) const {
+    return {ring_bytes * (For(members).ring_bytes / For(ranks).ring_bytes)};
+  }
+
   uint32_t max_chunk() const { return ring_bytes / 4; }
   transport::Geometry BetweenRanks() const {
     return {{ring_bytes, ring_bytes}, {ring_bytes, ring_bytes}};
+  }
+
+  // For sends and receives: data, then notes. Few pairs are busy at once, so they may be larger.
+  transport::Geometry OfPairs(int ranks) const {
+    const uint32_t share = std::bit_floor(std::min<uint32_t>((16 << 20) / ranks, 2 << 20));
+    const uint32_t data = std::clamp(share, ring_bytes, 4 * ring_bytes);
+    const uint32_t notes = std::max(kUnused, data / 4);
+    return {{data, notes}, {data, notes}};
   }
 
   size_t bytes_per_peer() const { return 2 * BetweenRanks().send_bytes(); }

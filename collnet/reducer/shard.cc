@@ -38,6 +38,9 @@ const char* FaultOf(std::span<const std::byte> record, Piece& piece, size_t max_
   if (!CheckTypeAndOp(static_cast<int>(header.type), static_cast<int>(header.op)).ok())
     return "its type or op is unknown";
   if (piece.lends()) return "it refers to shared memory";
+  if ((header.codec == Codec::kInt8 || (header.has_term != 0 && piece.term().int8 != 0)) &&
+      !HasInt8(header.type))
+    return "its type has no int8";
   if (piece.chunk_bytes() > max_chunk) return "it is larger than any chunk";
   return piece.chunk_bytes() % SizeOf(header.type) != 0 ? "it ends within an element" : nullptr;
 }
@@ -94,6 +97,7 @@ std::optional<size_t> Shard::ReduceOne() {
     return std::nullopt;
   }
   const size_t bytes = piece.chunk_bytes();
+  if (piece.header.has_term != 0 && piece.term().int8 != 0) piece.header.codec = Codec::kInt8;
   const bool gathered = owner_->Gather(piece.header, {.bytes = static_cast<uint32_t>(bytes)});
   if (gathered) owner_->Reduce(0, bytes, nullptr, nullptr, Stores::kCached);
   if (int rank = owner_->corrupt(); rank != kNobody) {
@@ -127,9 +131,12 @@ std::optional<Piece> Shard::Majority() const {
   };
   Piece first;
   Piece second;
-  const bool agree = read(1, first) && read(2, second) && !first.lends() &&
+  const bool agree = read(1, first) && read(2, second) &&
+                     FaultOf(ranks_[1].connection->channel()->Peek(kContributions), first,
+                             max_chunk_) == nullptr &&
                      second.Is(kContributions, first.header, first.chunk_bytes()) &&
-                     second.chunk_bytes() == first.chunk_bytes();
+                     (!second.coded() || DecodedBytes(second.data) ==
+                                             first.chunk_bytes() * second.widening(first.header));
   return agree ? std::optional(first) : std::nullopt;
 }
 
@@ -171,7 +178,7 @@ void Shard::Control() {
                    connection.silent_ticks() < kAbandonedTicks;
   }
   if (!owner_.has_value() && channels.size() == ranks_.size())
-    owner_.emplace(channels, choice_, /*results_held=*/true);
+    owner_.emplace(channels, choice_, /*results_held=*/true, max_chunk_);
   ended_ = !anyone_here && (anyone_came || ticks_ > kUnclaimedTicks);
 }
 

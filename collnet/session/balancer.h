@@ -36,6 +36,11 @@ class Balancer {
   void Regrant(uint32_t id, uint32_t mbps);
   bool Remove(uint32_t id);
   size_t shards() const { return shards_.size(); }
+  uint32_t granted_mbps() const {
+    uint32_t mbps = 0;
+    for (const auto& [id, shard] : shards_) mbps += shard.grant;
+    return mbps;
+  }
 
   // It was taken under Plan().
   void OnSample(const Sample& sample);

@@ -13,8 +13,8 @@ using Kind = BulkEvent::Kind;
 
 absl::StatusOr<std::unique_ptr<BulkStrand>> BulkStrand::Listen(
     std::shared_ptr<StrandLoop> loop, const transport::PortOptions& options, Nanos peer_timeout,
-    transport::Mailbox<BulkEvent>& events) {
-  std::unique_ptr<BulkStrand> self(new BulkStrand(std::move(loop), events));
+    transport::Mailbox<BulkEvent>& events, int index) {
+  std::unique_ptr<BulkStrand> self(new BulkStrand(std::move(loop), events, index));
   absl::Status status;
   self->loop_->Visit([&] {
     transport::Network& network = self->loop_->network();
@@ -30,8 +30,9 @@ absl::StatusOr<std::unique_ptr<BulkStrand>> BulkStrand::Listen(
   return self;
 }
 
-BulkStrand::BulkStrand(std::shared_ptr<StrandLoop> loop, transport::Mailbox<BulkEvent>& events)
-    : loop_(std::move(loop)), events_(events) {}
+BulkStrand::BulkStrand(std::shared_ptr<StrandLoop> loop, transport::Mailbox<BulkEvent>& events,
+                       int index)
+    : loop_(std::move(loop)), events_(events), index_(index) {}
 
 BulkStrand::~BulkStrand() {
   loop_->Visit([&] {
@@ -41,10 +42,7 @@ BulkStrand::~BulkStrand() {
 }
 
 void BulkStrand::Connect(const GroupOptions& options, RingSizes ring_sizes) {
-  loop_->Visit([&] {
-    index_ = options.bulk->index;
-    session_->Connect(options, ring_sizes);
-  });
+  loop_->Visit([&] { session_->Connect(options, ring_sizes); });
 }
 
 void BulkStrand::OfferReducers(const ReducerNews& news) {
@@ -53,6 +51,12 @@ void BulkStrand::OfferReducers(const ReducerNews& news) {
 
 void BulkStrand::DismissReducers() {
   loop_->Visit([&] { session_->DismissReducers(); });
+}
+
+uint32_t BulkStrand::GrantedMbps() {
+  uint32_t mbps = 0;
+  loop_->Visit([&] { mbps = session_->GrantedMbps(); });
+  return mbps;
 }
 
 Failure BulkStrand::failure() {

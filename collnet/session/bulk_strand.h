@@ -35,11 +35,12 @@ struct BulkEvent {
 // Every method is for the loop of the group's session. Work and news cross by mailbox.
 class BulkStrand final : private transport::Task {
  public:
-  // `events` must outlive the strand.
+  // `events` must outlive the strand, and know it as `index`.
   static absl::StatusOr<std::unique_ptr<BulkStrand>> Listen(std::shared_ptr<StrandLoop> loop,
                                                             const transport::PortOptions& options,
                                                             Nanos peer_timeout,
-                                                            transport::Mailbox<BulkEvent>& events);
+                                                            transport::Mailbox<BulkEvent>& events,
+                                                            int index);
   // On return it touches no buffer.
   ~BulkStrand() override;
 
@@ -47,6 +48,7 @@ class BulkStrand final : private transport::Task {
   void Connect(const GroupOptions& options, RingSizes ring_sizes);
   void OfferReducers(const ReducerNews& news);
   void DismissReducers();
+  uint32_t GrantedMbps();
 
   // A stripe's first range comes with its signature, and with its whole collective's digest. So
   // ranks that disagree on the collective never match on a stripe. Ranges are done in order.
@@ -70,7 +72,7 @@ class BulkStrand final : private transport::Task {
     bool drain = false;
   };
 
-  BulkStrand(std::shared_ptr<StrandLoop> loop, transport::Mailbox<BulkEvent>& events);
+  BulkStrand(std::shared_ptr<StrandLoop> loop, transport::Mailbox<BulkEvent>& events, int index);
 
   bool Poll() override;
   void Tick() override;
@@ -83,14 +85,14 @@ class BulkStrand final : private transport::Task {
 
   const std::shared_ptr<StrandLoop> loop_;
   transport::Mailbox<BulkEvent>& events_;
+  const int index_;
   transport::Mailbox<Order> orders_;
   std::string handle_;
 
   // Under the strand's own loop.
-  const transport::SharedHeap no_heap_;  // The group's belongs to another loop, so nothing is lent.
+  transport::SharedHeap no_heap_;  // The group's belongs to another loop, so nothing is lent.
   std::deque<Request> requests_;
   std::unique_ptr<Session> session_;
-  int index_ = 0;
   bool told_connected_ = false;
   bool draining_ = false;
   bool told_failed_ = false;

@@ -17,9 +17,8 @@ Epochs::Epochs(const Parts& parts) : parts_(parts) {
 void Epochs::Start(Strand& strand, bool one_host, int strands) {
   strand_ = &strand;
   one_host_ = one_host;
-  if (!leader_.has_value()) return;
   strands_ = strands;
-  leader_->SetStrands(strands);
+  if (leader_.has_value()) leader_->SetStrands(strands);
 }
 
 void Epochs::Offer(ReducerNews news) {
@@ -98,21 +97,29 @@ void Epochs::AnswerProposal() {
 std::optional<Failure> Epochs::Follow(Commit& commit) {
   Epoch& epoch = commit.epoch;
   epoch.strands = parts_.bulk.has_value() ? parts_.bulk->strands : 0;
+  epoch.paces = (parts_.mesh.protocol().features & transport::kFeatureTerms) != 0;
   const bool has_owner =
       epoch.rank_weight > 0 || std::ranges::any_of(epoch.reducers, &ReducerShare::weight);
-  if (strand_ == nullptr || !has_owner || commit.strands > parts_.mesh.strands() ||
+  if (strand_ == nullptr || !has_owner || commit.strands > strands_ ||
       !parts_.reducers.Adopt(epoch, *strand_)) {
-    return Failure{.culprit = 0,
-                   .message = absl::StrCat("rank 0 sent rank ", parts_.mesh.rank(),
-                                           " a plan that it cannot follow")};
+    return Failure{.culprit = parts_.mesh.NameOf(0),
+                   .message = absl::StrCat("rank ", parts_.mesh.NameOf(0), " sent rank ",
+                                           parts_.mesh.name(), " a plan that it cannot follow")};
+  }
+  const bool of_hosts = parts_.bulk.has_value() && parts_.bulk->placement != nullptr;
+  if (logs() && of_hosts && !epoch.reducers_take_terms) {
+    base::LogWarningOnce(
+        "a reducer of an earlier release cannot finish the sums that hosts begin, so narrow "
+        "floats, averages and uneven hosts go without reducers; upgrade it");
   }
   for (const ReducerRefusal& fallback : commit.fallbacks) {
     parts_.observer.FellBack(fallback.reason);
     if (logs()) base::LogWarning(fallback.message + "; the ranks do that part of the sum");
   }
   if (logs() && (epoch.number > 0 || !epoch.reducers.empty())) {
-    base::LogInfo(absl::StrCat("epoch ", epoch.number, ": ", parts_.mesh.size(), " ranks, ",
-                               epoch.reducers.size(), " reducers"));
+    base::LogInfo(absl::StrCat("epoch ", epoch.number, ": ", parts_.mesh.size(),
+                               of_hosts ? " hosts, " : " ranks, ", epoch.reducers.size(),
+                               " reducers"));
   }
   strand_->AddEpoch(std::move(commit.epoch));
   if (!std::exchange(committed_, true)) strands_ = commit.strands;

@@ -33,7 +33,7 @@ class Epochs {
   explicit Epochs(const Parts& parts);
 
   // Once the mesh is connected. No epoch is committed before that. `strand` must outlive this.
-  // `strands` is read on rank 0, as in Commit.
+  // `strands` is as in Commit on rank 0, and elsewhere the most that it may say.
   void Start(Strand& strand, bool one_host, int strands);
   bool started() const { return strand_ != nullptr; }
   bool committed() const { return committed_; }
@@ -47,6 +47,7 @@ class Epochs {
   void OnLost(const Unreached& reducer);
   // Each tick: lets the leader see what the strand has measured.
   void Measure();
+  uint32_t granted_mbps() const { return leader_.has_value() ? leader_->granted_mbps() : 0; }
   bool wants_reducers() const { return leader_.has_value() && leader_->wants_reducers(); }
 
   // Ignores messages that are not about epochs.

@@ -16,7 +16,8 @@ using metrics::ErrorKind;
 
 absl::StatusOr<std::unique_ptr<Mesh>> Mesh::Connect(std::unique_ptr<transport::Port> port,
                                                     const Member& self,
-                                                    std::span<const transport::Contact> members) {
+                                                    std::span<const transport::Contact> members,
+                                                    std::vector<int> names) {
   const int rank = self.rank;
   const auto own = std::ranges::find_if(members, [&](const transport::Contact& member) {
     return member.handle.starts_with(port->contact().handle);
@@ -25,6 +26,7 @@ absl::StatusOr<std::unique_ptr<Mesh>> Mesh::Connect(std::unique_ptr<transport::P
     return absl::InvalidArgumentError("this rank's own handle is not among the members");
   std::unique_ptr<Mesh> mesh(new Mesh);
   mesh->port_ = std::move(port);
+  mesh->names_ = std::move(names);
   mesh->self_ = static_cast<int>(own - members.begin());
   mesh->peers_.resize(members.size());
   mesh->members_.resize(members.size(), -1);
@@ -32,11 +34,7 @@ absl::StatusOr<std::unique_ptr<Mesh>> Mesh::Connect(std::unique_ptr<transport::P
   for (int member = 0; member < mesh->size(); ++member) {
     Peer& peer = mesh->peers_[member];
     if (member == mesh->self_) {
-      peer = {.rank = rank,
-              .introduced = true,
-              .strands = self.strands,
-              .cpu_pool = self.cpu_pool,
-              .compression = self.compression};
+      peer = {.rank = rank, .introduced = true, .said = self};
       continue;
     }
     peer.rank = member;
@@ -73,13 +71,23 @@ base::Protocol Mesh::protocol() const {
 
 Compression Mesh::compression() const {
   if ((protocol().features & transport::kFeatureCodecs) == 0) return Compression::kOff;
-  return std::ranges::min(peers_ | std::views::transform(&Peer::compression));
+  return std::ranges::min(peers_ | std::views::transform(&Peer::said) |
+                          std::views::transform(&Member::compression));
+}
+
+bool Mesh::full_service() const {
+  return std::ranges::all_of(peers_, [](const Peer& peer) { return peer.said.full_service; });
+}
+
+bool Mesh::SharesMemory(int rank) const {
+  const Peer& peer = peers_[members_[rank]];
+  return peer.connection == nullptr || peer.connection->local();
 }
 
 int Mesh::strands() const {
   int fewest = kMaxStrands;
   for (int member = 0; member < size(); ++member) {
-    const Peer& peer = peers_[member];
+    const Member& peer = peers_[member].said;
     fewest = std::min(fewest, static_cast<int>(peer.strands.size()));
     if (fewest > 1 && peer.cpu_pool.cpus > 0)
       fewest = std::min<int64_t>(fewest, peer.cpu_pool.cpus / Sharers(member));
@@ -88,14 +96,14 @@ int Mesh::strands() const {
 }
 
 int Mesh::Sharers(int member) const {
-  const uint64_t pool = peers_[member].cpu_pool.id;
-  const auto shares = [&](const Peer& peer) { return peer.cpu_pool.id == pool; };
+  const uint64_t pool = peers_[member].said.cpu_pool.id;
+  const auto shares = [&](const Peer& peer) { return peer.said.cpu_pool.id == pool; };
   return pool == 0 ? 1 : static_cast<int>(std::ranges::count_if(peers_, shares));
 }
 
 std::vector<transport::Contact> Mesh::StrandMembers(int strand) const {
   std::vector<transport::Contact> members;
-  for (const Peer& peer : peers_) members.push_back({peer.strands[strand]});
+  for (const Peer& peer : peers_) members.push_back({peer.said.strands[strand]});
   return members;
 }
 
@@ -106,7 +114,7 @@ std::optional<Failure> Mesh::TickConnecting(int timeout_ticks) {
   if (connected == size() || stuck_ticks_++ < timeout_ticks) return std::nullopt;
   return Failure{.code = absl::StatusCode::kDeadlineExceeded,
                  .kind = ErrorKind::kPeerTimeout,
-                 .message = absl::StrCat("rank ", rank(),
+                 .message = absl::StrCat("rank ", name(),
                                          " timed out connecting (WEFT_PEER_TIMEOUT): ", Missing())};
 }
 
@@ -116,7 +124,7 @@ std::string Mesh::Missing() const {
   int missing = 0;
   for (const Peer& peer : peers_) {
     if (peer.connected() || ++missing > kMostNamed) continue;
-    absl::StrAppend(&text, text.empty() ? "" : "; ", "rank ", peer.rank, ": ",
+    absl::StrAppend(&text, text.empty() ? "" : "; ", "rank ", NameOf(peer.rank), ": ",
                     peer.connection->Pending());
   }
   if (missing > kMostNamed) absl::StrAppend(&text, "; and ", missing - kMostNamed, " more");
@@ -145,8 +153,9 @@ std::optional<Failure> Mesh::Receive(absl::FunctionRef<void(int member, Message&
       if (base::IsUnknown<Message>(*bytes)) continue;
       std::optional<Message> message = base::Decode<Message>(*bytes);
       if (!message.has_value() || peer.introduced == std::holds_alternative<Member>(*message)) {
-        return Failure{.culprit = peer.rank,
-                       .message = absl::StrCat("rank ", peer.rank, " sent a malformed message")};
+        return Failure{
+            .culprit = NameOf(peer.rank),
+            .message = absl::StrCat("rank ", NameOf(peer.rank), " sent a malformed message")};
       }
       if (!peer.introduced) {
         if (auto failure = Introduce(member, std::get<Member>(*message))) return failure;
@@ -175,7 +184,7 @@ std::optional<Failure> Mesh::Introduce(int member, Member& introduction) {
     failure.message = absl::StrCat("two members both say that they are rank ", rank);
     return failure;
   }
-  const Compression own = peers_[self_].compression;
+  const Compression own = peers_[self_].said.compression;
   const Compression theirs = std::min(introduction.compression, Compression::kInt8);
   if (own != theirs && std::max(own, theirs) == Compression::kInt8) {
     failure.message = absl::StrCat("ranks disagree on WEFT_COMPRESS: rank ", this->rank(), " has ",
@@ -185,11 +194,10 @@ std::optional<Failure> Mesh::Introduce(int member, Member& introduction) {
     return failure;
   }
   members_[rank] = member;
-  peers_[member].compression = theirs;
+  introduction.compression = theirs;
   peers_[member].rank = rank;
   peers_[member].introduced = true;
-  peers_[member].strands = std::move(introduction.strands);
-  peers_[member].cpu_pool = introduction.cpu_pool;
+  peers_[member].said = std::move(introduction);
   return std::nullopt;
 }
 
@@ -199,18 +207,18 @@ std::optional<Failure> Mesh::Check(int timeout_ticks) const {
     if (const absl::Status status = peer.connection->status(); !status.ok()) {
       return Failure{
           absl::IsDataLoss(status) ? absl::StatusCode::kUnavailable : status.code(),
-          ErrorKind::kPeerLost, peer.rank,
-          absl::StrCat("rank ", rank(), " lost rank ", peer.rank, ": ", status.message())};
+          ErrorKind::kPeerLost, NameOf(peer.rank),
+          absl::StrCat("rank ", name(), " lost rank ", NameOf(peer.rank), ": ", status.message())};
     }
     if (const absl::Status status = peer.connection->CheckProgress(timeout_ticks); !status.ok()) {
-      return Failure{status.code(), ErrorKind::kPeerTimeout, peer.rank,
-                     absl::StrCat("rank ", rank(), " gave up on rank ", peer.rank,
+      return Failure{status.code(), ErrorKind::kPeerTimeout, NameOf(peer.rank),
+                     absl::StrCat("rank ", name(), " gave up on rank ", NameOf(peer.rank),
                                   " (WEFT_PEER_TIMEOUT): ", status.message())};
     }
     if (peer.connection->silent_ticks() >= timeout_ticks) {
       return Failure{
-          absl::StatusCode::kDeadlineExceeded, ErrorKind::kPeerTimeout, peer.rank,
-          absl::StrCat("rank ", peer.rank, " has not answered rank ", rank(), " for ",
+          absl::StatusCode::kDeadlineExceeded, ErrorKind::kPeerTimeout, NameOf(peer.rank),
+          absl::StrCat("rank ", NameOf(peer.rank), " has not answered rank ", name(), " for ",
                        timeout_ticks * transport::kTick / kMillisecond,
                        " ms (WEFT_PEER_TIMEOUT): it is frozen, or the link between them is down")};
     }

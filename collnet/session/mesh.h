@@ -23,15 +23,20 @@ namespace weft::collnet {
 // ranks'.
 class Mesh {
  public:
-  // `port` has a peer index for each member, and its contact is one of them.
+  // `port` has a peer index for each member, and its contact is one of them. `names` are as
+  // for NameOf, or empty.
   static absl::StatusOr<std::unique_ptr<Mesh>> Connect(std::unique_ptr<transport::Port> port,
                                                        const Member& self,
-                                                       std::span<const transport::Contact> members);
+                                                       std::span<const transport::Contact> members,
+                                                       std::vector<int> names = {});
 
   int self() const { return self_; }
   int rank() const { return RankOf(self_); }
   int size() const { return static_cast<int>(peers_.size()); }
   int RankOf(int member) const { return peers_[member].rank; }
+  // What people know that rank as. Between hosts, it is the rank that carries this strand there.
+  int NameOf(int rank) const { return names_.empty() ? rank : names_[rank]; }
+  int name() const { return NameOf(rank()); }
   transport::Port& port() const { return *port_; }
   uint64_t events() const { return port_->events(); }
 
@@ -44,6 +49,11 @@ class Mesh {
   // Once there are channels: how many bulk strands every member can run, and the members of one.
   int strands() const;
   std::vector<transport::Contact> StrandMembers(int strand) const;
+  // Once there are channels, by rank.
+  const Member& IntroductionOf(int rank) const { return peers_[members_[rank]].said; }
+  bool SharesMemory(int rank) const;
+  // Once there are channels: whether every member has set that.
+  bool full_service() const;
   // Once there are channels: the members that run on that one's CPUs, itself included.
   int Sharers(int member) const;
   // Call it each tick while connecting. It fails once no further peer has connected for that long.
@@ -71,9 +81,7 @@ class Mesh {
     int rank = 0;                                       // A guess until it is introduced.
     bool introduced = false;
     bool left = false;
-    std::vector<std::string> strands;
-    base::CpuPool cpu_pool;
-    Compression compression = Compression::kOff;
+    Member said;
 
     bool connected() const { return connection == nullptr || connection->channel() != nullptr; }
     bool present() const { return connection != nullptr && !left; }
@@ -87,6 +95,7 @@ class Mesh {
   std::unique_ptr<transport::Port> port_;
   std::vector<Peer> peers_;
   std::vector<int> members_;  // By rank; -1 until known.
+  std::vector<int> names_;
   int self_ = 0;
   int connected_at_tick_ = 0;
   int stuck_ticks_ = 0;

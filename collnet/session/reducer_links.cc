@@ -59,27 +59,30 @@ std::optional<std::vector<Unreached>> ReducerLinks::Unreachable() const {
     const auto reason = absl::IsUnimplemented(status) ? metrics::FallbackReason::kIncompatible
                                                       : metrics::FallbackReason::kUnreachable;
     failures.push_back({id,
-                        {reason, absl::StrCat("rank ", rank_, " cannot use reducer ", link.name,
+                        {reason, absl::StrCat("rank ", name_, " cannot use reducer ", link.name,
                                               ": ", status.message())}});
   }
   return failures;
 }
 
-bool ReducerLinks::Adopt(const Epoch& epoch, Strand& strand) {
+bool ReducerLinks::Adopt(Epoch& epoch, Strand& strand) {
   for (const ReducerShare& share : epoch.reducers) {
     if (strand.NeedsReducer(share.id)) continue;  // Known, though perhaps lost since.
     const auto found = links_.find(share.id);
     if (found == links_.end() || !found->second.opened.ok()) return false;
     transport::Channel* channel = found->second.connection->channel();
     if (channel == nullptr) return false;
-    const bool decodes =
-        (found->second.connection->common_versions().features & transport::kFeatureCodecs) != 0;
+    const uint64_t features = found->second.connection->common_versions().features;
+    const bool decodes = (features & transport::kFeatureCodecs) != 0;
+    if ((features & transport::kFeatureTerms) == 0) without_terms_.insert(share.id);
     if (!decodes && strand.encodes())
       base::LogWarningOnce(
           "a reducer of an earlier release has no codecs, so it gets raw data; upgrade it");
     strand.AddReducer(share.id, channel, decodes);
     found->second.candidate = false;
   }
+  for (const ReducerShare& share : epoch.reducers)
+    epoch.reducers_take_terms &= !without_terms_.contains(share.id);
   for (auto& [id, link] : links_) {
     if (link.candidate) Leave(link);
   }
@@ -124,7 +127,7 @@ std::string ReducerLinks::Loss(const Link& link) const {
     status.Update(absl::DeadlineExceededError("it has gone silent"));
   }
   if (status.ok()) return "";
-  return absl::StrCat("rank ", rank_, " lost reducer ", link.name, ": ", status.message());
+  return absl::StrCat("rank ", name_, " lost reducer ", link.name, ": ", status.message());
 }
 
 std::vector<Unreached> ReducerLinks::Prune(Strand& strand, Salvage& salvage, bool closing) {

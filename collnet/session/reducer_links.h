@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,14 +23,17 @@ namespace weft::collnet {
 // slots go only when its endpoint has closed, and no other peer is disturbed.
 class ReducerLinks {
  public:
-  // `network` must outlive this. `options` are those of the rank's own port.
+  // `network` must outlive this. `options` are those of the rank's own port, and `name` is as
+  // in Mesh.
   ReducerLinks(transport::Network& network, const transport::PortOptions& options, int rank,
-               RingSizes ring_sizes, int timeout_ticks)
+               int name, RingSizes ring_sizes, int timeout_ticks)
       : network_(network),
-        options_{.device = options.device,
+        options_{.dispensable = true,
+                 .device = options.device,
                  .rail_sharers = transport::PortOptions::kOneRailEach,
                  .versions = options.versions},
         rank_(rank),
+        name_(name),
         ring_sizes_(ring_sizes),
         timeout_ticks_(timeout_ticks) {}
   // Says goodbye to all of them.
@@ -39,8 +43,9 @@ class ReducerLinks {
   void Dial(const std::vector<Candidate>& candidates, base::Protocol group);
   // Once every candidate has connected, failed or timed out: those that did not connect.
   std::optional<std::vector<Unreached>> Unreachable() const;
-  // Hands the epoch's reducers to `strand`. False if it names one that was never connected.
-  bool Adopt(const Epoch& epoch, Strand& strand);
+  // Hands the epoch's reducers to `strand`, and notes in it what they can do. False if it names one
+  // that was never connected.
+  bool Adopt(Epoch& epoch, Strand& strand);
   std::string NameOf(uint32_t id) const;
 
   // Changes whenever there may be something to receive or to report.
@@ -71,9 +76,11 @@ class ReducerLinks {
   transport::Network& network_;
   transport::PortOptions options_;
   const int rank_;
+  const int name_;
   const RingSizes ring_sizes_;
   const int timeout_ticks_;
   std::map<uint32_t, Link> links_;
+  std::set<uint32_t> without_terms_;  // Those that lack the feature, lost ones too.
   metrics::Traffic closed_traffic_;
   uint64_t closed_events_ = 0;
 };

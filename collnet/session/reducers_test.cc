@@ -29,6 +29,7 @@ TEST(ReducerTest, ComingGoingAndRegrantingChangeNoBitWithRequestsOutstanding) {
     SimulatedJob job(seed, static_cast<int>(seed % 5 + 3));
     SimulatedJob::Reducer& first = job.AddReducer(8000);
     ASSERT_TRUE(job.Connect());
+    job.StartAll(Sum(50000));
     StartRandom(job, 32);
     SimulatedJob::Reducer& second = job.AddReducer();
     StartRandom(job, 16);
@@ -81,7 +82,8 @@ TEST(ReducerTest, ARecordThatItCannotUseFailsAllAndNamesBothEnds) {
            Case{2, kHeader + offsetof(PieceHeader, epoch), 1, "it is not a piece of the chunk"},
            Case{0, kHeader + offsetof(PieceHeader, chunk), 1, "it is not a piece of the chunk"},
            Case{1, kHeader + offsetof(PieceHeader, chunk), 1, "it is not a piece of the chunk"},
-           Case{1, kHeader + offsetof(PieceHeader, out_lent), 1, "it is not a piece of the chunk"},
+           Case{1, kHeader + offsetof(PieceHeader, in_lent) + 1, 1,
+                "it is not a piece of the chunk"},
        }) {
     SCOPED_TRACE(absl::StrCat("byte ", fault.byte, " from rank ", fault.rank));
     SimulatedJob job(1, 3, {}, 4096);

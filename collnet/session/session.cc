@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <iterator>
+#include <new>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/shape.h"
+#include "base/signature_check.h"
 #include "base/status.h"
 #include "collnet/plan/budget.h"
 #include "collnet/session/stall_probe.h"
@@ -24,9 +26,10 @@ constexpr int kHandOverTicks = transport::Ticks(400 * kMillisecond);
 // Smaller calls are losses, norms and counters, which gain nothing and should stay exact.
 constexpr uint64_t kLeastInt8Bytes = 64 << 10;
 
+// A root that sums for itself would skip the second rounding, so the bits would depend on the plan.
 bool SuitsInt8(const Signature& signature) {
   return static_cast<int>(signature.kind) < kKinds && ShapeOf(signature.kind).reduces() &&
-         HasInt8(signature.type) &&
+         !ShapeOf(signature.kind).rooted() && HasInt8(signature.type) &&
          (signature.op == ReduceOp::kSum || signature.op == ReduceOp::kAvg) &&
          signature.bytes() >= kLeastInt8Bytes;
 }
@@ -34,7 +37,7 @@ bool SuitsInt8(const Signature& signature) {
 }  // namespace
 
 Session::Session(transport::Network& network, std::unique_ptr<transport::Port> port,
-                 const transport::SharedHeap& heap, Nanos peer_timeout)
+                 transport::SharedHeap& heap, Nanos peer_timeout)
     : network_(network),
       heap_(heap),
       timeout_ticks_(std::max(1, transport::Ticks(peer_timeout))),
@@ -60,20 +63,33 @@ absl::Status Session::Open(GroupOptions& options) {
   }
   if (port_->contact().keys.empty())
     WEFT_RETURN_IF_ERROR(port_->Provision(size, ring_sizes_.BetweenRanks()));
-  rank_ = options.rank;
+  rank_ = name_ = options.rank;
+  const Placement* const placement =
+      options.bulk.has_value() ? options.bulk->placement.get() : nullptr;
+  std::vector<int> names;
+  for (int host = 0; placement != nullptr && host < size; ++host)
+    names.push_back(placement->Carrier(host, options.bulk->index));
+  if (placement != nullptr) name_ = names[rank_];
+
   const auto loops = std::exchange(options.strand_loops, {});
-  const bool may_stripe = loops.size() > 1 && size > 1;
+  const bool may_stripe =
+      (loops.size() > 1 && size > 1) || (options.full_service && GainsFromLevels(size));
   if (may_stripe) observer_ = &strand_observers_.emplace(*observer_, size, loops.size());
-  backlog_.emplace(size, *observer_);
+  backlog_.emplace(placement != nullptr ? placement->ranks() : size, *observer_,
+                   placement != nullptr);
   if (may_stripe) {
-    striper_.emplace(loops, port_->options(), timeout_ticks_ * transport::kTick, network_,
-                     *backlog_, *strand_observers_);
+    bulk_.emplace(Bulk::Parts{loops, port_->options(), size, ring_sizes_, timeout_ticks_, network_,
+                              *backlog_, *strand_observers_});
   }
-  reducers_.emplace(network_, port_->options(), rank_, ring_sizes_, timeout_ticks_);
-  const Member self{rank_, size, may_stripe ? striper_->handles() : std::vector<std::string>(),
-                    options.cpu_pool, options.compression};
-  WEFT_ASSIGN_OR_RETURN(mesh_,
-                        Mesh::Connect(std::move(port_), self, std::exchange(options.members, {})));
+  reducers_.emplace(network_, port_->options(), rank_, name_, ring_sizes_, timeout_ticks_);
+  const Member self{rank_,
+                    size,
+                    may_stripe ? bulk_->handles() : std::vector<std::string>(),
+                    options.cpu_pool,
+                    options.compression,
+                    options.full_service};
+  WEFT_ASSIGN_OR_RETURN(mesh_, Mesh::Connect(std::move(port_), self,
+                                             std::exchange(options.members, {}), std::move(names)));
   salvage_.emplace(rank_, size,
                    [this](int rank, const Message& message) { mesh_->Send(rank, message); });
   const int strands = options.bulk.has_value() ? options.bulk->strands : 1;
@@ -124,7 +140,44 @@ absl::Status Session::Feed(const Range& range, Request& request) {
   return connected_ ? backlog_->Feed(range, request) : NotConnected();
 }
 
+Courier& Session::GetCourier() {
+  if (courier_.has_value()) return *courier_;
+  courier_.emplace(
+      Courier::Parts{rank_, mesh_->size(), network_, mesh_->port().options(),
+                     ring_sizes_.OfPairs(mesh_->size()), compression_ != Compression::kOff,
+                     [this](int rank, const Knock& knock) { mesh_->Send(rank, knock); }});
+  for (int rank = 0; rank < mesh_->size(); ++rank) {
+    if (mesh_->HasLeft(rank)) courier_->OnGoodbye(rank);
+  }
+  return *courier_;
+}
+
+void Session::ObservePairs(metrics::GroupObserver& observer) {
+  if (connected_ && mesh_ != nullptr) GetCourier().SetObserver(observer);
+}
+
+absl::Status Session::Exchange(std::span<const Transfer> transfers, Request& request) {
+  if (!connected_ || !status_.ok()) return NotConnected();
+  WEFT_RETURN_IF_ERROR(CheckTransfers(transfers, mesh_->size()));
+  if (!full_service_) {
+    return absl::UnimplementedError(
+        "a rank of this group runs a release with no sends, receives or alltoallv; run the same "
+        "one on all");
+  }
+  // The exception must not leave the caller's request or buffers behind in the courier.
+  try {
+    GetCourier().Post(transfers, request);
+    courier_->Poll();
+  } catch (const std::bad_alloc&) {
+    Fail(base::OutOfMemoryError("for a send or a receive"));
+    return status_;
+  }
+  if (courier_->failure().has_value()) FailAs(*courier_->failure());
+  return absl::OkStatus();
+}
+
 bool Session::Forget(const transport::Allocation& allocation) {
+  if (courier_.has_value() && courier_->Uses(allocation)) return false;
   if (backlog_.has_value() && backlog_->Uses(allocation)) return false;
   if (mesh_ != nullptr) mesh_->Forget(allocation.id);
   return true;
@@ -141,15 +194,20 @@ void Session::DismissReducers() {
   if (mesh_ == nullptr) return;
   options_.reducers = {};
   epochs_->DismissReducers();
-  if (striper_.has_value()) striper_->DismissReducers();
+  if (bulk_.has_value()) bulk_->DismissReducers();
   attention_ = true;
+}
+
+uint32_t Session::GrantedMbps() const {
+  if (mesh_ == nullptr) return 0;
+  return bulk_.has_value() ? bulk_->GrantedMbps() : epochs_->granted_mbps();
 }
 
 // Reducers wait here until it is known whether bulk strands will take them.
 void Session::PassOnReducers() {
-  if (options_.reducers.empty() || !epochs_->started()) return;
+  if (rank_ != 0 || options_.reducers.empty() || !epochs_->started()) return;
   if (epochs_->strands() == 0) return epochs_->Offer(std::exchange(options_.reducers, {}));
-  if (striper_->started()) striper_->OfferReducers(std::exchange(options_.reducers, {}));
+  bulk_->ShareReducers(std::exchange(options_.reducers, {}), epochs_->strands());
 }
 
 void Session::FailAs(const Failure& failure) {
@@ -158,27 +216,30 @@ void Session::FailAs(const Failure& failure) {
 }
 
 void Session::Abort(std::string_view reason) {
-  Raise(Failure{StatusCode::kAborted, ErrorKind::kAborted, rank_,
-                absl::StrCat("rank ", rank_, " aborted: ", reason)});
+  Raise(Failure{StatusCode::kAborted, ErrorKind::kAborted, name_,
+                absl::StrCat("rank ", name_, " aborted: ", reason)});
   Settle();
 }
 
 void Session::Fail(const absl::Status& cause) {
   if (absl::IsAborted(cause)) return Abort(cause.message());
   Raise(Failure{cause.code(), absl::IsUnavailable(cause) ? ErrorKind::kPeerLost : ErrorKind::kLocal,
-                rank_, absl::StrCat("rank ", rank_, " failed: ", cause.message())});
+                name_, absl::StrCat("rank ", name_, " failed: ", cause.message())});
   Settle();
 }
 
 bool Session::Drain() {
-  if (!connected_ || mesh_ == nullptr || !backlog_->empty()) return true;
+  if (!connected_ || mesh_ == nullptr || !backlog_->empty() ||
+      (courier_.has_value() && !courier_->idle()))
+    return true;
   if (!closing_ticks_.has_value()) {
     closing_ticks_ = 0;
     PruneReducers();
   }
   if (*closing_ticks_ >= kHandOverTicks) salvage_->HandOver();
-  const bool stripes_drained = !striper_.has_value() || striper_->Drain();
-  return mesh_->Drain() && salvage_->Settled() && stripes_drained;
+  const bool stripes_drained = !bulk_.has_value() || bulk_->Drain();
+  const bool pairs_drained = !courier_.has_value() || courier_->Drain();
+  return mesh_->Drain() && salvage_->Settled() && stripes_drained && pairs_drained;
 }
 
 void Session::Close() {
@@ -186,8 +247,10 @@ void Session::Close() {
   if (mesh_ != nullptr) {
     if (!connected_) return Abort("it left while the group was connecting");
     if (!backlog_->empty()) return Abort("it left with collectives unfinished");
+    if (courier_.has_value() && !courier_->idle())
+      return Abort("it left with sends or receives unfinished");
     mesh_->Broadcast(Goodbye{backlog_->next(), strand_->chunks_issued()});
-    if (striper_.has_value()) striper_->Close();
+    if (bulk_.has_value()) bulk_->Close();
   }
   Disconnect(absl::AbortedError("the communicator is closed"));
 }
@@ -195,30 +258,35 @@ void Session::Close() {
 bool Session::Poll() {
   if (mesh_ == nullptr) return false;
   const uint64_t events = mesh_->events() + reducers_->events();
-  const bool striped = striper_.has_value() && striper_->Poll();
-  if (striped && (!connected_ || striper_->failure().has_value())) attention_ = true;
+  const bool striped = bulk_.has_value() && bulk_->Poll();
+  if (striped && (!connected_ || bulk_->failure().has_value())) attention_ = true;
+  const bool exchanged = courier_.has_value() && courier_->Poll();
+  if (courier_.has_value() && courier_->failure().has_value()) attention_ = true;
   const bool control = std::exchange(events_seen_, events) != events || attention_;
   if (control) Control();
-  return (strand_.has_value() && strand_->Poll()) || control || striped;
+  return (strand_.has_value() && strand_->Poll()) || control || striped || exchanged;
 }
 
 void Session::OnOutOfMemory() { Fail(base::OutOfMemoryError("on a progress thread")); }
 
 void Session::PrepareSleep(transport::SleepPlan& plan) {
-  if (striper_.has_value()) striper_->PrepareSleep(plan);
+  if (bulk_.has_value()) bulk_->PrepareSleep(plan);
 }
 
 void Session::Control() {
   attention_ = false;
   // All messages come before any loss: a rank that fails says why, and then closes its links.
   Raise(mesh_->Receive([&](int member, Message& message) { Handle(member, message); }));
-  if (striper_.has_value()) Raise(striper_->failure());
+  if (bulk_.has_value()) Raise(bulk_->failure());
   Raise(mesh_->Check(timeout_ticks_));
+  if (courier_.has_value()) Raise(courier_->failure());
   if (!strand_.has_value() && !failure_.has_value()) {
     if (auto channels = mesh_->Channels()) StartStrand(*std::move(channels));
   }
-  if (strand_.has_value() && !epochs_->started() && !options_.awaits_reducers) StartEpochs();
-  Raise(reducers_->Receive([&](uint32_t id, uint32_t mbps) { epochs_->OnGrant(id, mbps); }));
+  if (strand_.has_value() && !meshed() && (!bulk_.has_value() || bulk_->Surveyed()))
+    FinishMeshing();
+  if (meshed() && !epochs_->started() && !options_.awaits_reducers) StartEpochs();
+  Raise(HearReducers());
   if (connected_) Raise(CheckPayloads());
   if (connected_) PruneReducers();
   PassOnReducers();
@@ -227,9 +295,20 @@ void Session::Control() {
   Settle();
 }
 
+std::optional<Failure> Session::HearReducers() {
+  std::optional<Failure> complaint =
+      reducers_->Receive([&](uint32_t id, uint32_t mbps) { epochs_->OnGrant(id, mbps); });
+  if (!complaint.has_value() || !InRange(complaint->culprit, mesh_->size())) return complaint;
+  const int name = mesh_->NameOf(complaint->culprit);
+  if (std::exchange(complaint->culprit, name) != name)
+    absl::StrAppend(&complaint->message, ". It counts hosts as ranks, and means rank ", name);
+  return complaint;
+}
+
 void Session::Handle(int member, Message& message) {
   if (failure_.has_value()) return;
   const int rank = mesh_->RankOf(member);
+  if (bulk_.has_value() && bulk_->Handle(rank, message)) return;
   if (auto* failure = std::get_if<Failure>(&message)) {
     if (failure->code == StatusCode::kOk) failure->code = StatusCode::kInternal;
     Raise(std::move(*failure));
@@ -239,8 +318,12 @@ void Session::Handle(int member, Message& message) {
   } else if (const auto* goodbye = std::get_if<Goodbye>(&message)) {
     epochs_->OnGoodbye(member, *goodbye);
     salvage_->OnGoodbye(rank);
+    if (bulk_.has_value()) bulk_->OnGoodbye(rank);
+    if (courier_.has_value()) courier_->OnGoodbye(rank);
     if (!options_.bulk.has_value()) departures_.Add(rank, *goodbye);
     Raise(departures_.Check(rank_, backlog_->next()));
+  } else if (const auto* knock = std::get_if<Knock>(&message)) {
+    if (strand_.has_value()) GetCourier().OnKnock(rank, *knock);
   } else if (const auto* left = std::get_if<Left>(&message)) {
     salvage_->OnLeft(rank, *left);
   } else if (auto* piece = std::get_if<Salvaged>(&message)) {
@@ -256,12 +339,11 @@ void Session::FollowCommit() {
   if (connected_ || !epochs_->committed() || failure_.has_value()) return;
   strands_ = std::max(1, epochs_->strands());
   if (epochs_->strands() == 0) {
-    striper_.reset();
-  } else if (!striper_->started()) {
-    striper_->Connect(strands_, *mesh_, options_, ring_sizes_.OfStrand(mesh_->size(), strands_));
-    options_.reducers = {};
+    bulk_.reset();
+  } else if (!bulk_->started()) {
+    bulk_->Connect(strands_, options_);
   }
-  connected_ = !striper_.has_value() || striper_->connected();
+  connected_ = !bulk_.has_value() || bulk_->connected();
 }
 
 void Session::StartStrand(std::vector<transport::Channel*> channels) {
@@ -270,19 +352,37 @@ void Session::StartStrand(std::vector<transport::Channel*> channels) {
   one_host_ = std::ranges::all_of(channels, [](const transport::Channel* channel) {
     return channel == nullptr || channel->kind() == metrics::LaneKind::kMapped;
   });
-  strand_.emplace(Strand::Parts{rank_, ring_sizes_, std::move(channels), mesh_->port(), *backlog_,
-                                *salvage_, heap_, network_, *observer_,
-                                compression_ != Compression::kOff});
-  strands_ = one_host_ ? 1 : std::max(1, mesh_->strands());
+  strand_.emplace(Strand::Parts{
+      rank_, ring_sizes_, std::move(channels), mesh_->port(), *backlog_, *salvage_, heap_, network_,
+      *observer_, compression_ != Compression::kOff,
+      options_.bulk.has_value() ? options_.bulk->placement.get() : nullptr, OpenBulletin()});
   sharers_ = mesh_->Sharers(mesh_->self());
+  full_service_ = mesh_->full_service();
+  if (bulk_.has_value()) bulk_->Begin(*mesh_, options_.require_reducers);
+}
+
+// Two ranks have one reader for each result, and few enough rings to keep in the cache.
+const transport::Allocation* Session::OpenBulletin() {
+  if (!one_host_ || mesh_->size() <= 2 || options_.bulk.has_value() ||
+      (protocol_.features & transport::kFeatureTerms) == 0)
+    return nullptr;
+  const absl::StatusOr<void*> memory = heap_.Allocate(Bulletin::kBytes);
+  return memory.ok() ? heap_.Find(static_cast<std::byte*>(*memory), 0) : nullptr;
+}
+
+void Session::FinishMeshing() {
+  two_levels_ = bulk_.has_value() && bulk_->hosts() != 0;
+  senders_ = two_levels_ ? bulk_->hosts() : mesh_->size();
+  if (bulk_.has_value() && !one_host_) strands_ = std::max(1, bulk_->strands());
 }
 
 void Session::StartEpochs() {
   int strands = strands_;
+  const bool required = options_.require_reducers || (two_levels_ && bulk_->requires_reducers());
   // A release 1 reducer, or one that is short of memory, may give fewer shards than were asked for.
-  if (options_.require_reducers && GainsFromReducers(mesh_->size()))
+  if (rank_ == 0 && required && GainsFromReducers(senders_))
     strands = std::min(strands, static_cast<int>(options_.reducers.offers.size()));
-  epochs_->Start(*strand_, one_host_, strands > 1 ? strands : 0);
+  epochs_->Start(*strand_, one_host_, strands > 1 || two_levels_ ? strands : 0);
 }
 
 std::optional<Failure> Session::CheckPayloads() const {
@@ -291,9 +391,9 @@ std::optional<Failure> Session::CheckPayloads() const {
   const bool rank = sender < mesh_->size();
   return Failure{
       .kind = ErrorKind::kMismatch,
-      .culprit = rank ? sender : -1,
-      .message = absl::StrCat("rank ", rank_, " cannot decode a record from ",
-                              rank ? absl::StrCat("rank ", sender)
+      .culprit = rank ? mesh_->NameOf(sender) : -1,
+      .message = absl::StrCat("rank ", name_, " cannot decode a record from ",
+                              rank ? absl::StrCat("rank ", mesh_->NameOf(sender))
                                    : "reducer " + reducers_->NameOf(sender - mesh_->size()),
                               "; check the sender's memory and link")};
 }
@@ -309,6 +409,8 @@ void Session::Tick() {
   if (mesh_ == nullptr) return;
   reducers_->Tick();
   epochs_->Measure();
+  if (bulk_.has_value()) bulk_->Tick();
+  if (courier_.has_value()) courier_->Tick(timeout_ticks_);
   if (closing_ticks_.has_value()) ++*closing_ticks_;
   Report();
   Raise(connected_ ? ProbeStall(strand_->Tick(), *mesh_, *backlog_, *strand_)
@@ -317,6 +419,7 @@ void Session::Tick() {
 }
 
 void Session::Report() {
+  if (bulk_.has_value()) bulk_->Report();
   mesh_->Report(*observer_);
   if (strand_.has_value()) observer_->AddCodecBytes(strand_->TakeCodecBytes());
   observer_->SetTraffic(metrics::LaneKind::kFabric, /*with_reducers=*/true, reducers_->traffic());
@@ -329,7 +432,7 @@ void Session::Raise(std::optional<Failure> failure) {
 void Session::Settle() {
   if (!failure_.has_value() || !status_.ok()) return;
   if (mesh_ != nullptr) mesh_->Broadcast(*failure_);
-  if (striper_.has_value()) striper_->Fail(*failure_);
+  if (bulk_.has_value()) bulk_->Fail(*failure_);
   const std::string message = base::Printable(failure_->message);
   observer_->Failed(failure_->kind, failure_->culprit, message);
   Disconnect({failure_->code, message});
@@ -337,10 +440,13 @@ void Session::Settle() {
 
 // Endpoints close and loans are revoked before any request completes.
 void Session::Disconnect(absl::Status status) {
-  striper_.reset();
+  if (bulk_.has_value()) bulk_->Report();
+  bulk_.reset();
   if (strand_observers_.has_value()) strand_observers_->Flush();
   if (mesh_ != nullptr) Report();
   status_ = std::move(status);
+  if (courier_.has_value()) courier_->End(status_);
+  courier_.reset();
   epochs_.reset();
   strand_.reset();
   salvage_.reset();

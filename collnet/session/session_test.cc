@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/encoding.h"
+#include "base/shape.h"
 #include "collnet/testing/scenarios.h"
 #include "collnet/testing/simulated_job.h"
 #include "gmock/gmock.h"
@@ -182,14 +183,14 @@ TEST(SessionTest, RanksThatDisagreeAllFailAndAreNamed) {
     ASSERT_TRUE(job.Connect());
     const auto whole = [&] {
       Signature signature = job.RandomSignature(40000);
-      if (signature.kind != Kind::kBroadcast) signature.root = kNoRoot;
+      if (!ShapeOf(signature.kind).rooted()) signature.root = kNoRoot;
       return signature;
     };
     const Signature usual = whole();
     Signature odd = usual;
-    if (usual.kind == Kind::kBroadcast) {
+    if (ShapeOf(usual.kind).rooted()) {
       odd.root = (odd.root + 1) % job.size();
-    } else if (usual.kind != Kind::kBarrier && seed % 2 == 0) {
+    } else if (ShapeOf(usual.kind).has_data && seed % 2 == 0) {
       odd.count = seed % 4 == 0 ? 0 : odd.count + 1;
     }
     while (odd == usual) odd = whole();

@@ -36,14 +36,14 @@ std::optional<Failure> ProbeStall(int stalled_ticks, Mesh& mesh, const Backlog& 
   if (strand.found_stray()) {
     return Failure{.code = StatusCode::kFailedPrecondition,
                    .kind = ErrorKind::kMismatch,
-                   .message = absl::StrCat("ranks disagree: rank ", mesh.rank(),
+                   .message = absl::StrCat("ranks disagree: rank ", mesh.name(),
                                            " got data for another call in", where)};
   }
   const int rank = strand.blame().Awaited();
   if (rank == kNobody || !mesh.HasLeft(rank)) return std::nullopt;
-  return Failure{
-      StatusCode::kUnavailable, ErrorKind::kPeerLost, rank,
-      absl::StrCat("rank ", rank, " left before rank ", mesh.rank(), " had its data for", where)};
+  return Failure{StatusCode::kUnavailable, ErrorKind::kPeerLost, mesh.NameOf(rank),
+                 absl::StrCat("rank ", mesh.NameOf(rank), " left before rank ", mesh.name(),
+                              " had its data for", where)};
 }
 
 std::optional<Failure> CompareCalls(int own_rank, const Backlog& backlog, int rank,

@@ -21,8 +21,8 @@ class StrandObservers::Part final : public metrics::GroupObserver {
   explicit Part(int ranks) : silence(ranks), waited(ranks) {}
 
   void Progress(uint64_t count) override { pieces = count; }
-  void SetSilence(int peer, int64_t nanoseconds) override { silence[peer] = nanoseconds; }
-  void WaitedFor(int peer, int64_t nanoseconds) override { waited[peer] += nanoseconds; }
+  void SetSilence(int peer, int64_t nanoseconds) override { silence[NameOf(peer)] = nanoseconds; }
+  void WaitedFor(int peer, int64_t nanoseconds) override { waited[NameOf(peer)] += nanoseconds; }
   void SetTraffic(metrics::LaneKind lane, bool with_reducers,
                   const metrics::Traffic& totals) override {
     const std::scoped_lock lock(mutex);
@@ -41,7 +41,9 @@ class StrandObservers::Part final : public metrics::GroupObserver {
     new_epoch = number;
     reducers = count;
   }
+  int NameOf(int peer) const { return names.empty() ? peer : names[peer]; }
 
+  std::vector<int> names;
   std::atomic<uint64_t> pieces{0};
   std::atomic<int> reducers{0};
   std::vector<std::atomic<int64_t>> silence;
@@ -56,12 +58,17 @@ class StrandObservers::Part final : public metrics::GroupObserver {
 
 StrandObservers::StrandObservers(metrics::GroupObserver& group, int ranks, int strands)
     : group_(group), ranks_(ranks) {
-  for (int strand = 0; strand < strands; ++strand) parts_.push_back(std::make_unique<Part>(ranks));
+  for (int strand = 0; strand <= strands; ++strand) parts_.push_back(std::make_unique<Part>(ranks));
 }
 
 StrandObservers::~StrandObservers() = default;
 
-metrics::GroupObserver& StrandObservers::Of(int strand) { return *parts_[strand]; }
+metrics::GroupObserver& StrandObservers::Of(int strand, std::vector<int> names) {
+  parts_[strand]->names = std::move(names);
+  return *parts_[strand];
+}
+
+metrics::GroupObserver& StrandObservers::OfCombiner() { return *parts_.back(); }
 
 bool StrandObservers::UsesReducers(int strand) const { return parts_[strand]->reducers > 0; }
 

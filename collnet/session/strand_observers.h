@@ -17,10 +17,13 @@ namespace weft::collnet {
 class StrandObservers final : public metrics::GroupObserver {
  public:
   // `group` must outlive it.
+  // It has a part for each of `strands`, and one more for a combiner.
   StrandObservers(metrics::GroupObserver& group, int ranks, int strands);
   ~StrandObservers() override;
 
-  metrics::GroupObserver& Of(int strand);
+  // `names` are as in Mesh. Call it before the strand runs.
+  metrics::GroupObserver& Of(int strand, std::vector<int> names);
+  metrics::GroupObserver& OfCombiner();
   // Whether that strand's present epoch has reducers.
   bool UsesReducers(int strand) const;
 

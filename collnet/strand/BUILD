@@ -26,6 +26,8 @@ cc_library(
     srcs = ["owner.cc"],
     hdrs = ["owner.h"],
     deps = [
+        ":backlog",
+        ":bulletin",
         ":codec_choice",
         ":contributions",
         "//base:bytes",
@@ -57,6 +59,7 @@ cc_library(
         ":salvage",
         ":schedule",
         ":shortcut",
+        ":terms",
         ":window",
         "//base:signature",
         "//metrics:group_observer",
@@ -73,8 +76,10 @@ cc_library(
     deps = [
         ":contributions",
         "//base:bytes",
+        "//base:clock",
         "//collnet/plan",
         "//collnet/wire:piece",
+        "//third_party:absl",
         "//transport/channel",
     ],
 )
@@ -132,6 +137,7 @@ cc_library(
     srcs = ["contributions.cc"],
     hdrs = ["contributions.h"],
     deps = [
+        ":terms",
         "//collnet/kernels:reduce",
         "//collnet/wire:piece",
         "//transport/channel",
@@ -156,12 +162,14 @@ cc_library(
     hdrs = ["issuer.h"],
     deps = [
         ":backlog",
+        ":bulletin",
         ":codec_choice",
         ":coder",
         ":flights",
         ":lender",
         ":remotes",
         ":schedule",
+        ":terms",
         ":window",
         "//base:bytes",
         "//transport:network",
@@ -204,6 +212,8 @@ cc_library(
         ":remotes",
         ":salvage",
         ":schedule",
+        ":terms",
+        "//base:bytes",
     ],
 )
 
@@ -262,5 +272,32 @@ cc_library(
         ":backlog",
         ":flights",
         "//collnet/codec",
+    ],
+)
+
+cc_library(
+    name = "terms",
+    srcs = ["terms.cc"],
+    hdrs = ["terms.h"],
+    deps = [
+        ":backlog",
+        ":flights",
+        "//base:bytes",
+        "//base:signature",
+        "//collnet:group_options",
+        "//collnet/codec",
+        "//collnet/kernels:reduce",
+        "//collnet/plan:placement",
+        "//collnet/wire:piece",
+        "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "bulletin",
+    hdrs = ["bulletin.h"],
+    deps = [
+        "//transport/channel",
+        "//transport/channel:shared_heap",
     ],
 )

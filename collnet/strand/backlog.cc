@@ -10,6 +10,8 @@ namespace weft::collnet {
 
 absl::Status Backlog::Check(const Signature& signature) const {
   WEFT_RETURN_IF_ERROR(CheckSignature(signature, ranks_));
+  if (ShapeOf(signature.kind).paired())
+    return absl::InvalidArgumentError(absl::StrCat(Name(signature.kind), " is not a collective"));
   if (!empty() && !collectives_.Numbered(next() - 1).fed_all) {
     return absl::InvalidArgumentError(
         "a collective was begun before the last one had all its data");
@@ -17,9 +19,16 @@ absl::Status Backlog::Check(const Signature& signature) const {
   return absl::OkStatus();
 }
 
+bool Backlog::IsStriped(const Signature& signature) const {
+  if (!combines_) return signature.bytes() >= stripe_from_;
+  const Shape& shape = ShapeOf(signature.kind);
+  return shape.combines() && (shape.rooted() || signature.root == kNoRoot) &&
+         signature.bytes() * (shape.sliced() ? ranks_ : 1) >= stripe_from_;
+}
+
 absl::Status Backlog::Begin(const Signature& signature, uint64_t salt) {
   WEFT_RETURN_IF_ERROR(Check(signature));
-  last_was_striped_ = signature.bytes() >= stripe_from_;
+  last_was_striped_ = IsStriped(signature);
   collectives_.Push({.signature = signature,
                      .digest = Digest(next() + salt, signature),
                      .turned = turned_,
@@ -56,14 +65,15 @@ absl::Status Backlog::Feed(const Range& range, Request& request) {
                                                    ", which has ", left, " left"));
   }
   const Shape& shape = ShapeOf(signature.kind);
+  const bool both = of_host_ && shape.sliced();
   request.Reset();
   ranges_.Push({.sequence = next() - 1,
                 .begin = collective.fed,
                 .end = collective.fed + range.bytes,
                 .in = range.in,
                 .out = range.out,
-                .in_stride = shape.sliced_in() ? range.stride : 0,
-                .out_stride = shape.sliced_out() ? range.stride : 0,
+                .in_stride = shape.sliced_in() || both ? range.stride : 0,
+                .out_stride = shape.sliced_out() || both ? range.stride : 0,
                 .request = &request});
   collective.fed += range.bytes;
   collective.fed_all = range.bytes == left;
@@ -77,13 +87,8 @@ std::optional<Signature> Backlog::Find(uint64_t sequence) const {
 }
 
 bool Backlog::Uses(const transport::Allocation& allocation) const {
-  const auto inside = [&](const std::byte* pointer) {
-    return reinterpret_cast<uintptr_t>(pointer) -
-               reinterpret_cast<uintptr_t>(allocation.mapping.data()) <
-           allocation.mapping.size();
-  };
   for (size_t i = 0; i < ranges_.size(); ++i) {
-    if (inside(ranges_[i].in) || inside(ranges_[i].out)) return true;
+    if (allocation.Holds(ranges_[i].in) || allocation.Holds(ranges_[i].out)) return true;
   }
   return false;
 }

@@ -38,13 +38,21 @@ class Backlog {
     size_t offset = 0;  // In the chunk.
     size_t bytes = 0;
     const std::byte* in = nullptr;
-    std::byte* out = nullptr;
+    std::byte* out = nullptr;  // For a chunk that is kept apart, in the first slice.
+    uint64_t out_stride = 0;
   };
 
-  Backlog(int ranks, metrics::GroupObserver& observer) : ranks_(ranks), observer_(observer) {}
+  // `of_host`: it is fed for all the ranks of a host, so both buffers have room for every slice.
+  Backlog(int ranks, metrics::GroupObserver& observer, bool of_host = false)
+      : ranks_(ranks), of_host_(of_host), observer_(observer) {}
 
   // From now on, collectives of that many bytes or more are striped.
   void StripeFrom(uint64_t bytes) { stripe_from_ = bytes; }
+  // The same for a group of two levels: only those that hosts combine, counting all their slices.
+  void CombineFrom(uint64_t bytes) {
+    stripe_from_ = bytes;
+    combines_ = true;
+  }
 
   // Both refuse a bad call with kInvalidArgument, and then change nothing.
   // `salt` goes into the digest.
@@ -57,7 +65,9 @@ class Backlog {
 
   // For a collective that may finish without being queued. Announce tells the observer of the next
   // one. Then either Bypass ends it, or Begin queues it after all.
-  bool MayBypass(const Signature& signature) const { return empty() && Check(signature).ok(); }
+  bool MayBypass(const Signature& signature) const {
+    return empty() && Check(signature).ok() && !IsStriped(signature);
+  }
   void Announce(const Signature& signature, Nanos now) {
     observer_.Entered(reported_++, signature, now);
   }
@@ -82,14 +92,18 @@ class Backlog {
 
   // The range in which `chunk`, the collective's next, starts. All of it has been fed.
   size_t FirstRange(Collective& collective, const Chunk& chunk) const;
+  // `range` is that one or an earlier one of the collective.
   void ForEachSegment(size_t range, const Chunk& chunk, auto visit) const {
+    const uint64_t out_slice = chunk.apart ? 0 : chunk.slice;
     for (size_t done = 0; done < chunk.bytes; ++range) {
       const Fed& fed = ranges_.Numbered(range);
+      if (fed.end <= chunk.offset) continue;
       const uint64_t skip = chunk.offset + done - fed.begin;
       const size_t bytes = std::min<uint64_t>(chunk.bytes - done, fed.end - fed.begin - skip);
       visit(Segment{done, bytes,
                     fed.in == nullptr ? nullptr : fed.in + chunk.slice * fed.in_stride + skip,
-                    fed.out == nullptr ? nullptr : fed.out + chunk.slice * fed.out_stride + skip});
+                    fed.out == nullptr ? nullptr : fed.out + out_slice * fed.out_stride + skip,
+                    fed.out_stride});
       done += bytes;
     }
   }
@@ -115,13 +129,16 @@ class Backlog {
   };
 
   absl::Status Check(const Signature& signature) const;
+  bool IsStriped(const Signature& signature) const;
 
   const int ranks_;
+  const bool of_host_;
   metrics::GroupObserver& observer_;
   base::Queue<Collective> collectives_;
   base::Queue<Fed> ranges_;
   std::array<Signature, 256> finished_;  // By sequence number, round and round.
   uint64_t stripe_from_ = UINT64_MAX;
+  bool combines_ = false;
   uint64_t turned_ = 0;
   uint64_t reported_ = 0;
   bool last_was_striped_ = false;

@@ -58,7 +58,7 @@ bool Collector::Store(const Flight& flight, const Piece& piece, transport::Chann
   parts_.backlog.ForEachSegment(flight.range, flight.chunk, [&](const Backlog::Segment& segment) {
     Copy(segment.out, data + segment.offset, segment.bytes, flight.stores);
   });
-  return !piece.lends() || !channel->Revoked();
+  return !piece.lends() || piece.header.in_lent == kInBulletin || !channel->Revoked();
 }
 
 bool Collector::Take(Remote& remote, std::span<const std::byte> record, Piece& piece) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "collnet/kernels/reduce.h"
+#include "collnet/strand/terms.h"
 #include "collnet/wire/piece.h"
 #include "transport/channel/channel.h"
 
@@ -23,11 +24,16 @@ class Contributions {
   struct Taken {
     uint32_t results_taken = 0;  // These two are as in PieceHeader.
     uint8_t duty = 0;
-    bool in_lent = false;
+    uint8_t in_lent = 0;
     std::byte* lent_out = nullptr;
+    bool more = false;  // The same rank's next record belongs to it too.
   };
 
-  explicit Contributions(int ranks) : data_(ranks) { inputs_.reserve(ranks); }
+  // `max_chunk` is as on Owner.
+  explicit Contributions(int ranks, uint32_t max_chunk = RingSizes::For(1).max_chunk())
+      : max_chunk_(max_chunk), data_(ranks) {
+    inputs_.reserve(ranks);
+  }
 
   void Begin(const PieceHeader& header, size_t chunk_bytes) {
     header_ = header;
@@ -35,6 +41,7 @@ class Contributions {
     next_ = 0;
     own_ = -1;
     coded_.clear();
+    if (header.has_term != 0) terms_.Begin(header, chunk_bytes);
   }
   // The rank that is to be dealt with, by one of the three calls below.
   int next() const { return next_; }
@@ -45,6 +52,8 @@ class Contributions {
   std::optional<Taken> Take(std::span<const std::byte> record, transport::Channel* channel);
   // The rank is this one, whose data is given to Reduce.
   void TakeOwn() { data_[own_ = next_++] = nullptr; }
+  // If pieces name their terms, this rank's are added here, and Reduce covers the chunk at once.
+  TermSum& terms() { return terms_; }
   // The rank does not contribute.
   void Skip() { data_[next_++] = nullptr; }
   // Whether the last record that was offered is not the piece that belongs there.
@@ -57,6 +66,7 @@ class Contributions {
   // contributor.
   void Reduce(size_t offset, size_t bytes, const std::byte* own,
               std::span<std::byte* const> outputs, Stores stores = Stores::kCached) {
+    if (header_.has_term != 0) return ReduceTerms(outputs);
     if (!coded_.empty()) return ReduceCoded(offset, bytes, own, outputs, stores);
     collnet::Reduce(header_.type, header_.op, Inputs(offset, own), outputs,
                     bytes / SizeOf(header_.type), stores);
@@ -67,6 +77,9 @@ class Contributions {
     const std::byte* input = Inputs(offset, own)[0];
     for (std::byte* output : outputs) std::memcpy(output, input, bytes);
   }
+  // The same with each rank's contribution going to its own slice, `stride` from the last.
+  void Spread(size_t offset, size_t bytes, const std::byte* own, std::byte* out, size_t stride,
+              Stores stores);
 
  private:
   struct Coded {
@@ -75,11 +88,15 @@ class Contributions {
   };
 
   std::optional<Taken> TakeCoded(const Piece& piece);
+  std::optional<Taken> TakeTerm(const Piece& piece);
+  void ReduceTerms(std::span<std::byte* const> outputs);
+  size_t PrepareTiles();
   void ReduceCoded(size_t offset, size_t bytes, const std::byte* own,
                    std::span<std::byte* const> outputs, Stores stores);
   std::optional<Taken> Borrow(const Piece& piece, transport::Channel& channel);
   std::span<const std::byte* const> Inputs(size_t offset, const std::byte* own);
 
+  const uint32_t max_chunk_;
   PieceHeader header_;
   size_t chunk_bytes_ = 0;
   std::vector<const std::byte*> data_;  // By rank; null where it is coded.
@@ -87,6 +104,8 @@ class Contributions {
   std::vector<Coded> coded_;
   std::vector<std::byte> tiles_;  // One for each rank.
   std::vector<std::byte*> outputs_;
+  TermSum terms_;
+  size_t term_bytes_ = 0;  // Of the next rank, so far.
   int corrupt_ = -1;
   int next_ = 0;
   int own_ = -1;
@@ -102,6 +121,7 @@ inline std::optional<Contributions::Taken> Contributions::Take(std::span<const s
   found_stray_ = !piece.Read(record) || !piece.Is(kContributions, header_, chunk_bytes_) ||
                  (piece.coded() && channel == nullptr);
   if (found_stray_) return std::nullopt;
+  if (piece.header.has_term != 0) return TakeTerm(piece);
   if (piece.coded()) return TakeCoded(piece);
   if (!piece.lends()) {
     data_[next_++] = piece.data.data();
@@ -115,9 +135,9 @@ inline std::optional<Contributions::Taken> Contributions::Borrow(const Piece& pi
                                                                  transport::Channel& channel) {
   Taken taken{.results_taken = piece.header.taken,
               .duty = piece.header.duty,
-              .in_lent = piece.header.in_lent != 0};
+              .in_lent = piece.header.in_lent};
   const std::byte* data =
-      taken.in_lent ? channel.Borrow(piece.loans.in, chunk_bytes_) : piece.data.data();
+      taken.in_lent != 0 ? channel.Borrow(piece.loans.in, chunk_bytes_) : piece.data.data();
   if (data == nullptr) return std::nullopt;
   if (piece.header.out_lent != 0) {
     taken.lent_out = channel.Borrow(piece.loans.out, chunk_bytes_);

@@ -12,11 +12,8 @@ namespace {
 
 using transport::Channel;
 
-// A result this large leaves the cache before anyone reads it.
-constexpr uint64_t kNonTemporalBytes = 8 << 20;
-
-bool HasRoom(Channel& channel, const Chunk& chunk) {
-  return channel.Reserve(kContributions, MaxWireBytes(chunk.bytes)) != nullptr;
+bool HasRoom(Channel& channel, size_t bytes) {
+  return channel.Reserve(kContributions, bytes) != nullptr;
 }
 
 }  // namespace
@@ -40,7 +37,9 @@ bool Issuer::IssueOne() {
   Backlog::Collective& collective = backlog[issuing_];
   const Signature& signature = collective.signature;
   Cursor after = cursor_;
-  const Chunk chunk = parts_.schedule.plan().Next(signature, collective.turned, after);
+  const bool named = parts_.terms.Named(signature);
+  const Plan& plan = named ? parts_.schedule.PlanWithTerms(signature) : parts_.schedule.plan();
+  const Chunk chunk = plan.Next(signature, collective.turned, after);
   if (!collective.fed_all && (chunk.offset + chunk.bytes > collective.fed || collective.fed == 0)) {
     window.Starved();
     return false;
@@ -50,18 +49,22 @@ bool Issuer::IssueOne() {
     return false;
   }
   const bool sent = std::exchange(sent_ahead_, false);
-  if (!sent && !HasCredit(chunk)) return false;
+  const bool has_term = named && chunk.bytes > 0;
+  const size_t room =
+      has_term ? parts_.terms.Room(signature, chunk.bytes) : MaxWireBytes(chunk.bytes);
+  if (!sent && !HasCredit(chunk, room)) return false;
+  PieceHeader header = NextHeader(signature, collective.digest);
+  header.has_term = static_cast<uint8_t>(has_term);
 
   if (parts_.flights.chunks.empty()) parts_.choice.slack().ForgetPause();
   window.Open(Cost(chunk));
   Route(parts_.flights.chunks.Push(
             {.chunk = chunk,
-             .header = NextHeader(signature, collective.digest),
+             .header = header,
              .sequence = issuing_,
              .after = after,
              .range = backlog.FirstRange(collective, chunk),
-             .stores =
-                 signature.bytes() >= kNonTemporalBytes ? Stores::kNonTemporal : Stores::kCached,
+             .stores = StoresFor(signature.bytes()),
              .issued_at = IsTimed(signature, chunk) ? parts_.network.Now() : 0}),
         sent);
   if (chunk.owner != kEveryone) {
@@ -81,8 +84,8 @@ bool Issuer::IssueOne() {
 bool Issuer::IsTimed(const Signature& signature, const Chunk& chunk) const {
   constexpr uint64_t kLeastBytes = 256 << 10;
   constexpr uint64_t kLeastQueued = 4;
-  const bool on_wheel =
-      chunk.owner != kEveryone && chunk.contributor == kEveryone && !chunk.scattered;
+  const bool on_wheel = chunk.owner != kEveryone && chunk.contributor == kEveryone &&
+                        !chunk.scattered && chunk.recipient == kEveryone;
   return parts_.remotes.rank() == 0 && on_wheel && signature.bytes() >= kMinReducerBytes &&
          !parts_.schedule.plan().epoch().one_host &&
          (signature.bytes() >= kLeastBytes ||
@@ -98,11 +101,11 @@ bool Issuer::IsWorthEncoding(const Signature& signature) const {
   return signature.bytes() * queued >= kLeastBytesPerMbps * plan.epoch().link_mbps;
 }
 
-bool Issuer::HasCredit(const Chunk& chunk) {
+bool Issuer::HasCredit(const Chunk& chunk, size_t room) {
   Remotes& remotes = parts_.remotes;
   if (chunk.owner == kEveryone) {
     return std::ranges::all_of(remotes.other_ranks(),
-                               [&](int rank) { return HasRoom(*remotes[rank].channel, chunk); });
+                               [&](int rank) { return HasRoom(*remotes[rank].channel, room); });
   }
   if (chunk.owner == remotes.rank() || !chunk.HasContributor(remotes.rank())) return true;
   const Remote& owner = remotes[chunk.owner];
@@ -110,14 +113,14 @@ bool Issuer::HasCredit(const Chunk& chunk) {
       owner.awaited_bytes + ResultFootprint(chunk.bytes) > parts_.ring_sizes.reducer_window()) {
     return false;
   }
-  return owner.channel == nullptr || HasRoom(*owner.channel, chunk);
+  return owner.channel == nullptr || HasRoom(*owner.channel, room);
 }
 
 void Issuer::Route(Flight& flight, bool sent) {
   Remotes& remotes = parts_.remotes;
   const int rank = remotes.rank();
   const Chunk& chunk = flight.chunk;
-  if (chunk.contributor == rank) {
+  if (chunk.contributor == rank && (!chunk.scattered || chunk.owner == rank)) {
     sent_in_turn_ += chunk.bytes;
     parts_.backlog.ForEachSegment(flight.range, chunk, [](const Backlog::Segment& segment) {
       if (segment.out != segment.in) std::memcpy(segment.out, segment.in, segment.bytes);
@@ -133,11 +136,56 @@ void Issuer::Route(Flight& flight, bool sent) {
   }
   Remote& owner = remotes[chunk.owner];
   if (chunk.HasContributor(rank) && owner.channel != nullptr) Contribute(flight, owner);
-  if (chunk.scattered || chunk.contributor == rank) return;
+  if (chunk.paced && chunk.HasContributor(rank) && !chunk.GoesTo(rank))
+    parts_.lender.AwaitRelease(flight, *owner.channel, kContributions,
+                               owner.channel->committed(kContributions));
+  if (!chunk.GoesTo(rank)) return;
   if (owner.channel != nullptr) owner.channel->Expect(kResults);
   owner.awaited.Push(flight.header.chunk);
   owner.awaited_bytes += ResultFootprint(chunk.bytes);
   ++flight.waits;
+}
+
+std::optional<metrics::RawReason> Issuer::WhyRaw(bool int8, const PieceHeader& header, Remote& to) {
+  const uint8_t duty = to.duty;
+  // Only results renew it, and some collectives have none.
+  if (to.duty < UINT8_MAX) ++to.duty;
+  if (!int8) {
+    if (const auto obstacle = parts_.choice.Obstacle(header.duty, *to.channel)) return obstacle;
+  }
+  if (!to.decodes) return metrics::RawReason::kOldPeer;
+  if (!int8 && !parts_.choice.slack().Draw(duty)) return metrics::RawReason::kCpu;
+  return std::nullopt;
+}
+
+void Issuer::ContributeTerms(const Flight& flight, Remote& to) {
+  Channel& channel = *to.channel;
+  CodecChoice& choice = parts_.choice;
+  PieceHeader header = flight.header;
+  header.taken = static_cast<uint32_t>(to.awaited.first_number());
+  parts_.terms.ForEach(flight, [&](const Term& term, std::span<const std::byte> data) {
+    const bool own = term.subtree.size == 1;
+    const bool int8 = own && flight.int8();
+    const DataType type = own ? header.type : PartialType(header.type, header.op);
+    const size_t offset = DataOffset(header);
+    std::byte* const record = channel.Reserve(
+        kContributions, offset + (int8 ? Int8Bytes(type, data.size()) : data.size()));
+    const std::optional<metrics::RawReason> why_raw = WhyRaw(int8, header, to);
+    size_t payload = 0;
+    if (!why_raw.has_value())
+      payload = (int8 ? EncodeInt8 : EncodeLossless)(type, data, record + offset);
+    header.codec = payload == 0 ? Codec::kRaw : (int8 ? Codec::kInt8 : Codec::kLossless);
+    WriteHeader(record, header, term);
+    channel.Commit(kContributions, offset + (payload == 0 ? data.size() : payload));
+    choice.slack().AddBytes(data.size());
+    sent_in_turn_ += data.size();
+    if (payload != 0) return choice.bytes().AddCoded(int8, data.size(), payload);
+    choice.bytes().AddRaw(why_raw.value_or(metrics::RawReason::kIncompressible), data.size());
+    // A result is the answer after which the input may change.
+    flight.chunk.GoesTo(parts_.remotes.rank())
+        ? channel.Attach(kContributions, record + offset, data)
+        : base::CopyBytes(record + offset, data);
+  });
 }
 
 bool Issuer::ContributeCoded(const Flight& flight, Remote& to, PieceHeader header) {
@@ -149,14 +197,7 @@ bool Issuer::ContributeCoded(const Flight& flight, Remote& to, PieceHeader heade
     choice.bytes().AddRaw(reason, bytes);
     return false;
   };
-  const uint8_t duty = to.duty;
-  // Only results renew it, and some collectives have none.
-  if (to.duty < UINT8_MAX) ++to.duty;
-  if (!flight.int8()) {
-    if (const auto obstacle = choice.Obstacle(header.duty, channel)) return goes_raw(*obstacle);
-  }
-  if (!to.decodes) return goes_raw(RawReason::kOldPeer);
-  if (!flight.int8() && !choice.slack().Draw(duty)) return goes_raw(RawReason::kCpu);
+  if (const auto reason = WhyRaw(flight.int8(), header, to)) return goes_raw(*reason);
 
   header.codec = flight.int8() ? Codec::kInt8 : Codec::kLossless;
   std::byte* data = WriteHeader(channel.Reserve(kContributions, MaxWireBytes(bytes)), header);
@@ -168,14 +209,15 @@ bool Issuer::ContributeCoded(const Flight& flight, Remote& to, PieceHeader heade
 }
 
 void Issuer::Contribute(Flight& flight, Remote& to) {
+  if (flight.header.has_term != 0) return ContributeTerms(flight, to);
   const Chunk& chunk = flight.chunk;
   Channel& channel = *to.channel;
-  const bool gets_result = !chunk.scattered && chunk.contributor == kEveryone;
+  const bool gets_result = chunk.GoesTo(parts_.remotes.rank());
   // Where everyone reduces, a lent buffer could be overwritten in place while another rank reads
   // it.
-  const Loans loans = chunk.owner == kEveryone || flight.int8()
-                          ? Loans()
-                          : parts_.lender.Lend(flight, channel, gets_result);
+  Loans loans = chunk.owner == kEveryone || flight.int8()
+                    ? Loans()
+                    : parts_.lender.Lend(flight, channel, gets_result);
   PieceHeader header = flight.header;
   header.taken = static_cast<uint32_t>(to.awaited.first_number());
   parts_.choice.slack().AddBytes(chunk.bytes);
@@ -186,12 +228,21 @@ void Issuer::Contribute(Flight& flight, Remote& to) {
   header.codec = Codec::kRaw;
   if (!to.decodes) header.duty = 0;
   header.in_lent = static_cast<uint8_t>(loans.in.id != 0);
+  std::byte* const slot =
+      header.in_lent == 0 && chunk.bytes >= kMinLoanBytes && chunk.owner != kEveryone
+          ? parts_.bulletin.FindSlot()
+          : nullptr;
+  if (slot != nullptr) loans.in = parts_.bulletin.Lend(channel, slot);
+  if (slot != nullptr && loans.in.id != 0) header.in_lent = kInBulletin;
   header.out_lent = static_cast<uint8_t>(loans.out.id != 0);
   const size_t bytes = WireBytes(kContributions, header, chunk.bytes);
   std::byte* data = WriteHeader(channel.Reserve(kContributions, bytes), header, loans);
   const uint64_t end = channel.Commit(kContributions, bytes);
-  if (header.in_lent != 0) {
-    channel.CountInPlace(chunk.bytes, 0);
+  if (header.in_lent != 0) channel.CountInPlace(chunk.bytes, 0);
+  if (header.in_lent == kInBulletin) {
+    parts_.bulletin.Hold(slot, channel, kContributions, end);
+    data = slot;
+  } else if (header.in_lent != 0) {
     if (!gets_result) parts_.lender.AwaitRelease(flight, channel, kContributions, end);
     return;
   }

@@ -3,14 +3,17 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "collnet/strand/backlog.h"
+#include "collnet/strand/bulletin.h"
 #include "collnet/strand/codec_choice.h"
 #include "collnet/strand/coder.h"
 #include "collnet/strand/flights.h"
 #include "collnet/strand/lender.h"
 #include "collnet/strand/remotes.h"
 #include "collnet/strand/schedule.h"
+#include "collnet/strand/terms.h"
 #include "collnet/strand/window.h"
 #include "transport/network.h"
 
@@ -32,6 +35,8 @@ class Issuer {
     Window& window;
     Coder& coder;
     CodecChoice& choice;
+    const OwnTerms& terms;
+    Bulletin& bulletin;
   };
 
   explicit Issuer(const Parts& parts) : parts_(parts) {}
@@ -61,10 +66,13 @@ class Issuer {
   bool IssueOne();
   bool IsWorthEncoding(const Signature& signature) const;
   bool IsTimed(const Signature& signature, const Chunk& chunk) const;
-  bool HasCredit(const Chunk& chunk);
+  bool HasCredit(const Chunk& chunk, size_t room);
   // Sends what this rank contributes, and queues the chunk for the stages that it needs.
   void Route(Flight& flight, bool sent);
   void Contribute(Flight& flight, Remote& to);
+  void ContributeTerms(const Flight& flight, Remote& to);
+  // Why a piece of it must go raw, if it must.
+  std::optional<metrics::RawReason> WhyRaw(bool int8, const PieceHeader& header, Remote& to);
   // Sends it encoded if it should go so, and otherwise counts why not.
   bool ContributeCoded(const Flight& flight, Remote& to, PieceHeader header);
 

@@ -8,9 +8,6 @@ namespace {
 
 using transport::Channel;
 
-// Less is quicker to copy than to lend.
-constexpr uint32_t kMinLoanBytes = 4 << 10;
-
 }  // namespace
 
 Loans Lender::Lend(const Flight& flight, Channel& channel, bool with_out) const {

@@ -10,10 +10,10 @@
 namespace weft::collnet {
 
 Owner::Owner(const std::vector<transport::Channel*>& channels, CodecChoice& choice,
-             bool results_held)
+             bool results_held, uint32_t max_chunk)
     : choice_(choice),
       results_held_(results_held),
-      contributions_(static_cast<int>(channels.size())) {
+      contributions_(static_cast<int>(channels.size()), max_chunk) {
   for (transport::Channel* channel : channels) peers_.push_back({.channel = channel});
   outputs_.reserve(peers_.size());
 }
@@ -33,7 +33,9 @@ bool Owner::Gather(const PieceHeader& header, const Chunk& chunk) {
     payload_ = {};
     chunk_ = chunk;
     counted_taken_ = false;
-    contributions_.Begin(header_, chunk.bytes);
+    PieceHeader expected = header_;
+    expected.has_term = header.has_term;
+    contributions_.Begin(expected, chunk.bytes);
   }
   while (!contributions_.complete()) {
     const int rank = contributions_.next();
@@ -48,11 +50,14 @@ bool Owner::Gather(const PieceHeader& header, const Chunk& chunk) {
       return false;
     }
   }
-  if (!codec_.has_value()) ChooseCodec();
+  if (!codec_.has_value()) {
+    ChooseCodec();
+    ChooseSlot();
+  }
   if (chunk_.scattered) return true;
   for (int rank = 0; rank < std::ssize(peers_); ++rank) {
     Peer& peer = peers_[rank];
-    if (peer.channel != nullptr && rank != chunk_.contributor && !ReserveResult(peer)) return false;
+    if (peer.channel != nullptr && chunk_.GoesTo(rank) && !ReserveResult(peer)) return false;
   }
   return true;
 }
@@ -61,9 +66,12 @@ bool Owner::TakeContribution(Peer& peer) {
   const std::optional<Contributions::Taken> taken =
       contributions_.Take(peer.channel->Peek(kContributions), peer.channel);
   if (!taken.has_value()) return false;
+  // The last of a rank's records is skipped in Finish, which releases them all.
+  if (taken->more) peer.channel->Skip(kContributions);
   peer.contributed = true;
   least_duty_ = std::min(least_duty_, taken->duty);
-  peer.in_lent = taken->in_lent;
+  peer.in_lent = taken->in_lent != 0;
+  peer.in_bulletin = taken->in_lent == kInBulletin;
   peer.out = taken->lent_out;
   peer.out_lent = peer.out != nullptr;
   if (!std::exchange(counted_taken_, true) ||
@@ -89,7 +97,22 @@ void Owner::ChooseCodec() {
   if (codec_ != Codec::kRaw && sum_.size() < chunk_.bytes) sum_.resize(chunk_.bytes);
 }
 
+void Owner::ChooseSlot() {
+  slot_ = nullptr;
+  if (bulletin_ == nullptr || chunk_.scattered || chunk_.bytes < kMinLoanBytes ||
+      codec_ != Codec::kRaw)
+    return;
+  std::byte* const slot = bulletin_->FindSlot();
+  for (int rank = 0; slot != nullptr && rank < std::ssize(peers_); ++rank) {
+    Peer& peer = peers_[rank];
+    if (peer.channel == nullptr || peer.out_lent || !chunk_.GoesTo(rank)) continue;
+    peer.posted = bulletin_->Lend(*peer.channel, slot);
+    if (peer.posted.id != 0) slot_ = slot;
+  }
+}
+
 size_t Owner::ResultBytes(const Peer& peer) const {
+  if (peer.posted.id != 0) return DataOffset({.in_lent = kInBulletin});
   if (rounds()) return DataOffset({}) + Int8Bytes(header_.type, chunk_.bytes);
   return WireBytes(kResults, {.out_lent = static_cast<uint8_t>(peer.out_lent)}, chunk_.bytes);
 }
@@ -98,7 +121,8 @@ bool Owner::ReserveResult(Peer& peer) const {
   peer.result = peer.channel->Reserve(kResults, ResultBytes(peer));
   if (peer.result == nullptr) return false;
   peer.gets_payload = rounds() || (codec_ == Codec::kLossless && !peer.channel->lends());
-  if (!peer.gets_payload && !peer.out_lent && (!results_held_ || &peer == peers_.data()))
+  if (!peer.gets_payload && !peer.out_lent && peer.posted.id == 0 &&
+      (!results_held_ || &peer == peers_.data()))
     peer.out = peer.result + DataOffset({});
   return true;
 }
@@ -115,6 +139,7 @@ void Owner::Reduce(size_t offset, size_t bytes, const std::byte* own_in, std::by
       stores = own_out != nullptr ? Stores::kFirstNonTemporal : Stores::kCached;
   };
   if (codec_ != Codec::kRaw) add_cached(sum_.data());
+  if (slot_ != nullptr) add_cached(slot_);
   for (const Peer& peer : peers_) {
     if (peer.out == nullptr) continue;
     peer.out_lent ? outputs_.push_back(peer.out + offset) : add_cached(peer.out);
@@ -149,10 +174,16 @@ void Owner::SendResult(Peer& peer) {
   transport::Channel& channel = *peer.channel;
   header_.out_lent = static_cast<uint8_t>(peer.out_lent && !peer.gets_payload);
   header_.codec = peer.gets_payload ? *codec_ : Codec::kRaw;
-  std::byte* data = WriteHeader(peer.result, header_);
+  header_.in_lent = peer.posted.id != 0 ? kInBulletin : 0;
+  std::byte* data = WriteHeader(peer.result, header_, Loans{.in = peer.posted});
   if (!peer.gets_payload) {
-    channel.Commit(kResults, ResultBytes(peer));
-    if (peer.out == nullptr) channel.Attach(kResults, data, {peers_[0].out, chunk_.bytes});
+    const uint64_t end = channel.Commit(kResults, ResultBytes(peer));
+    if (peer.posted.id != 0) {
+      bulletin_->Hold(slot_, channel, kResults, end);
+      channel.CountInPlace(chunk_.bytes, 0);
+    } else if (peer.out == nullptr) {
+      channel.Attach(kResults, data, {peers_[0].out, chunk_.bytes});
+    }
     choice_.bytes().AddRaw(choice_.Obstacle(least_duty_, channel).value_or(why_raw_), chunk_.bytes);
     return;
   }
@@ -164,7 +195,8 @@ void Owner::SendResult(Peer& peer) {
 
 bool Owner::Finish() {
   halted_ |= contributions_.corrupt() >= 0;
-  for (const Peer& peer : peers_) halted_ |= peer.in_lent && peer.channel->Revoked();
+  for (const Peer& peer : peers_)
+    halted_ |= peer.in_lent && !peer.in_bulletin && peer.channel->Revoked();
   if (halted_) return false;
   if (codec_ != Codec::kRaw) Encode();
   size_t pieces = 0;
@@ -173,7 +205,7 @@ bool Owner::Finish() {
     if (peer.contributed) {
       const uint64_t end = peer.channel->Skip(kContributions);
       // With no result to tell it, a lender learns from the release that it has its buffer back.
-      if (peer.in_lent && peer.result == nullptr) {
+      if (peer.in_bulletin || ((peer.in_lent || chunk_.paced) && peer.result == nullptr)) {
         peer.channel->ReleaseNow(kContributions, end);
       } else {
         peer.channel->Release(kContributions, end);

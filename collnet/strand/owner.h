@@ -8,6 +8,8 @@
 
 #include "collnet/kernels/reduce.h"
 #include "collnet/plan/plan.h"
+#include "collnet/strand/backlog.h"
+#include "collnet/strand/bulletin.h"
 #include "collnet/strand/codec_choice.h"
 #include "collnet/strand/contributions.h"
 #include "collnet/wire/piece.h"
@@ -25,17 +27,27 @@ class Owner {
  public:
   // One channel per rank, null for this rank itself. They and `choice` must outlive the owner.
   // `results_held` says that rank 0 keeps each result's slot until all ranks have the result, as it
-  // does a reducer's. Its record is then the only copy, and the others' are sent from there.
+  // does a reducer's. Its record is then the only copy, and the others' are sent from there. No
+  // rank's terms for a chunk may come to more than `max_chunk`.
   Owner(const std::vector<transport::Channel*>& channels, CodecChoice& choice,
-        bool results_held = false);
+        bool results_held = false, uint32_t max_chunk = RingSizes::For(1).max_chunk());
 
-  // Uses the chunk's size, owner, contributor and whether it is scattered.
+  // Results for several ranks then go there. It must outlive the owner.
+  void Use(Bulletin& bulletin) { bulletin_ = &bulletin; }
+
+  // Uses all of the chunk but its place in the buffer.
   bool Gather(const PieceHeader& header, const Chunk& chunk);
   // `own_in` and `own_out` are this rank's buffers at `offset`. `own_out` is null if it gets no
   // result, and `own_in` is not read if it does not contribute. If the result is rounded, `own_out`
   // is not written: decode it from payload() after Finish.
   void Reduce(size_t offset, size_t bytes, const std::byte* own_in, std::byte* own_out,
               Stores stores);
+  // In place of Reduce, for a chunk that is kept apart.
+  void Spread(const Backlog::Segment& own, Stores stores) {
+    contributions_.Spread(own.offset, own.bytes, own.in, own.out, own.out_stride, stores);
+  }
+  // Before Reduce, for this host's own terms.
+  TermSum& terms() { return contributions_.terms(); }
   // False if a peer took back memory that was read, or sent a corrupt payload. Nothing is sent
   // then, or ever again.
   bool Finish();
@@ -59,10 +71,13 @@ class Owner {
     bool in_lent = false;
     bool out_lent = false;
     bool gets_payload = false;
+    bool in_bulletin = false;        // Its contribution is.
+    transport::SharedBuffer posted;  // Its result, if that is in the bulletin.
   };
 
   bool TakeContribution(Peer& peer);
   void ChooseCodec();
+  void ChooseSlot();
   void Encode();
   void SendResult(Peer& peer);
   bool ReserveResult(Peer& peer) const;
@@ -70,6 +85,8 @@ class Owner {
 
   CodecChoice& choice_;
   const bool results_held_;
+  Bulletin* bulletin_ = nullptr;
+  std::byte* slot_ = nullptr;  // The result's, if it has one.
   std::vector<Peer> peers_;
   Contributions contributions_;
   std::vector<std::byte*> outputs_;

@@ -6,6 +6,8 @@
 #include <optional>
 #include <span>
 
+#include "base/bytes.h"
+
 namespace weft::collnet {
 
 bool Rescuer::Rescue(Orphan& orphan) {
@@ -31,12 +33,21 @@ bool Rescuer::Rescue(Orphan& orphan) {
 }
 
 std::string Rescuer::Contribution(const Flight& flight) const {
-  std::string piece(WireBytes(kContributions, flight.header, flight.chunk.bytes), '\0');
   PieceHeader header = flight.header;
   header.codec = Codec::kRaw;
+  std::string piece;
+  if (header.has_term != 0) {
+    parts_.terms.ForEachRounded(flight, [&](const Term& term, std::span<const std::byte> data) {
+      const size_t start = piece.size();
+      piece.resize(start + DataOffset(header) + data.size());
+      base::CopyBytes(WriteHeader(reinterpret_cast<std::byte*>(&piece[start]), header, term), data);
+    });
+    return piece;
+  }
+  piece.resize(WireBytes(kContributions, header, flight.chunk.bytes));
   std::byte* data = WriteHeader(reinterpret_cast<std::byte*>(piece.data()), header);
   if (flight.int8()) {
-    std::ranges::copy(parts_.coder.Rounded(flight), data);
+    base::CopyBytes(data, parts_.coder.Rounded(flight));
     return piece;
   }
   parts_.backlog.ForEachSegment(flight.range, flight.chunk, [&](const Backlog::Segment& segment) {

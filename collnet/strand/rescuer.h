@@ -11,6 +11,7 @@
 #include "collnet/strand/remotes.h"
 #include "collnet/strand/salvage.h"
 #include "collnet/strand/schedule.h"
+#include "collnet/strand/terms.h"
 
 namespace weft::collnet {
 
@@ -26,6 +27,7 @@ class Rescuer {
     Collector& collector;
     Coder& coder;
     Salvage& salvage;
+    OwnTerms& terms;
   };
 
   explicit Rescuer(const Parts& parts) : parts_(parts) {}
@@ -48,6 +50,7 @@ class Rescuer {
   };
 
   bool Rescue(Orphan& orphan);
+  // Its records, end to end.
   std::string Contribution(const Flight& flight) const;
 
   const Parts parts_;

@@ -127,18 +127,30 @@ void Salvage::OnPiece(int rank, Salvaged piece) {
 
 void Salvage::StandIn(uint32_t id, uint64_t index,
                       const std::map<int, std::string>& contributions) {
-  std::string result = contributions.at(rank_);
   Piece own;
-  own.Read(std::as_bytes(std::span(result)));
+  own.Read(std::as_bytes(std::span(contributions.at(rank_))));
+  const size_t chunk_bytes = own.header.has_term != 0 ? own.term().chunk_bytes : own.chunk_bytes();
   Contributions sum(ranks_);
-  sum.Begin(own.header, own.chunk_bytes());
+  sum.Begin(own.header, chunk_bytes);
   for (const auto& [rank, bytes] : contributions) {
-    if (sum.Take(std::as_bytes(std::span(bytes)), nullptr)) continue;
-    found_stray_ = true;
-    return;
+    for (std::span<const std::byte> rest = std::as_bytes(std::span(bytes)); sum.next() == rank;) {
+      Piece piece;
+      const size_t length =
+          piece.Read(rest) ? DataOffset(piece.header) + chunk_bytes * piece.widening(own.header)
+                           : 0;
+      if (length > rest.size() || !sum.Take(rest.first(length), nullptr)) {
+        found_stray_ = true;
+        return;
+      }
+      rest = rest.subspan(length);
+    }
   }
-  std::byte* const out = reinterpret_cast<std::byte*>(result.data()) + DataOffset(own.header);
-  sum.Reduce(0, own.chunk_bytes(), nullptr, {&out, 1});
+  own.header.has_term = 0;
+  std::string result(WireBytes(kResults, own.header, chunk_bytes), '\0');
+  std::byte* const out = WriteHeader(reinterpret_cast<std::byte*>(result.data()), own.header);
+  sum.Reduce(0, chunk_bytes, nullptr, {&out, 1});
+  found_stray_ |= sum.corrupt() >= 0;
+  if (found_stray_) return;
   for (int rank = 0; rank < ranks_; ++rank) Deliver(rank, {id, index, /*result=*/true, result});
 }
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <optional>
 #include <utility>
 
@@ -18,9 +19,10 @@ namespace weft::collnet {
 // with no plan. Chunks are named by their numbers.
 class Schedule {
  public:
-  // `observer` must outlive it.
-  Schedule(int ranks, RingSizes ring_sizes, metrics::GroupObserver& observer)
-      : ranks_(ranks), ring_sizes_(ring_sizes), observer_(observer) {}
+  // `placement` is as for Plan. It and `observer` must outlive the schedule.
+  Schedule(int ranks, RingSizes ring_sizes, const Placement* placement,
+           metrics::GroupObserver& observer)
+      : ranks_(ranks), ring_sizes_(ring_sizes), placement_(placement), observer_(observer) {}
 
   void PauseAt(uint64_t chunk) { pause_at_ = chunk; }
   void Resume() { pause_at_ = UINT64_MAX; }
@@ -36,6 +38,8 @@ class Schedule {
   bool Names(uint32_t reducer) const;
 
   const Plan& plan() const { return *plan_; }
+  // The same for a collective whose pieces name their terms, which take more of a ring.
+  const Plan& PlanWithTerms(const Signature& signature);
   // A stage hands over after this much, so that its data is still in cache for the next one.
   size_t bytes_per_turn() const { return bytes_per_turn_; }
 
@@ -44,8 +48,10 @@ class Schedule {
 
   const int ranks_;
   const RingSizes ring_sizes_;
+  const Placement* const placement_;
   metrics::GroupObserver& observer_;
   std::optional<Plan> plan_;
+  std::map<uint32_t, Plan> plans_with_terms_;  // By their largest chunk.
   std::deque<Epoch> coming_;
   uint64_t pause_at_ = 0;
   size_t bytes_per_turn_ = 0;

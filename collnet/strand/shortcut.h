@@ -2,15 +2,24 @@
 #define WEFT_COLLNET_STRAND_SHORTCUT_H_
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "base/clock.h"
 #include "collnet/plan/plan.h"
 #include "collnet/strand/contributions.h"
 #include "collnet/wire/piece.h"
 #include "transport/channel/channel.h"
 
 namespace weft::collnet {
+
+// How a caller that takes the shortcut waits for its peers.
+struct Patience {
+  Nanos span = 0;
+  std::optional<absl::FunctionRef<void()>> step_aside;  // Between tries, if they need its core.
+};
 
 // A small allreduce from start to end, for a blocking caller with nothing else under way. The
 // stages' queues would cost several times what the data does.

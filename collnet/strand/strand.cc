@@ -23,22 +23,27 @@ Strand::Strand(const Parts& parts)
       salvage_(parts.salvage),
       network_(parts.network),
       observer_(parts.observer),
-      schedule_(static_cast<int>(parts.channels.size()), parts.ring_sizes, observer_),
+      schedule_(static_cast<int>(parts.channels.size()), parts.ring_sizes, parts.placement,
+                observer_),
       remotes_(parts.rank, parts.channels),
       lender_(parts.heap, backlog_, remotes_, flights_),
+      bulletin_(parts.bulletin, parts.ring_sizes.max_chunk()),
       choice_(parts.encodes, parts.network.slack()),
       coder_(backlog_),
+      terms_(parts.placement, parts.rank, backlog_),
       issuer_({parts.ring_sizes, network_, backlog_, schedule_, remotes_, flights_, lender_,
-               window_, coder_, choice_}),
+               window_, coder_, choice_, terms_, bulletin_}),
       owner_(parts.channels, choice_),
       blame_(remotes_, flights_, owner_, observer_),
       meter_(remotes_.ranks()),
       collector_({backlog_, remotes_, flights_, blame_, meter_, coder_, parts.network}),
-      rescuer_({backlog_, flights_, remotes_, collector_, coder_, parts.salvage}),
-      shortcut_(parts.rank, parts.channels) {}
+      rescuer_({backlog_, flights_, remotes_, collector_, coder_, parts.salvage, terms_}),
+      shortcut_(parts.rank, parts.channels) {
+  if (parts.bulletin != nullptr) owner_.Use(bulletin_);
+}
 
 std::optional<Nanos> Strand::TryShortcut(const Signature& signature, const Range& whole,
-                                         Nanos patience) {
+                                         const Patience& patience) {
   if (!schedule_.plan().IsSmall(whole.bytes) || !schedule_.Allows(flights_.issued()) ||
       schedule_.changing() || !backlog_.MayBypass(signature) ||
       ShapeOf(signature.kind).owners != Shape::Owners::kWheel ||
@@ -48,11 +53,16 @@ std::optional<Nanos> Strand::TryShortcut(const Signature& signature, const Range
   }
   const Nanos start = network_.Now();
   backlog_.Announce(signature, start);
+  // A few polls old at most. Reading the clock again would delay the next call's data.
+  Nanos now = start;
   int awaited = kNobody;
   for (int polls = 0; !shortcut_.Gather(); ++polls) {
     awaited = shortcut_.missing();
-    if (polls % kPollsPerClockRead == kPollsPerClockRead - 1 &&
-        network_.Now() - start >= patience) {
+    if (patience.step_aside.has_value()) (*patience.step_aside)();
+    const bool timed =
+        patience.step_aside.has_value() || polls % kPollsPerClockRead == kPollsPerClockRead - 1;
+    if (timed) now = network_.Now();
+    if (timed && now - start >= patience.span) {
       issuer_.NoteSentAhead();
       blame_.BeginWait(start, awaited);
       return std::nullopt;
@@ -64,7 +74,6 @@ std::optional<Nanos> Strand::TryShortcut(const Signature& signature, const Range
 
   flights_.chunks.Skip();
   ++flights_.moves;
-  const Nanos now = network_.Now();
   if (awaited != kNobody) observer_.WaitedFor(awaited, now - start);
   backlog_.Bypass(signature, now);
   return now;
@@ -105,8 +114,8 @@ bool Strand::Own() {
   while (spent < schedule_.bytes_per_turn() && !flights_.owned.empty()) {
     Flight& flight = flights_.chunks.Numbered(flights_.owned.front());
     const Chunk& chunk = flight.chunk;
-    const bool lent =
-        chunk.contributor == remotes_.rank() && epoch().one_host && lender_.LendToAll(flight);
+    const bool lent = chunk.contributor == remotes_.rank() && !chunk.scattered &&
+                      epoch().one_host && lender_.LendToAll(flight);
     if (lent)
       choice_.bytes().AddRaw(metrics::RawReason::kSharedMemory,
                              uint64_t{chunk.bytes} * (remotes_.ranks() - 1));
@@ -121,13 +130,23 @@ bool Strand::Own() {
 bool Strand::Sum(Flight& flight) {
   const Chunk& chunk = flight.chunk;
   if (!owner_.Gather(flight.header, chunk)) return false;
-  const bool source = chunk.contributor == remotes_.rank();
+  const int rank = remotes_.rank();
+  const bool keeps =
+      chunk.contributor != rank && (chunk.recipient == kEveryone || chunk.recipient == rank);
   // An owner's own part is rounded like anyone's, or the bits would depend on who owns it.
-  const std::byte* const rounded = flight.int8() ? coder_.Rounded(flight).data() : nullptr;
+  const std::byte* rounded = nullptr;
+  if (flight.header.has_term != 0) {
+    terms_.ForEachRounded(flight, [&](const Term& term, std::span<const std::byte> data) {
+      owner_.terms().Add(term.subtree, data, /*copy=*/flight.int8() && term.subtree.size == 1);
+    });
+  } else if (flight.int8()) {
+    rounded = coder_.Rounded(flight).data();
+  }
   backlog_.ForEachSegment(flight.range, chunk, [&](const Backlog::Segment& segment) {
+    if (chunk.apart) return owner_.Spread(segment, flight.stores);
     owner_.Reduce(segment.offset, segment.bytes,
                   rounded != nullptr ? rounded + segment.offset : segment.in,
-                  source ? nullptr : segment.out, flight.stores);
+                  keeps ? segment.out : nullptr, flight.stores);
   });
   if (!owner_.Finish()) return false;
   if (owner_.rounds()) coder_.Decode(Codec::kInt8, owner_.payload(), flight);

@@ -22,6 +22,7 @@
 #include "collnet/strand/salvage.h"
 #include "collnet/strand/schedule.h"
 #include "collnet/strand/shortcut.h"
+#include "collnet/strand/terms.h"
 #include "collnet/strand/window.h"
 #include "metrics/group_observer.h"
 #include "transport/channel/shared_heap.h"
@@ -54,7 +55,9 @@ class Strand {
     const transport::SharedHeap& heap;
     transport::Network& network;
     metrics::GroupObserver& observer;
-    bool encodes = false;  // Whether it may use the lossless codec.
+    bool encodes = false;                             // Whether it may use the lossless codec.
+    const Placement* placement = nullptr;             // If its ranks are a group's hosts.
+    const transport::Allocation* bulletin = nullptr;  // Only if every channel lends.
   };
 
   // It starts paused, with no epoch.
@@ -63,7 +66,8 @@ class Strand {
   Strand& operator=(const Strand&) = delete;
 
   // As on Session.
-  std::optional<Nanos> TryShortcut(const Signature& signature, const Range& whole, Nanos patience);
+  std::optional<Nanos> TryShortcut(const Signature& signature, const Range& whole,
+                                   const Patience& patience);
 
   bool Poll();
   transport::Pace pace() const;
@@ -120,8 +124,10 @@ class Strand {
   Flights flights_;
   Window window_;
   Lender lender_;
+  Bulletin bulletin_;
   CodecChoice choice_;
   Coder coder_;
+  OwnTerms terms_;
   Issuer issuer_;
   Owner owner_;
   Blame blame_;

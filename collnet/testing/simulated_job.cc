@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
+#include <set>
+#include <span>
 #include <utility>
 
 #include "base/log.h"
+#include "base/shape.h"
 #include "collnet/codec/codec.h"
 #include "collnet/codec/samples.h"
 #include "collnet/kernels/reference.h"
@@ -50,7 +54,8 @@ SimulatedJob::SimulatedJob(uint64_t seed, int ranks, transport::Simulation::Faul
     : seed_(seed),
       simulation_(seed, faults),
       ring_sizes_{ring_bytes != 0 ? ring_bytes : RandomRingBytes(simulation_, ranks)},
-      ranks_(ranks) {
+      ranks_(ranks),
+      senders_(ranks) {
   base::SetLogLevel(base::LogLevel::kError);
   for (Rank& rank : ranks_) {
     rank.node = &simulation_.AddNode();
@@ -61,6 +66,14 @@ SimulatedJob::SimulatedJob(uint64_t seed, int ranks, transport::Simulation::Faul
   }
 }
 
+void SimulatedJob::Place(const std::vector<int>& labels) {
+  placed_ = true;
+  senders_ = static_cast<int>(std::set(labels.begin(), labels.end()).size());
+  for (int index = 0; index < size(); ++index)
+    ranks_[index].node->MoveTo(
+        *ranks_[std::ranges::find(labels, labels[index]) - labels.begin()].node);
+}
+
 SimulatedJob::Reducer& SimulatedJob::AddReducer(uint32_t mbps, base::Versions versions) {
   return AddShard(simulation_.AddNode(), mbps, versions);
 }
@@ -69,7 +82,8 @@ SimulatedJob::Reducer& SimulatedJob::AddShard(transport::SimulatedNode& node, ui
                                               base::Versions versions) {
   Reducer& reducer = reducers_.emplace_back();
   reducer.node = &node;
-  reducer.shard = *Shard::Open(*reducer.node, size(), ring_sizes_, versions);
+  reducer.shard =
+      *Shard::Open(*reducer.node, senders_, ring_sizes_.Among(senders_, size()), versions);
   reducer.node->Add(reducer.shard.get());
   reducer.offer = {"r" + std::to_string(reducers_.size() - 1), reducer.shard->contact(), mbps};
   if (ranks_[0].session->connected()) {
@@ -85,7 +99,7 @@ void SimulatedJob::Compress(Compression compression) {
 }
 
 bool SimulatedJob::Connect(bool require_reducers) {
-  GroupOptions options{.require_reducers = require_reducers};
+  GroupOptions options{.require_reducers = require_reducers, .full_service = placed_};
   for (const Reducer& reducer : reducers_) options.reducers.offers.push_back(reducer.offer);
   for (const Rank& rank : ranks_) {
     const auto place = static_cast<ptrdiff_t>(simulation_.Random(options.members.size() + 1));
@@ -110,18 +124,17 @@ bool SimulatedJob::Connect(bool require_reducers) {
 
 Signature SimulatedJob::RandomSignature(uint64_t max_bytes) {
   Signature signature;
-  signature.kind =
-      simulation_.Chance(0.5) ? Kind::kAllreduce : static_cast<Kind>(simulation_.Random(kKinds));
-  if (signature.kind == Kind::kBarrier) return signature;
+  do {
+    signature.kind =
+        simulation_.Chance(0.4) ? Kind::kAllreduce : static_cast<Kind>(simulation_.Random(kKinds));
+  } while (ShapeOf(signature.kind).paired());
+  const Shape& shape = ShapeOf(signature.kind);
+  if (!shape.has_data) return signature;
   signature.type = static_cast<DataType>(simulation_.Random(kDataTypes));
-  const bool sliced = signature.kind == Kind::kAllgather || signature.kind == Kind::kReduceScatter;
-  if (signature.kind == Kind::kAllreduce || signature.kind == Kind::kReduceScatter) {
-    signature.op = static_cast<ReduceOp>(simulation_.Random(kReduceOps));
-  }
-  if (signature.kind == Kind::kBroadcast || (sliced && simulation_.Chance(0.3))) {
+  if (shape.reduces()) signature.op = static_cast<ReduceOp>(simulation_.Random(kReduceOps));
+  if (shape.rooted() || (shape.takes_one_slice() && simulation_.Chance(0.3)))
     signature.root = static_cast<int32_t>(simulation_.Random(size()));
-  }
-  if (sliced) max_bytes /= size();
+  if (shape.sliced_in() || shape.sliced_out()) max_bytes /= size();
   if (simulation_.Chance(0.3)) max_bytes = 16;
   signature.count = simulation_.Random(max_bytes / SizeOf(signature.type) + 1);
   return signature;
@@ -139,7 +152,8 @@ std::vector<std::byte> SimulatedJob::Input(DataType type, size_t count, uint64_t
 
 // As docs/compression.md promises.
 std::vector<std::byte> SimulatedJob::Combine(const Signature& signature, const Truth& truth) const {
-  const bool int8 = compression_ == Compression::kInt8 && size() > 1 && HasInt8(signature.type) &&
+  const bool int8 = compression_ == Compression::kInt8 && size() > 1 &&
+                    signature.kind != Kind::kReduce && HasInt8(signature.type) &&
                     (signature.op == ReduceOp::kSum || signature.op == ReduceOp::kAvg) &&
                     signature.bytes() >= 64 << 10;
   const auto round = [&](std::vector<std::byte>& data) {
@@ -162,15 +176,18 @@ const SimulatedJob::Truth& SimulatedJob::TruthOf(size_t number, const Signature&
   const auto [found, fresh] = truths_.try_emplace({number, ToString(signature)});
   Truth& truth = found->second;
   if (!fresh) return truth;
-  const bool all_slices = signature.kind == Kind::kReduceScatter && signature.root == kNoRoot;
+  const bool all_slices = (signature.kind == Kind::kReduceScatter && signature.root == kNoRoot) ||
+                          signature.kind == Kind::kAlltoall || signature.kind == Kind::kScatter;
   const size_t count = signature.count * (all_slices ? size() : 1);
   for (int index = 0; index < size(); ++index) {
     const auto& input = truth.inputs.emplace_back(
         Input(signature.type, count, (seed_ << 32) + (number << 12) + index));
-    const bool passed_on = signature.root == kNoRoot || signature.root == index;
+    const bool passed_on =
+        signature.root == kNoRoot || signature.root == index || signature.kind == Kind::kGather;
     if (passed_on) truth.combined.insert(truth.combined.end(), input.begin(), input.end());
   }
-  if (signature.kind == Kind::kAllreduce || signature.kind == Kind::kReduceScatter) {
+  if (signature.kind == Kind::kAllreduce || signature.kind == Kind::kReduceScatter ||
+      signature.kind == Kind::kReduce) {
     truth.combined = Combine(signature, truth);
   }
   return truth;
@@ -184,22 +201,35 @@ Range SimulatedJob::Prepare(int index, const Signature& signature) {
   call.in = truth.inputs[index];
   call.expected = truth.combined;
   const uint64_t bytes = signature.bytes();
-  const uint64_t own_slice = signature.root == kNoRoot ? index * bytes : 0;
-  const bool has_slice = signature.root == kNoRoot || signature.root == index;
-  if (signature.kind == Kind::kReduceScatter) {
-    call.expected.assign(truth.combined.data() + own_slice,
-                         truth.combined.data() + own_slice + (has_slice ? bytes : 0));
+  const Kind kind = signature.kind;
+  const bool one_slice =
+      signature.root != kNoRoot && (kind == Kind::kAllgather || kind == Kind::kReduceScatter);
+  const uint64_t own_slice = one_slice ? 0 : index * bytes;
+  const bool is_root = signature.root == kNoRoot || signature.root == index;
+  const auto slice_of = [&](const std::vector<std::byte>& all) {
+    return std::span(all).subspan(own_slice, bytes);
+  };
+  if (kind == Kind::kReduceScatter || kind == Kind::kScatter)
+    call.expected.assign(slice_of(truth.combined).begin(), slice_of(truth.combined).end());
+  if (kind == Kind::kAlltoall) {
+    call.expected.clear();
+    for (const std::vector<std::byte>& input : truth.inputs)
+      std::ranges::copy(slice_of(input), std::back_inserter(call.expected));
   }
+  const bool only_root_gets =
+      kind == Kind::kReduceScatter || kind == Kind::kReduce || kind == Kind::kGather;
+  if (only_root_gets && !is_root) call.expected.clear();
   call.out.resize(call.expected.size(), std::byte{0xee});
   Range whole{call.in.data(), call.out.data(), bytes, bytes};
-  if (has_slice && simulation_.Chance(0.5)) {  // In place.
-    if (signature.kind == Kind::kAllgather) {
+  if (is_root && kind != Kind::kAlltoall && simulation_.Chance(0.5)) {  // In place.
+    if (kind == Kind::kAllgather || kind == Kind::kGather) {
       whole.in = std::ranges::copy(call.in, call.out.data() + own_slice).out - bytes;
     } else {
-      whole.out = call.in.data() + (signature.kind == Kind::kReduceScatter ? own_slice : 0);
+      whole.out =
+          call.in.data() + (kind == Kind::kReduceScatter || kind == Kind::kScatter ? own_slice : 0);
     }
   }
-  if (!has_slice && signature.kind != Kind::kReduceScatter) whole.in = nullptr;
+  if (!is_root && !only_root_gets) whole.in = nullptr;
   call.result = whole.out;
   return whole;
 }
@@ -214,7 +244,7 @@ bool SimulatedJob::Run(int index, const Signature& signature) {
   Rank& rank = ranks_[index];
   Call& call = rank.calls.back();
   rank.node->Kick();
-  if (rank.session->TryShortcut(signature, whole, /*patience=*/0).has_value()) return true;
+  if (rank.session->TryShortcut(signature, whole, Patience()).has_value()) return true;
   call.refused = rank.session->Run(signature, whole, call.requests.emplace_back());
   if (!call.refused.ok()) call.requests.pop_back();
   return false;

@@ -95,6 +95,10 @@ class SimulatedJob {
   uint64_t large_bytes() const { return 30000 + 3 * uint64_t{ring_sizes_.ring_bytes}; }
   int size() const { return static_cast<int>(ranks_.size()); }
 
+  // Before the rest. By rank: those with equal labels share a host, and the group may have two
+  // levels.
+  void Place(const std::vector<int>& labels);
+
   // Offered by Connect, or at once if the group is connected.
   Reducer& AddReducer(uint32_t mbps = 1000, base::Versions versions = transport::kWireVersions);
   // The same for another shard of a reducer.
@@ -137,11 +141,13 @@ class SimulatedJob {
   const uint64_t seed_;
   transport::Simulation simulation_;
   const RingSizes ring_sizes_;
-  const transport::SharedHeap heap_;
+  transport::SharedHeap heap_;
   std::map<std::pair<size_t, std::string>, Truth> truths_;
   std::deque<Reducer> reducers_;
   std::deque<Rank> ranks_;
   Compression compression_ = Compression::kOff;
+  bool placed_ = false;
+  int senders_;  // Those that a reducer serves.
 };
 
 }  // namespace weft::collnet

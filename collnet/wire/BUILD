@@ -40,6 +40,7 @@ cc_library(
     deps = [
         "//base:signature",
         "//collnet/codec",
+        "//collnet/kernels:reduce",
         "//collnet/plan:ring_sizes",
         "//transport/channel",
         "//transport/channel:shared_heap",
@@ -56,5 +57,14 @@ cc_library(
         "//base:encoding",
         "//collnet/strand:owner",
         "//transport/channel:fabric_channel",
+    ],
+)
+
+cc_library(
+    name = "note",
+    hdrs = ["note.h"],
+    deps = [
+        "//base:signature",
+        "//collnet/codec",
     ],
 )

@@ -22,10 +22,12 @@ struct Member {
   std::vector<std::string> strands;  // A listen handle for each bulk strand that it can run.
   base::CpuPool cpu_pool;            // These two are as in GroupOptions.
   Compression compression = Compression::kOff;
+  // It knows Placed, Leased and Knock, which are sent only if all ranks do.
+  bool full_service = false;
 
   void Fields(auto& visit) {
     visit(rank, size);
-    visit.Appended(strands, cpu_pool, compression);
+    visit.Appended(strands, cpu_pool, compression, full_service);
   }
 };
 
@@ -93,7 +95,7 @@ struct Paused {
 struct Commit {
   Epoch epoch;
   std::vector<ReducerRefusal> fallbacks;
-  uint8_t strands = 0;  // Bulk strands: none, or 2 or more. The same in all of a group's epochs.
+  uint8_t strands = 0;  // Bulk strands. The same in all of a group's epochs.
 
   void Fields(auto& visit) {
     visit(epoch, fallbacks);
@@ -128,8 +130,31 @@ struct Salvaged {
   void Fields(auto& visit) { visit(id, index, result, bytes); }
 };
 
+// To all, once a rank has reached them: whom it shares memory with. See session/survey.h.
+struct Placed {
+  int32_t lowest = 0;  // These two count the rank itself.
+  int32_t sharers = 0;
+  bool requires_reducers = false;
+  std::string handle;  // For those ranks, if they are some of the others and not all.
+
+  void Fields(auto& visit) { visit(lowest, sharers, requires_reducers, handle); }
+};
+// From rank 0 to another rank of its host: reducers for a bulk strand that this one carries.
+struct Leased {
+  int32_t strand = 0;
+  ReducerNews news;
+
+  void Fields(auto& visit) { visit(strand, news); }
+};
+// Asks for a channel for sends and receives, or answers that.
+struct Knock {
+  std::string handle;
+
+  void Fields(auto& visit) { visit(handle); }
+};
+
 using Message = std::variant<Member, Waiting, Failure, Goodbye, Propose, Reached, Pause, Paused,
-                             Commit, Grant, Left, Salvaged>;
+                             Commit, Grant, Left, Salvaged, Placed, Leased, Knock>;
 
 }  // namespace weft::collnet
 

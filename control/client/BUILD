@@ -29,6 +29,7 @@ cc_library(
         "//base:signature",
         "//collnet:group_options",
         "//collnet:request",
+        "//collnet/agent:messages",
         "//metrics/page:writer",
         "//third_party:absl",
     ],
@@ -40,6 +41,7 @@ cc_library(
     hdrs = ["local_plane.h"],
     deps = [
         ":data_plane",
+        ":exchange",
         "//base:process",
         "//base:status",
         "//collnet:communicator",
@@ -54,6 +56,17 @@ cc_binary(
     srcs = ["join_benchmark.cc"],
     deps = [
         ":rendezvous",
+        "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "exchange",
+    srcs = ["exchange.cc"],
+    hdrs = ["exchange.h"],
+    deps = [
+        ":rendezvous",
+        "//base:process",
         "//third_party:absl",
     ],
 )

@@ -3,6 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "base/fd.h"
 #include "base/signature.h"
+#include "collnet/agent/messages.h"
 #include "collnet/group_options.h"
 #include "collnet/request.h"
 #include "control/client/rendezvous.h"
@@ -23,6 +27,10 @@ struct PlaneOptions {
   Nanos peer_timeout = 0;
   collnet::ReducerUse reducers = collnet::ReducerUse::kAuto;
   collnet::Compression compression = collnet::Compression::kOff;
+  // Leases for a group that has no coordinator of its own. May be empty.
+  std::function<std::shared_ptr<void>(const agent::LeaseRequest& request,
+                                      collnet::NewsHandler handler)>
+      relay_lease;
 };
 
 // What runs one rank's collectives: progress threads in this process, or in its sidecar.
@@ -38,14 +46,19 @@ class DataPlane {
 
   virtual ~DataPlane() = default;
 
-  // Blocks until all ranks have come to the coordinator, and returns the group's id.
+  // Blocks until all ranks have met, and returns the group's id.
   virtual absl::StatusOr<uint64_t> Meet() = 0;
   virtual absl::StatusOr<Connected> Connect(metrics::GroupRecorder& recorder) = 0;
 
+  // Not OK if it is of a release that lacks that call.
+  virtual absl::Status CheckKnown(Kind /*kind*/) const { return absl::OkStatus(); }
   virtual absl::Status Run(const Signature& signature, const void* in, void* out) = 0;
   virtual absl::Status Start(const Signature& signature, const void* in, void* out,
                              collnet::Request& request) = 0;
-  virtual absl::Status Wait(const collnet::Request& request) = 0;
+  virtual absl::Status Exchange(std::span<const collnet::Transfer> transfers,
+                                collnet::Request& request, bool waits) = 0;
+  virtual void ObservePairs(metrics::GroupRecorder& recorder) = 0;
+  virtual void WaitUntil(const collnet::Request& request, Nanos deadline) = 0;
   virtual absl::StatusOr<void*> Allocate(size_t bytes) = 0;
   virtual absl::Status Free(void* pointer) = 0;
   // Once: starts a proxy for a GPU's steps. Returns what fifo::End::Open takes.

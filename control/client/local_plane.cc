@@ -4,6 +4,7 @@
 
 #include "base/process.h"
 #include "base/status.h"
+#include "control/client/exchange.h"
 #include "control/reducer/lease_client.h"
 
 namespace weft::control {
@@ -34,7 +35,7 @@ absl::StatusOr<uint64_t> LocalPlane::Meet() {
     membership_ = {.group_id = base::RandomWord() | 1, .contacts = {options.contact}};
     return membership_.group_id;
   }
-  absl::StatusOr<Membership> met = Rendezvous(options);
+  absl::StatusOr<Membership> met = options.exchange ? MeetByExchange(options) : Rendezvous(options);
   if (!met.ok()) return aborted_ ? communicator_->status() : met.status();
   membership_ = *std::move(met);
   return membership_.group_id;
@@ -42,10 +43,15 @@ absl::StatusOr<uint64_t> LocalPlane::Meet() {
 
 absl::StatusOr<DataPlane::Connected> LocalPlane::Connect(metrics::GroupRecorder& recorder) {
   const RendezvousOptions& place = options_.rendezvous;
-  const auto lease = [&](int strands,
+  const auto lease = [&](int senders, int strands,
                          collnet::NewsHandler handler) -> absl::StatusOr<std::shared_ptr<void>> {
-    return LeaseClient::Start({place.coordinator, place.job, membership_.group_id, place.size,
-                               strands, transport::kWireVersions, link_mbps_},
+    if (place.coordinator.empty() && options_.relay_lease) {
+      return options_.relay_lease(
+          {membership_.group_id, senders, link_mbps_, transport::kWireVersions, strands},
+          std::move(handler));
+    }
+    return LeaseClient::Start({place.coordinator, place.job, membership_.group_id, senders, strands,
+                               transport::kWireVersions, link_mbps_},
                               std::move(handler));
   };
   WEFT_RETURN_IF_ERROR(communicator_->Join({.rank = place.rank,
@@ -54,7 +60,8 @@ absl::StatusOr<DataPlane::Connected> LocalPlane::Connect(metrics::GroupRecorder&
                                             .lease = lease,
                                             .lease_timeout = place.timeout,
                                             .observer = &recorder,
-                                            .compression = options_.compression}));
+                                            .compression = options_.compression,
+                                            .full_service = true}));
   return Connected{communicator_->OnOneHost(), communicator_->Lanes()};
 }
 

@@ -29,8 +29,15 @@ class LocalPlane final : public DataPlane {
                      collnet::Request& request) override {
     return communicator_->Start(signature, in, out, request);
   }
-  absl::Status Wait(const collnet::Request& request) override {
-    return communicator_->Wait(request);
+  absl::Status Exchange(std::span<const collnet::Transfer> transfers, collnet::Request& request,
+                        bool waits) override {
+    return communicator_->Exchange(transfers, request, waits);
+  }
+  void ObservePairs(metrics::GroupRecorder& recorder) override {
+    communicator_->ObservePairs(recorder);
+  }
+  void WaitUntil(const collnet::Request& request, Nanos deadline) override {
+    communicator_->WaitUntil(request, deadline);
   }
   absl::StatusOr<void*> Allocate(size_t bytes) override { return communicator_->Allocate(bytes); }
   absl::Status Free(void* pointer) override { return communicator_->Free(pointer); }

@@ -24,6 +24,8 @@ struct RendezvousOptions {
   Nanos timeout = 300 * kSecond;
   // May be empty. Asked ten times a second; the call then ends with kAborted.
   std::function<bool()> cancelled;
+  // For MeetByExchange, or else empty. As weft_exchange in weft.h.
+  std::function<int(const void* mine, void* all, size_t bytes)> exchange;
 };
 
 struct Membership {

@@ -50,8 +50,10 @@ int Scene::RankOf(const Participant& participant, int member) const {
   const v1::Group& group = *participant.group;
   if (member < 0 || member >= group.size()) return -1;
   const Participant* other = FindParticipant(group.id(), group.role(), member);
-  if (other == nullptr && group.role() == v1::Group::POINT_TO_POINT) {
-    other = FindParticipant(group.id(), v1::Group::DEVICE, member);
+  // A member that has never sent or received is known only by its collectives.
+  for (const v1::Group::Role role : {v1::Group::DEVICE, v1::Group::HOST}) {
+    if (other == nullptr && group.role() == v1::Group::POINT_TO_POINT)
+      other = FindParticipant(group.id(), role, member);
   }
   if (other != nullptr) return other->rank();
   return group.size() == world_size_ && group.rank() == participant.rank() ? member : -1;

@@ -45,6 +45,7 @@ class LeaseClient::Impl {
     request_.set_max_shards(collnet::MostShards(options.ranks, options.strands));
     request_.set_strands(options.strands);
     request_.set_link_mbps(options.link_mbps);
+    request_.set_link(options.link);
   }
 
   ~Impl() {

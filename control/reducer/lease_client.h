@@ -20,6 +20,7 @@ struct LeaseOptions {
   int strands = 1;
   base::Versions wire_versions = transport::kWireVersions;  // The group's.
   uint32_t link_mbps = 0;                                   // Of one rank, or 0.
+  uint64_t link = 0;                                        // As in v1::LeaseRequest.
 };
 
 // Leases reducers for one group, on behalf of its rank 0. A lease lasts as long as the group uses

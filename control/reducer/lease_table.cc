@@ -1,6 +1,9 @@
 #include "control/reducer/lease_table.h"
 
 #include <algorithm>
+#include <set>
+#include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -22,6 +25,12 @@ uint64_t ShardBytes(int ranks) { return collnet::RingSizes::For(ranks).bytes_per
 // The most that a group can use of one reducer. Links often carry somewhat more than they report.
 uint64_t Demand(const LeaseTable::Request& request) {
   return request.link_mbps != 0 ? uint64_t{2} * request.link_mbps * request.ranks : UINT32_MAX;
+}
+
+// Those that hold one share between them.
+using Tenant = std::tuple<std::string_view, uint64_t, uint64_t>;
+Tenant TenantOf(const LeaseTable::Request& request) {
+  return {request.job, request.link, request.link != 0 ? 0 : request.group};
 }
 
 std::string Describe(const LeaseTable::Request& request) {
@@ -160,10 +169,16 @@ void LeaseTable::Balance() {
 void LeaseTable::Grant() {
   const uint32_t total = std::min(capacity_.link_mbps, capacity_.cpu_mbps);
   // What a slow group cannot use goes to the others.
-  std::vector<uint64_t> demands;
+  std::map<Tenant, uint64_t> busy;  // Their demands.
+  std::set<Tenant> tenants;
   for (const auto& [id, group] : groups_) {
-    if (!group.row.idle) demands.push_back(Demand(group.row.request));
+    const Request& request = group.row.request;
+    tenants.insert(TenantOf(request));
+    if (!group.row.idle)
+      busy[TenantOf(request)] = std::max(busy[TenantOf(request)], Demand(request));
   }
+  std::vector<uint64_t> demands;
+  for (const auto& [tenant, demand] : busy) demands.push_back(demand);
   std::ranges::sort(demands, std::greater());
   uint64_t left = total;
   for (; demands.size() > 1 && demands.back() < left / demands.size(); demands.pop_back())
@@ -171,8 +186,9 @@ void LeaseTable::Grant() {
   for (auto& [id, group] : groups_) {
     const auto shards = static_cast<uint32_t>(group.shards.size());
     const auto share = static_cast<uint32_t>(
-        std::min(Demand(group.row.request),
-                 group.row.idle ? total / groups_.size() : left / demands.size()));
+        std::min(Demand(group.row.request), busy.contains(TenantOf(group.row.request))
+                                                ? left / demands.size()
+                                                : total / tenants.size()));
     const uint32_t per_thread = capacity_.cpu_mbps / host_.threads();
     const uint32_t each = draining_ ? 0 : std::max(1U, std::min(share / shards, per_thread));
     group.row.shards = static_cast<int>(shards);

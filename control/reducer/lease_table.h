@@ -23,7 +23,9 @@ namespace weft::control {
 // A group's lease is one or more *shards*, each on a progress thread of its own: as many as
 // it takes to fill the link, and the same number for each of its strands. Busy groups split the
 // bandwidth evenly, but none gets more than twice what its ranks can send. An idle group keeps the
-// share that it would have if all were busy, so waking up never floods the reducer.
+// share that it would have if all were busy, so waking up never floods the reducer. Groups on one
+// link count as one, and each is granted what they have together, since each plans for the whole
+// link.
 class LeaseTable {
  public:
   struct Request {
@@ -34,6 +36,7 @@ class LeaseTable {
     base::Versions versions;
     uint32_t strands = 1;
     uint32_t link_mbps = 0;  // Of one rank, or 0.
+    uint64_t link = 0;       // As in v1::LeaseRequest.
   };
   struct Granted {
     std::vector<transport::Contact> shards;

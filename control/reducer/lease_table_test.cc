@@ -47,6 +47,21 @@ TEST_F(LeaseTableTest, ALeaseHasAsManyShardsAsFillTheLinkAndFit) {
   EXPECT_THAT(small.Open(Group(2)).status().message(), HasSubstr("it is full"));
 }
 
+TEST_F(LeaseTableTest, AJobsGroupsOnOneLinkHoldOneShareBetweenThem) {
+  LeaseTable table = Table(900);
+  const auto open = [&](uint64_t id, uint64_t link, const char* job = "job") {
+    LeaseTable::Request request = Group(id);
+    request.link = link;
+    request.job = job;
+    return table.Open(request)->mbps_per_shard;
+  };
+  EXPECT_EQ(open(1, 7), 900);
+  EXPECT_EQ(open(2, 7), 900);
+  EXPECT_EQ(open(3, 8), 450);
+  EXPECT_EQ(open(4, 7, "another"), 300);
+  EXPECT_EQ(table.Read().leases.at(1).granted_mbps, 300);
+}
+
 TEST_F(LeaseTableTest, GroupsSplitTheBandwidthAndNoneLeasesTwice) {
   LeaseTable table = Table(2000);
   EXPECT_EQ(table.Open(Group(1))->mbps_per_shard, 1000);
@@ -74,7 +89,7 @@ TEST_F(LeaseTableTest, AGroupSumsThroughEveryShardOfItsLease) {
     int shards = 0;
   } observed;
   LeaseTable table(*host_, {4'000'000, 4'000'000, 4 * kShardBytes});  // So that ranks own nothing.
-  const auto lease = [&](int /*strands*/, const collnet::NewsHandler& handler) {
+  const auto lease = [&](int /*senders*/, int /*strands*/, const collnet::NewsHandler& handler) {
     collnet::ReducerNews news;
     const LeaseTable::Granted granted = *table.Open(Group(1));
     for (const transport::Contact& shard : granted.shards)

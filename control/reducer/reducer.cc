@@ -96,7 +96,8 @@ class Reducer::Registration {
     const absl::StatusOr<LeaseTable::Granted> granted = reducer_.table_.Open(
         {order.group(), order.job(), static_cast<int>(order.ranks()),
          static_cast<int>(order.max_shards()), Common(transport::kWireVersions, group),
-         std::min<uint32_t>(order.strands(), collnet::kMaxStrands), order.link_mbps()});
+         std::min<uint32_t>(order.strands(), collnet::kMaxStrands), order.link_mbps(),
+         order.link()});
     if (!granted.ok()) return refuse(v1::LeaseAnswer::REFUSAL_FULL, granted.status().message());
     answer.set_mbps_per_shard(granted->mbps_per_shard);
     for (const transport::Contact& contact : granted->shards) {

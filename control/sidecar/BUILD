@@ -138,6 +138,7 @@ cc_library(
     srcs = ["tenant.cc"],
     hdrs = ["tenant.h"],
     deps = [
+        ":exchanges",
         "//base:encoding",
         "//base:fd",
         "//base:memory",
@@ -198,5 +199,19 @@ cc_library(
         "//collnet/agent:messages",
         "//control/proto:jobs",
         "//third_party:absl",
+    ],
+)
+
+cc_library(
+    name = "exchanges",
+    srcs = ["exchanges.cc"],
+    hdrs = ["exchanges.h"],
+    deps = [
+        "//base:signature_check",
+        "//collnet:group_options",
+        "//collnet:request",
+        "//collnet/agent:messages",
+        "//third_party:absl",
+        "//transport/loop:task",
     ],
 )

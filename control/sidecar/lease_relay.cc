@@ -1,6 +1,7 @@
 #include "control/sidecar/lease_relay.h"
 
 #include <cstddef>
+#include <functional>
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
@@ -23,12 +24,14 @@ absl::Status LeaseRelay::Begin(uint64_t incarnation, const std::string& job,
                                                      " ranks"));
   }
   const uint64_t group = request.group_id;
+  const uint64_t link =
+      request.device.empty() ? 0 : node_ ^ std::hash<std::string>()(request.device);
   const auto pass_on = [this, incarnation, group](collnet::ReducerNews news) {
     deliver_(incarnation, {group, std::move(news)});
   };
   WEFT_ASSIGN_OR_RETURN(
       auto client, LeaseClient::Start({coordinator_, job, group, request.ranks, request.strands,
-                                       request.wire_versions, request.mbps},
+                                       request.wire_versions, request.mbps, link},
                                       pass_on));
   clients_[{incarnation, group}] = std::move(client);
   return absl::OkStatus();

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "base/process.h"
 #include "collnet/agent/messages.h"
 #include "control/reducer/lease_client.h"
 
@@ -32,6 +33,7 @@ class LeaseRelay {
   void EndAll(uint64_t incarnation);
 
  private:
+  const uint64_t node_ = base::RandomWord();  // Tells this node's devices from another's.
   const std::string coordinator_;
   const Deliver deliver_;
   std::map<std::pair<uint64_t, uint64_t>, std::shared_ptr<LeaseClient>>

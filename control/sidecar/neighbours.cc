@@ -45,7 +45,11 @@ std::multimap<uint64_t, agent::NeighbourLost> FindLostNeighbours(
       if (group.role() != v1::Group::DEVICE || Lost(process, group) || found == hindmost.end())
         continue;
       const auto& [neighbour, its] = found->second;
-      if (group.stalled() < kStalledSeconds || its->current() > group.current()) continue;
+      // NCCL can report a kernel as finished early. It is not, if a dead rank never entered it.
+      const bool deserted =
+          neighbour->state() == v1::Process::KILLED && its->entered() < group.entered();
+      if (!deserted && (group.stalled() < kStalledSeconds || its->current() > group.current()))
+        continue;
       const double lost_ago = its->has_failure() ? its->failure().ago() : neighbour->ended_ago();
       if (lost_ago < kStalledSeconds) continue;
       const std::string fate = its->has_failure() ? "has failed: " + its->failure().message()

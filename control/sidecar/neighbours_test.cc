@@ -43,6 +43,18 @@ TEST_F(NeighboursTest, ADeathReachesTheRanksThatWait) {
   EXPECT_EQ(loss.reason, "rank 5, on this node, has ended before it finished a collective");
 }
 
+TEST_F(NeighboursTest, SoItDoesIfNcclHasReportedTheirKernelAsFinished) {
+  processes_[1].set_state(v1::Process::KILLED);
+  processes_[1].set_ended_ago(2);
+  group(1).set_entered(7);
+  group(0).set_stalled(0);
+  group(0).set_entered(7);
+  EXPECT_TRUE(FindLostNeighbours(processes_).empty());
+  group(0).set_entered(8);
+  group(0).set_current(8);
+  EXPECT_EQ(FindLostNeighbours(processes_).count(100), 1U);
+}
+
 TEST_F(NeighboursTest, AFailureIsPassedOnWithItsCauseUntilItIsRecorded) {
   group(0).mutable_failure()->set_message("no route");
   group(0).mutable_failure()->set_ago(2);

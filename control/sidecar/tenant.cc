@@ -45,6 +45,9 @@ void Tenant::Serve(const base::Fd& page) {
   std::unique_lock lock(mutex_);
   std::unique_ptr<LocalPlane> plane = std::move(plane_);
   lock.unlock();
+  if (connected_)
+    plane->communicator().OnLoop(
+        [this](transport::Loop& loop, auto& /*group*/) { loop.Remove(&exchanges_); });
   plane.reset();
   recorders_.clear();
   page_ = {};
@@ -99,7 +102,7 @@ absl::StatusOr<tenancy::Reply> Tenant::Join(const base::Fd& page) {
     WEFT_ASSIGN_OR_RETURN(plane_, LocalPlane::Create(*host, options));
   }
   WEFT_ASSIGN_OR_RETURN(const uint64_t id, plane_->Meet());
-  return Reply{.value = id, .has_codecs = true};
+  return Reply{.value = id, .has_codecs = true, .has_pairs = true};
 }
 
 bool Tenant::ServeRequests() {
@@ -137,13 +140,15 @@ void Tenant::Handle(const tenancy::Connect& request) {
   absl::StatusOr<DataPlane::Connected> connected =
       plane_->Connect(Recorder(request.slot, metrics::Role::kHost));
   if (!connected.ok()) return Answer(connected.status());
+  plane_->communicator().OnLoop(
+      [this](transport::Loop& loop, auto& /*group*/) { loop.Add(&exchanges_); });
   connected_ = true;
   connected->lanes.resize(std::min(connected->lanes.size(), agent::kMaxLaneLines));
   Answer(Reply{.value = connected->one_host ? 1U : 0U, .lanes = std::move(connected->lanes)});
 }
 
 void Tenant::Handle(const tenancy::OpenFifo& request) {
-  if (!connected_ || recorders_.size() > kMaxFifos) {
+  if (!connected_ || fifos_ == kMaxFifos) {
     return Answer(
         absl::InvalidArgumentError("a connected group has one FIFO, and one more for a GPU"));
   }
@@ -156,7 +161,7 @@ void Tenant::Handle(const tenancy::OpenFifo& request) {
                         span <= found->second.size() - offset;
     return inside ? found->second.data() + offset : nullptr;
   };
-  const bool gpu = recorders_.size() == kMaxFifos;
+  const bool gpu = ++fifos_ == kMaxFifos;
   const absl::StatusOr<base::Fd> fifo =
       plane_->OpenFifo({.silent = gpu,
                         .borrow = borrow,
@@ -188,9 +193,13 @@ void Tenant::Handle(const tenancy::Allocate& request) {
 void Tenant::Handle(const tenancy::Free& request) {
   // First no new step may name it; then the group says whether an old one still does.
   decltype(buffers_)::node_type buffer;
-  plane_->communicator().OnLoop(
-      [&](auto& /*loop*/, auto& /*group*/) { buffer = buffers_.extract(request.id); });
-  if (buffer.empty()) return Answer(absl::InvalidArgumentError("there is no such buffer"));
+  plane_->communicator().OnLoop([&](auto& /*loop*/, auto& /*group*/) {
+    const auto found = buffers_.find(request.id);
+    if (found != buffers_.end() && !exchanges_.Uses(found->second))
+      buffer = buffers_.extract(found);
+  });
+  if (buffer.empty())
+    return Answer(absl::InvalidArgumentError("there is no such buffer, or it is in use"));
   if (const absl::Status status = plane_->Free(buffer.mapped().data()); !status.ok()) {
     plane_->communicator().OnLoop(
         [&](auto& /*loop*/, auto& /*group*/) { buffers_.insert(std::move(buffer)); });
@@ -198,6 +207,31 @@ void Tenant::Handle(const tenancy::Free& request) {
   }
   Charge(-std::ssize(buffer.mapped())).IgnoreError();
   Answer(Reply());
+}
+
+void Tenant::Handle(const tenancy::ObservePairs& request) {
+  if (connected_ && !std::exchange(observes_pairs_, true))
+    plane_->ObservePairs(Recorder(request.slot, metrics::Role::kPointToPoint));
+  Answer(Reply());
+}
+
+void Tenant::Handle(const tenancy::Exchange& request) {
+  const auto buffer = buffers_.find(request.buffer);
+  if (!connected_ || buffer == buffers_.end())
+    return Answer(absl::InvalidArgumentError("there is no such buffer"));
+  absl::StatusOr<Exchanges::Entry*> added;
+  plane_->communicator().OnLoop([&](auto& /*loop*/, auto& /*group*/) {
+    added = exchanges_.Add(buffer->second, request.parcels);
+  });
+  if (!added.ok()) return Answer(added.status());
+  Exchanges::Entry& entry = **added;
+  const absl::Status status = plane_->Exchange(entry.transfers, entry.request, /*waits=*/false);
+  if (status.ok()) return Answer(Reply());
+  plane_->communicator().OnLoop([&](auto& /*loop*/, auto& /*group*/) {
+    entry.request.Complete(status);
+    exchanges_.Poll();
+  });
+  Answer(status);
 }
 
 void Tenant::Handle(const tenancy::Abort& request) {

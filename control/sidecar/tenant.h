@@ -14,6 +14,7 @@
 #include "base/memory.h"
 #include "collnet/agent/tenancy.h"
 #include "control/client/local_plane.h"
+#include "control/sidecar/exchanges.h"
 
 namespace weft::control {
 
@@ -48,6 +49,8 @@ class Tenant {
   void Handle(const agent::tenancy::OpenFifo& request);
   void Handle(const agent::tenancy::Allocate& request);
   void Handle(const agent::tenancy::Free& request);
+  void Handle(const agent::tenancy::ObservePairs& request);
+  void Handle(const agent::tenancy::Exchange& request);
   void Handle(const agent::tenancy::Abort& request);
   void Handle(const agent::tenancy::Leave& /*request*/) {}
   metrics::GroupRecorder& Recorder(uint64_t slot, metrics::Role role);
@@ -60,6 +63,9 @@ class Tenant {
   bool served_ = false;
   base::Mapping page_;
   std::vector<std::unique_ptr<metrics::GroupRecorder>> recorders_;  // The group's, then the FIFOs'.
+  Exchanges exchanges_;  // On the group's loop, once connected.
+  size_t fifos_ = 0;
+  bool observes_pairs_ = false;
   bool connected_ = false;
   std::map<uint64_t, std::span<std::byte>> buffers_;  // Changed only with the loop locked.
   std::mutex mutex_;                                  // For Evict's use of the plane.

@@ -7,7 +7,8 @@
 namespace weft::metrics {
 namespace {
 
-static_assert(static_cast<int>(Op::kReduce) == kKinds);
+static_assert(OpOf(Kind::kReceive) == Op::kReceive &&
+              OpOf(static_cast<Kind>(kKinds - 1)) == Op::kAllToAllV);
 static_assert(static_cast<int>(Route::kReducers) == static_cast<int>(Path::kReducers));
 
 std::string_view Pick(auto value, std::initializer_list<std::string_view> names) {
@@ -19,7 +20,7 @@ std::string_view Pick(auto value, std::initializer_list<std::string_view> names)
 
 std::string_view Name(Op op) {
   return Pick(op, {"allreduce", "allgather", "reduce_scatter", "broadcast", "barrier", "reduce",
-                   "alltoall", "send", "recv", "other"});
+                   "alltoall", "send", "recv", "other", "gather", "scatter", "alltoallv"});
 }
 
 std::string_view Name(Route route) {
@@ -42,6 +43,7 @@ std::string ToString(const Call& call) {
     return ToString(
         Signature{static_cast<Kind>(call.op), call.type, call.reduce, call.root, call.count});
   }
+  if (call.op == Op::kAllToAllV) return ToString(Signature{Kind::kAlltoallv});
   std::string text = absl::StrCat(Name(call.op), "(count=", call.count, ", ", Name(call.type));
   if (call.op == Op::kReduce && known) absl::StrAppend(&text, ", ", Name(call.reduce));
   const bool paired = call.op == Op::kSend || call.op == Op::kReceive;

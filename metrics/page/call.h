@@ -13,7 +13,6 @@
 
 namespace weft::metrics {
 
-// Starts as Kind does.
 enum class Op : uint8_t {
   kAllreduce,
   kAllgather,
@@ -25,8 +24,19 @@ enum class Op : uint8_t {
   kSend,
   kReceive,
   kOther,
+  // These have no counters of their own, and are counted as kOther.
+  kGather,
+  kScatter,
+  kAllToAllV,
 };
-inline constexpr int kOps = 10;
+inline constexpr int kOps = 10;  // That have counters.
+
+// Kinds are in the same order, without kOther.
+constexpr Op OpOf(Kind kind) {
+  return static_cast<Op>(static_cast<int>(kind) + (kind > Kind::kReceive ? 1 : 0));
+}
+// For a number that cannot be trusted.
+constexpr Op Known(Op op) { return op > Op::kAllToAllV ? Op::kOther : op; }
 
 // Starts as Path does. The last two are NCCL's choice: an algorithm of its own, or CollNet.
 enum class Route : uint8_t { kDirect, kRanks, kReducers, kNccl, kCollNet };

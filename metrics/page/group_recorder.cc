@@ -91,7 +91,7 @@ void GroupRecorder::Entered(uint64_t sequence, const Call& call, int64_t now) {
   GroupState& state = slot_.state;
   if (role_ == Role::kProxy) slot_.counters[counter::kProxyPosted].Add(1);
   const uint64_t shape =
-      static_cast<uint64_t>(std::min(call.op, Op::kOther)) | static_cast<uint64_t>(call.type) << 8 |
+      static_cast<uint64_t>(Known(call.op)) | static_cast<uint64_t>(call.type) << 8 |
       static_cast<uint64_t>(call.reduce) << 16 | uint64_t{static_cast<uint32_t>(call.root)} << 32;
   const uint64_t current = state.current.Get();
   if (failed_.load(std::memory_order_relaxed)) {
@@ -164,9 +164,9 @@ void GroupRecorder::Finished(uint64_t sequence, Route route, bool ok, int64_t no
 
 void GroupRecorder::Entered(uint64_t sequence, const Signature& signature, int64_t now) {
   Entered(sequence,
-          Call{static_cast<Op>(signature.kind), signature.type, signature.op, signature.root,
-               signature.count},
+          Call{OpOf(signature.kind), signature.type, signature.op, signature.root, signature.count},
           now);
+  if (role_ == Role::kPointToPoint) Started(sequence, now);
 }
 
 void GroupRecorder::Finished(uint64_t sequence, Path path, bool ok, int64_t now) {

@@ -30,9 +30,9 @@ std::optional<CallSnapshot> ReadCall(const GroupSlot& slot, uint64_t sequence) {
   const uint64_t shape = record.shape.Get();
   CallSnapshot call{
       .sequence = sequence,
-      .call = {std::min(static_cast<Op>(shape & 0xff), Op::kOther),
-               static_cast<DataType>(shape >> 8 & 0xff), static_cast<ReduceOp>(shape >> 16 & 0xff),
-               static_cast<int32_t>(shape >> 32), record.count.Get()},
+      .call = {Known(static_cast<Op>(shape & 0xff)), static_cast<DataType>(shape >> 8 & 0xff),
+               static_cast<ReduceOp>(shape >> 16 & 0xff), static_cast<int32_t>(shape >> 32),
+               record.count.Get()},
       .entered_at = Time(record.entered_at),
       .started_at = Time(record.started_at),
       .finished_at = Time(record.finished_at)};

@@ -3,6 +3,12 @@ load("//third_party:cc.bzl", "cc_binary", "cc_library", "cc_test")
 package(default_visibility = ["//:tools_and_above"])
 
 cc_library(
+    name = "call",
+    hdrs = ["call.h"],
+    deps = ["//base:signature"],
+)
+
+cc_library(
     name = "data",
     hdrs = ["data.h"],
     deps = ["//base:signature"],
@@ -18,6 +24,7 @@ cc_library(
         "-U_FORTIFY_SOURCE",
     ],
     deps = [
+        ":call",
         ":data",
         "//base:log",
         "//base:release",
@@ -99,6 +106,7 @@ cc_library(
     srcs = ["workload.cc"],
     hdrs = ["workload.h"],
     deps = [
+        ":call",
         ":data",
         ":pattern",
         ":rank",
@@ -141,6 +149,7 @@ cc_library(
     srcs = ["report.cc"],
     hdrs = ["report.h"],
     deps = [
+        ":call",
         ":measure",
         ":options",
         ":workload",
@@ -155,6 +164,7 @@ cc_library(
     name = "main",
     srcs = ["main.cc"],
     deps = [
+        ":call",
         ":measure",
         ":options",
         ":rank",
@@ -194,6 +204,7 @@ cc_test(
         ":weft-bench",
     ],
     deps = [
+        ":call",
         "//third_party:gtest_main",
         "//tools/e2e:services",
     ],

@@ -5,6 +5,7 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "tools/bench/call.h"
 #include "tools/e2e/services.h"
 
 namespace weft::bench {
@@ -26,7 +27,8 @@ e2e::Result RunBench(int ranks, const std::vector<std::string>& flags,
 }
 
 TEST(BenchTest, EveryCollectiveTypeAndOpIsRight) {
-  for (const char* kind : {"allreduce", "allgather", "reduce_scatter", "broadcast", "barrier"}) {
+  for (const Traits& traits : kTraits) {
+    const std::string kind(traits.name);
     const e2e::Result result =
         RunBench(3, {"--collective", kind, "-dall", "-oall", "-r2", "--sizes=0,100K"});
     EXPECT_EQ(result.code, 0) << kind << result.out << result.err;

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "tools/bench/call.h"
 #include "tools/bench/measure.h"
 #include "tools/bench/options.h"
 #include "tools/bench/rank.h"
@@ -19,22 +20,22 @@
 namespace weft::bench {
 namespace {
 
-std::vector<Signature> Signatures(const Options& options, int ranks) {
-  const Kind kind = options.collective;
-  if (kind == Kind::kBarrier) return {Signature{}};
-  std::vector<Signature> signatures;
+std::vector<Call> Calls(const Options& options, int ranks) {
+  Call call{.collective = options.collective, .ranks = ranks};
+  if (call.collective == Collective::kBarrier) return {call};
+  if (call.traits().rooted()) call.root = options.root;
+  std::vector<Call> calls;
   for (const DataType type : options.types) {
-    for (const ReduceOp op : Reduces(kind) ? options.ops : std::vector{ReduceOp::kSum}) {
+    for (const ReduceOp op : call.traits().reduces ? options.ops : std::vector{ReduceOp::kSum}) {
       for (const uint64_t size : options.sizes) {
-        signatures.push_back({.kind = kind,
-                              .type = type,
-                              .op = op,
-                              .root = kind == Kind::kBroadcast ? options.root : kNoRoot,
-                              .count = size / SizeOf(type) / Slices(kind, ranks)});
+        call.type = type;
+        call.op = op;
+        call.count = size / SizeOf(type) / call.slices();
+        calls.push_back(call);
       }
     }
   }
-  return signatures;
+  return calls;
 }
 
 absl::Status Run(const Options& options) {
@@ -50,14 +51,14 @@ absl::Status Run(const Options& options) {
 
   if (!options.json) print(TableHead(options, rank.size(), rank.compress()));
   std::vector<Row> rows;
-  for (const Signature& signature : Signatures(options, rank.size())) {
-    Row row{.signature = signature, .ranks = rank.size()};
+  for (const Call& call : Calls(options, rank.size())) {
+    Row row{.call = call};
     if (options.out_of_place) {
-      Workload workload(rank, signature, options.data, in.get(), out.get());
+      Workload workload(rank, call, options.data, in.get(), out.get());
       WEFT_ASSIGN_OR_RETURN(row.out_of_place, Measure(rank, options, turns, workload));
     }
     if (options.in_place) {
-      Workload workload(rank, signature, options.data, in.get(), in.get());
+      Workload workload(rank, call, options.data, in.get(), in.get());
       WEFT_ASSIGN_OR_RETURN(row.in_place, Measure(rank, options, turns, workload));
     }
     if (!options.json) print(TableRow(row));

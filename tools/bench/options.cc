@@ -13,7 +13,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/release.h"
-#include "base/shape.h"
 
 namespace weft::bench {
 namespace {
@@ -138,7 +137,7 @@ void FitToData(Options& options, bool placement_given) {
                                : data == Data::kBell ? "give a float type, such as -d bfloat16"
                                                      : "its type is float32: leave out -d");
   }
-  if (!ShapeOf(options.collective).has_data || !ShapeOf(options.collective).reduces()) return;
+  if (!TraitsOf(options.collective).reduces) return;
   std::erase_if(options.ops, [data](ReduceOp op) { return !Suits(data, op); });
   if (options.ops.empty()) {
     throw CLI::ValidationError(flag, "its products underflow: give another --op");
@@ -156,7 +155,7 @@ std::variant<Options, int> ParseOptions(std::span<const char* const> arguments, 
                                         std::ostream& errors) {
   const auto types = TypeChoices();
   const auto ops = Choices<ReduceOp>(kReduceOps);
-  auto collectives = Choices<Kind>(kKinds);
+  auto collectives = Choices<Collective>(kCollectives);
   collectives.erase("all");
   auto kinds_of_data = Choices<Data>(kDataKinds);
   kinds_of_data.erase("all");
@@ -185,7 +184,7 @@ std::variant<Options, int> ParseOptions(std::span<const char* const> arguments, 
                  "What to send: small integers; bell-shaped floats, like gradients; such bfloat16 "
                  "widened to float32; or random integers, int32 unless -d says otherwise")
       ->check(CLI::IsMember(kinds_of_data));
-  app.add_option("-r,--root", options.root, "Source of a broadcast")
+  app.add_option("-r,--root", options.root, "Root of a broadcast, reduce, gather or scatter")
       ->check(CLI::Range(0, kMaxRepeats));
   app.add_option("-c,--check", options.check, "Check the results: 1 or 0");
   app.add_option("--collective", collective, "What to run")->check(CLI::IsMember(collectives));
@@ -209,6 +208,12 @@ std::variant<Options, int> ParseOptions(std::span<const char* const> arguments, 
     options.ops = ops.at(op);
     options.out_of_place = placement != "in-place";
     options.in_place = placement != "out-of-place";
+    if (!TraitsOf(options.collective).in_place) {
+      if (!options.out_of_place) {
+        throw CLI::ValidationError("--placement", collective + " never runs in place");
+      }
+      options.in_place = false;
+    }
     FitToData(options, app.count("--placement") != 0);
   } catch (const CLI::Success& help) {
     return app.exit(help, out, errors);

@@ -10,12 +10,13 @@
 #include <vector>
 
 #include "base/signature.h"
+#include "tools/bench/call.h"
 #include "tools/bench/data.h"
 
 namespace weft::bench {
 
 struct Options {
-  Kind collective = Kind::kAllreduce;
+  Collective collective = Collective::kAllreduce;
   // Bytes in the larger of a rank's two buffers, as nccl-tests counts them.
   std::vector<uint64_t> sizes;
   std::vector<DataType> types;

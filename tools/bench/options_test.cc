@@ -59,6 +59,41 @@ TEST(OptionsTest, FitsTypesOpsAndPlacementToTheData) {
   EXPECT_TRUE(Accepted({"--data=bell", "--collective=allgather"}).in_place);
 }
 
+TEST(OptionsTest, RunsExchangesOutOfPlaceOnly) {
+  for (const char* name : {"alltoall", "alltoallv", "sendrecv"}) {
+    EXPECT_FALSE(Accepted({"--collective", name}).in_place);
+    EXPECT_THAT(Refusal({"--collective", name, "--placement=in-place"}), HasSubstr(name));
+  }
+  EXPECT_TRUE(Accepted({"--collective=gather"}).in_place);
+}
+
+TEST(CallTest, HasTheSizesAndFactorsOfNcclTests) {
+  const auto expect = [](Collective collective, uint64_t bytes, double factor) {
+    const Call call{.collective = collective, .type = DataType::kFloat32, .ranks = 4, .count = 10};
+    EXPECT_EQ(call.bytes(), bytes) << Name(collective);
+    EXPECT_EQ(call.BusFactor(), factor) << Name(collective);
+  };
+  using enum Collective;
+  expect(kAllreduce, 40, 1.5);
+  for (const Collective whole : {kBroadcast, kReduce, kSendrecv}) expect(whole, 40, 1);
+  for (const Collective sliced : {kAllgather, kReduceScatter, kGather, kScatter, kAlltoall}) {
+    expect(sliced, 160, 0.75);
+  }
+}
+
+TEST(CallTest, UnevenPartsFillEveryBuffer) {
+  for (int ranks = 1; ranks < 10; ++ranks) {
+    const Call call{.collective = Collective::kAlltoallv, .ranks = ranks, .count = 101};
+    for (int rank = 0; rank < ranks; ++rank) {
+      uint64_t received = 0;
+      for (int from = 0; from < ranks; ++from) received += call.Part(from, rank);
+      EXPECT_EQ(received, call.bytes());
+      EXPECT_EQ(call.Start(rank, ranks), call.bytes());
+    }
+    EXPECT_TRUE(ranks < 3 || call.Part(0, 1) < call.Part(1, 0));
+  }
+}
+
 TEST(OptionsTest, RefusesWhatDoesNotSuitTheData) {
   EXPECT_THAT(Refusal({"--data=bell", "-dint32"}), HasSubstr("--data bell: give a float type"));
   EXPECT_THAT(Refusal({"--data=random", "-dfloat"}), HasSubstr("an integer type"));

@@ -9,17 +9,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/signature.h"
 #include "tools/bench/workload.h"
 
 namespace weft::bench {
 namespace {
 
-uint64_t Bytes(const Row& row) {
-  return row.signature.bytes() * Slices(row.signature.kind, row.ranks);
-}
-
 std::string_view OpName(const Row& row) {
-  return Reduces(row.signature.kind) ? Name(row.signature.op) : "none";
+  return row.call.traits().reduces ? Name(row.call.op) : "none";
 }
 
 std::string_view BuffersName(const Options& options) {
@@ -47,17 +44,12 @@ std::string ErrorLine(std::span<const Row> rows) {
 
 // In GB/s.
 double AlgorithmBandwidth(const Row& row, const Measurement& measurement) {
-  return static_cast<double>(Bytes(row)) / measurement.seconds / 1e9;
+  return static_cast<double>(row.call.bytes()) / measurement.seconds / 1e9;
 }
 
 // What each link would carry, in GB/s, if a ring ran this fast.
 double BusBandwidth(const Row& row, const Measurement& measurement) {
-  const double others = (row.ranks - 1.0) / row.ranks;
-  const Kind kind = row.signature.kind;
-  const double passes = kind == Kind::kAllreduce   ? 2 * others
-                        : kind == Kind::kBroadcast ? 1
-                                                   : others;
-  return passes * AlgorithmBandwidth(row, measurement);
+  return row.call.BusFactor() * AlgorithmBandwidth(row, measurement);
 }
 
 std::string Cells(const Row& row, const std::optional<Measurement>& measurement) {
@@ -108,8 +100,8 @@ std::string TableHead(const Options& options, int ranks, weft_compress compress)
 }
 
 std::string TableRow(const Row& row) {
-  return absl::StrFormat("%12d %12d %11s %6s %5d%s%s\n", Bytes(row), row.signature.count,
-                         Name(row.signature.type), OpName(row), row.signature.root,
+  return absl::StrFormat("%12d %12d %11s %6s %5d%s%s\n", row.call.bytes(), row.call.count,
+                         Name(row.call.type), OpName(row), row.call.root,
                          Cells(row, row.out_of_place), Cells(row, row.in_place));
 }
 
@@ -137,8 +129,8 @@ std::string Json(const Options& options, int ranks, weft_compress compress,
     results.push_back(
         absl::StrFormat(R"({"size": %d, "count": %d, "type": "%s", "op": "%s", "root": %d, )"
                         R"("out_of_place": %s, "in_place": %s})",
-                        Bytes(row), row.signature.count, Name(row.signature.type), OpName(row),
-                        row.signature.root, Json(row, row.out_of_place), Json(row, row.in_place)));
+                        row.call.bytes(), row.call.count, Name(row.call.type), OpName(row),
+                        row.call.root, Json(row, row.out_of_place), Json(row, row.in_place)));
   }
   return absl::StrFormat(
       R"({"version": "%s", "collective": "%s", "ranks": %d, "buffers": "%s", "wrong": %s, )"

@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "base/signature.h"
+#include "tools/bench/call.h"
 #include "tools/bench/measure.h"
 #include "tools/bench/options.h"
 #include "weft.h"
@@ -15,8 +15,7 @@
 namespace weft::bench {
 
 struct Row {
-  Signature signature;
-  int ranks = 1;
+  Call call;
   std::optional<Measurement> out_of_place;
   std::optional<Measurement> in_place;
 };

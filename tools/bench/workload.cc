@@ -16,32 +16,41 @@ constexpr std::byte kSpoilt{0x7f};
 constexpr uint64_t kLeastInt8Bytes = uint64_t{64} << 10;
 
 // As documented, and not as the library decides it: all else has to be exact.
-bool Int8Applies(const Signature& call) {
-  return Reduces(call.kind) && call.bytes() >= kLeastInt8Bytes &&
+bool Int8Applies(const Call& call) {
+  return call.traits().reduces && call.slice_bytes() >= kLeastInt8Bytes &&
          (call.op == ReduceOp::kSum || call.op == ReduceOp::kAvg) &&
          (call.type == DataType::kFloat16 || call.type == DataType::kBfloat16 ||
           call.type == DataType::kFloat32);
 }
 
+// Counts the elements of a spoilt buffer that have been written since.
+uint64_t CountWritten(DataType type, std::span<const std::byte> buffer) {
+  const std::vector<uint64_t> period(4096, 0x0101010101010101 * std::to_integer<uint64_t>(kSpoilt));
+  return Series(type, period).CountWrong(buffer);
+}
+
 }  // namespace
 
-Workload::Workload(const Rank& rank, const Signature& signature, Data data, std::byte* in,
-                   std::byte* out)
+Workload::Workload(const Rank& rank, const Call& call, Data data, std::byte* in, std::byte* out)
     : comm_(rank.comm()),
       rank_(rank.rank()),
-      signature_(signature),
+      call_(call),
       data_(data),
-      pattern_{.type = signature.type,
-               .op = signature.op,
-               .ranks = rank.size(),
-               .seed = signature.count << 8 | (in == out ? 0x80 : 0)},
-      rounded_(rank.compress() == WEFT_COMPRESS_INT8 && Int8Applies(signature)),
+      pattern_{.type = call.type,
+               .op = call.op,
+               .ranks = call.ranks,
+               .seed = call.count << 8 | (in == out ? 0x80 : 0)},
+      rounded_(rank.compress() == WEFT_COMPRESS_INT8 && Int8Applies(call)),
       in_place_(in == out),
-      in_(in, signature.bytes() * Slices(signature.kind, rank.size())),
-      out_(out, in_.size()) {
-  const size_t own = in_place_ ? rank_ * signature.bytes() : 0;
-  if (signature.kind == Kind::kAllgather) in_ = in_.subspan(own, signature.bytes());
-  if (signature.kind == Kind::kReduceScatter) out_ = out_.subspan(own, signature.bytes());
+      in_(in, call.bytes()),
+      out_(out, call.bytes()) {
+  const size_t own = in_place_ && call.traits().sliced() ? rank_ * call.slice_bytes() : 0;
+  if (!call.traits().sliced_in) in_ = in_.subspan(own, call.slice_bytes());
+  if (!call.traits().sliced_out) out_ = out_.subspan(own, call.slice_bytes());
+  for (int peer = 0; peer < call.ranks; ++peer) {
+    in_counts_.push_back(call.Part(rank_, peer));
+    out_counts_.push_back(call.Part(peer, rank_));
+  }
 }
 
 absl::Status Workload::Prepare() {
@@ -66,22 +75,54 @@ absl::Status Workload::Run(int64_t iterations) {
 }
 
 weft_status Workload::RunOnce() const {
-  const auto type = static_cast<weft_dtype>(signature_.type);
-  const auto op = static_cast<weft_op>(signature_.op);
-  const size_t count = signature_.count;
-  switch (signature_.kind) {
-    case Kind::kAllreduce:
-      return weft_allreduce(comm_, in_.data(), out_.data(), count, type, op);
-    case Kind::kAllgather:
-      return weft_allgather(comm_, in_.data(), out_.data(), count, type);
-    case Kind::kReduceScatter:
-      return weft_reduce_scatter(comm_, in_.data(), out_.data(), count, type, op);
-    case Kind::kBroadcast:
-      return weft_broadcast(comm_, in_.data(), out_.data(), count, type, signature_.root);
-    case Kind::kBarrier:
+  const auto type = static_cast<weft_dtype>(call_.type);
+  const auto op = static_cast<weft_op>(call_.op);
+  const size_t count = call_.count;
+  const std::byte* in = in_.data();
+  std::byte* out = out_.data();
+  switch (call_.collective) {
+    case Collective::kAllreduce:
+      return weft_allreduce(comm_, in, out, count, type, op);
+    case Collective::kAllgather:
+      return weft_allgather(comm_, in, out, count, type);
+    case Collective::kReduceScatter:
+      return weft_reduce_scatter(comm_, in, out, count, type, op);
+    case Collective::kBroadcast:
+      return weft_broadcast(comm_, in, out, count, type, call_.root);
+    case Collective::kReduce:
+      return weft_reduce(comm_, in, out, count, type, op, call_.root);
+    case Collective::kGather:
+      return weft_gather(comm_, in, out, count, type, call_.root);
+    case Collective::kScatter:
+      return weft_scatter(comm_, in, out, count, type, call_.root);
+    case Collective::kAlltoall:
+      return weft_alltoall(comm_, in, out, count, type);
+    case Collective::kAlltoallv:
+      return weft_alltoallv(comm_, in, in_counts_.data(), /*in_offsets=*/nullptr, out,
+                            out_counts_.data(), /*out_offsets=*/nullptr, type);
+    case Collective::kSendrecv:
+      return SendAndReceive();
+    case Collective::kBarrier:
       break;
   }
   return weft_barrier(comm_);
+}
+
+weft_status Workload::SendAndReceive() const {
+  const auto type = static_cast<weft_dtype>(call_.type);
+  weft_request* receive = nullptr;
+  weft_request* send = nullptr;
+  weft_status status =
+      weft_irecv(comm_, out_.data(), call_.count, type, previous(), /*tag=*/0, &receive);
+  if (status != WEFT_OK) return status;
+  status = weft_isend(comm_, in_.data(), call_.count, type, next(), /*tag=*/0, &send);
+  if (status == WEFT_OK) {
+    status = weft_wait(send);
+  } else {
+    weft_comm_abort(comm_);  // The receive must end before its buffer does.
+  }
+  const weft_status received = weft_wait(receive);
+  return status == WEFT_OK ? received : status;
 }
 
 absl::StatusOr<Findings> Workload::Check() const {
@@ -92,26 +133,36 @@ absl::StatusOr<Findings> Workload::Check() const {
     WEFT_RETURN_IF_ERROR(cuda::Copy(host.data(), out.data(), out.size()));
     out = host;
   }
-  if (!Reduces(signature_.kind)) return Findings{.wrong = CountWrongCopies(out)};
+  if (call_.traits().to_root && rank_ != call_.root) {
+    Findings findings{.wrong = in_place_ ? 0 : CountWritten(call_.type, out)};
+    if (rounded_) findings.error = 0;
+    return findings;
+  }
+  if (call_.traits().reduces) return CheckReduction(out);
+  return Findings{.wrong = CountWrongCopies(out)};
+}
 
+Findings Workload::CheckReduction(std::span<const std::byte> out) const {
   const Series exact = Reduced(data_, pattern_);
-  const uint64_t first = signature_.kind == Kind::kReduceScatter ? rank_ * signature_.count : 0;
-  if (!rounded_) return Findings{.wrong = exact.CountWrong(out, first)};
+  const uint64_t first = call_.Start(rank_, rank_);
+  if (!rounded_) return {.wrong = exact.CountWrong(out, first)};
   const Distance distance = exact.DistanceTo(out, first);
-  return Findings{
-      .wrong = distance.error > kMaxInt8Error ? exact.CountWrong(out, first) : distance.strays,
-      .error = distance.error};
+  return {.wrong = distance.error > kMaxInt8Error ? exact.CountWrong(out, first) : distance.strays,
+          .error = distance.error};
 }
 
 uint64_t Workload::CountWrongCopies(std::span<const std::byte> out) const {
-  if (signature_.kind == Kind::kBarrier) return 0;
-  if (signature_.kind == Kind::kBroadcast) {
-    return Input(data_, pattern_, signature_.root).CountWrong(out);
+  const auto count_wrong = [this](int from, std::span<const std::byte> part) {
+    return Input(data_, pattern_, from).CountWrong(part, call_.Start(from, rank_));
+  };
+  if (!call_.traits().sliced_out) {
+    return count_wrong(call_.traits().from_root ? call_.root : previous(), out);
   }
   uint64_t wrong = 0;
-  const size_t slice = signature_.bytes();
-  for (int rank = 0; rank < pattern_.ranks; ++rank) {
-    wrong += Input(data_, pattern_, rank).CountWrong(out.subspan(rank * slice, slice));
+  for (int from = 0; from < call_.ranks; ++from) {
+    const size_t bytes = out_counts_[from] * SizeOf(call_.type);
+    wrong += count_wrong(from, out.first(bytes));
+    out = out.subspan(bytes);
   }
   return wrong;
 }

@@ -6,21 +6,16 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "base/shape.h"
-#include "base/signature.h"
+#include "tools/bench/call.h"
 #include "tools/bench/data.h"
 #include "tools/bench/pattern.h"
 #include "tools/bench/rank.h"
 
 namespace weft::bench {
-
-constexpr bool Reduces(Kind kind) { return ShapeOf(kind).has_data && ShapeOf(kind).reduces(); }
-
-// How many times a signature's count fits in the larger of a rank's two buffers.
-constexpr int Slices(Kind kind, int ranks) { return ShapeOf(kind).sliced() ? ranks : 1; }
 
 // The most that a result may err under int8, over the exact one's norm.
 inline constexpr double kMaxInt8Error = 0.02;
@@ -36,7 +31,7 @@ class Workload {
  public:
   // `in` and `out` each have room for all slices, and are equal to run in place. They and `rank`
   // must outlive the workload.
-  Workload(const Rank& rank, const Signature& signature, Data data, std::byte* in, std::byte* out);
+  Workload(const Rank& rank, const Call& call, Data data, std::byte* in, std::byte* out);
 
   // Writes new inputs, and spoils the output. Ranks must call it equally often.
   absl::Status Prepare();
@@ -50,17 +45,25 @@ class Workload {
 
  private:
   weft_status RunOnce() const;
+  weft_status SendAndReceive() const;
+  Findings CheckReduction(std::span<const std::byte> out) const;
   uint64_t CountWrongCopies(std::span<const std::byte> out) const;
+
+  int next() const { return (rank_ + 1) % call_.ranks; }
+  int previous() const { return (rank_ + call_.ranks - 1) % call_.ranks; }
 
   weft_comm* comm_;
   int rank_;
-  Signature signature_;
+  Call call_;
   Data data_;
   Pattern pattern_;
   bool rounded_;
   bool in_place_;
   std::span<std::byte> in_;
   std::span<std::byte> out_;
+  // Elements for each rank, and from each.
+  std::vector<size_t> in_counts_;
+  std::vector<size_t> out_counts_;
   int64_t runs_ = 0;
 };
 

@@ -133,6 +133,7 @@ filegroup(
         "//tools/compare:modules",
         "//tools/lab:group",
     ],
+    "calls_test": ["caller.py"],
     "compression_test": ["//tools/lab:group"],
     "conformance_test": [
         "//api/nccl:plugin_test",
@@ -153,6 +154,10 @@ filegroup(
     "monitoring_test": [
         "//:docs/metrics.md",
         "//metrics/monitoring",
+    ],
+    "nodes_test": [
+        "caller.py",
+        "//tools/bench:weft-bench",
     ],
     "progress_test": ["//tools/bench:weft-bench"],
     "setups_test": ["//tools/lab:setups"],

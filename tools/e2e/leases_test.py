@@ -28,6 +28,22 @@ class LeasesTest(DeploymentTest):
         goal = reducer.host.link_bytes()[0] + 4 * 4 * COUNT
         eventually(lambda: reducer.host.link_bytes()[0] > goal, reducer.log)
 
+    def test_a_reducer_is_ready_from_when_it_first_registers(self):
+        site = self.deploy()
+        site.coordinator.kill()
+        reducer, stopped = (site.weftd("reducer", "--metrics=127.0.0.1:0") for _ in range(2))
+        address = reducer.address("metrics")
+        self.assertTrue(site.answers(address, "/healthz"))
+        self.assertFalse(site.answers(address, "/readyz"))
+        stopped.address("metrics")
+        stopped.signal(signal.SIGTERM)
+        self.assertEqual(stopped.process.wait(10), 0)
+        site.start_coordinator()
+        eventually(lambda: site.answers(address, "/readyz"), reducer.log)
+        site.coordinator.kill()
+        eventually(lambda: site.metric(reducer, "weft_control_connected") == 0, reducer.log)
+        self.assertTrue(site.answers(address, "/readyz"))
+
     def test_those_of_a_job_whose_hosts_vanished_come_back(self):
         def case(kind):
             site, _ = self.new_site()

@@ -59,39 +59,32 @@ class ReachTest(DeploymentTest):
 
     @contextlib.contextmanager
     def likeliest_path_is_narrow(self, kind):
-        """Gives the switch, the ranks and a way to have one join. Afterwards they must sum."""
+        """Gives the switch and a group that listens. Afterwards its ranks must join and sum."""
         nics = [Nic("eth0", families="6", rate=""), Nic("eth1", segment=1, narrow=True)]
         with Cluster(Layout([nics, nics]), BUILT, {"WEFT_PEER_TIMEOUT": "15s"}) as cluster:
             group = cluster.group(kind)
-            for index, rank in enumerate(group.ranks):
-                rank.tell("listen", **({"rank": index, "size": 2} if kind == "net" else {}))
-            handles = [answer["handle"] for answer in succeed(group.ranks)]
-
-            def join(index):
-                rank = group.ranks[index]
-                rank.tell("join", handles=handles, rank=index, staging_bytes=8 * group.count)
-
-            yield cluster.network.switch, group.ranks, join
+            self.assertEqual(group.listen(), {})
+            yield cluster.network.switch, group
             succeed(group.ranks)
             group.sum()
 
     def test_a_peer_that_stalls_is_still_reached_by_the_path_that_carries_large_packets(self):
-        with self.likeliest_path_is_narrow("net") as (_, ranks, join):
-            ranks[1].signal(signal.SIGSTOP)
-            join(0)
-            join(1)
+        with self.likeliest_path_is_narrow("net") as (_, group):
+            group.ranks[1].signal(signal.SIGSTOP)
+            group.tell_to_join(0)
+            group.tell_to_join(1)
             time.sleep(2)
-            ranks[1].signal(signal.SIGCONT)
+            group.ranks[1].signal(signal.SIGCONT)
 
     def test_a_sound_path_that_comes_up_before_a_late_peer_answers_is_taken(self):
-        with self.likeliest_path_is_narrow("collnet") as (switch, _, join):
+        with self.likeliest_path_is_narrow("collnet") as (switch, group):
             chain = "chain c { type filter hook forward priority 0; ether type ip6 drop; }"
             switch.firewall(f"table bridge outage {{ {chain}; }}")
-            join(1)  # It is the one that calls.
+            group.tell_to_join(1)  # It is the one that calls.
             time.sleep(2)
             switch.firewall("delete table bridge outage")
             time.sleep(4)
-            join(0)
+            group.tell_to_join(0)
 
     def test_one_of_two_lanes_never_answers(self):
         for dead in [0, 1]:

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import unittest
 from pathlib import Path
 
 from tools.e2e.fixture import DeploymentTest
@@ -27,6 +28,16 @@ class SidecarTest(DeploymentTest):
         self.assertIn("another sidecar listens", second.log())
         sidecar.signal(signal.SIGTERM)
         self.assertEqual(sidecar.process.wait(), 0)
+
+    @unittest.skipUnless(socket.has_dualstack_ipv6(), "needs IPv6")
+    def test_a_wildcard_serves_probes_of_both_families(self):
+        site = self.deploy(lab=True)
+        for wildcard in ["0.0.0.0", "[::]"]:
+            sidecar = site.sidecar(f"--metrics={wildcard}:0")
+            port = sidecar.address("metrics").removeprefix(f"{wildcard}:")
+            for host in ["127.0.0.1", "[::1]"]:
+                self.assertTrue(site.answers(f"{host}:{port}", "/readyz"), (wildcard, host))
+            sidecar.kill()
 
     def test_services_may_die_freeze_and_start_late_under_a_job(self):
         site = self.deploy()

@@ -120,6 +120,7 @@ class WeftctlTest(DeploymentTest):
         for code, expected in [
             (22105, "FAILED +nccl +NCCL 2.21.5, .*site packages/libnccl.so.2, .*2.26 or later"),
             (22602, "ok +nccl +NCCL 2.26.2, .*v10.*NCCL_PROFILER_PLUGIN"),
+            (22703, "ok +nccl +NCCL 2.27.3, .*v10.*LD_LIBRARY_PATH"),
             (23203, "ok +nccl +NCCL 2.32.3, .*v12"),
         ]:
             env = {"PYTHONPATH": str(folder), "FAKE_NCCL": str(code), "PATH": os.environ["PATH"]}

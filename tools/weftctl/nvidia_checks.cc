@@ -46,6 +46,11 @@ Finding Judge(int code, std::string_view origin) {
                  "PyTorch has from 2.7");
   }
   if (code >= 22800) return absl::StrCat(name, " will use ", code < 23000 ? "v11" : "v12");
+  if (code >= 22700 && code < 22705) {
+    return name +
+           " will use v10, and cannot load a plugin by its path; set NCCL_NET_PLUGIN and "
+           "NCCL_PROFILER_PLUGIN to libnccl-net-weft.so, and add its folder to LD_LIBRARY_PATH";
+  }
   return name + " will use v10; for verdicts, also set NCCL_PROFILER_PLUGIN to the plugin's path";
 }
 

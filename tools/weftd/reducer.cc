@@ -56,12 +56,18 @@ cli::Outcome Run(const Flags& flags) {
                              base::SpeedText(reducer->capacity().cpu_mbps)));
   std::unique_ptr<metrics::Exporter> exporter;
   if (!flags.metrics.empty()) {
-    WEFT_ASSIGN_OR_RETURN(
-        exporter, metrics::Exporter::Start(
-                      flags.metrics, [&](metrics::Report& report) { reducer->Collect(report); }));
+    const auto collect = [&](metrics::Report& report) { reducer->Collect(report); };
+    WEFT_ASSIGN_OR_RETURN(exporter,
+                          metrics::Exporter::Start(flags.metrics, collect, /*ready=*/false));
     cli::Daemon::Announce("metrics", exporter->address());
   }
-  daemon.WaitForStop();
+  bool stopped = false;
+  while (!stopped && !reducer->registered()) stopped = daemon.StopsWithin(100 * kMillisecond);
+  if (!stopped) {
+    // For good. Its groups need no coordinator, and Kubernetes ends unready pods all at once.
+    if (exporter != nullptr) exporter->SetReady();
+    daemon.WaitForStop();
+  }
   if (const size_t groups = reducer->Drain(flags.drain_timeout); groups > 0) {
     base::LogWarning(absl::StrCat(groups, " groups had not left by --drain-timeout"));
   }

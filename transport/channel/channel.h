@@ -67,6 +67,8 @@ class Channel {
   virtual void Attach(int /*stream*/, std::byte* to, std::span<const std::byte> data) {
     std::memcpy(to, data.data(), data.size());
   }
+  // The stream offset after the last record that was committed.
+  uint64_t committed(int stream) const { return out_[stream].committed; }
   // Whether the peer has released everything before `offset`. Prompt only after its ReleaseNow.
   bool Released(int stream, uint64_t offset);
 

@@ -16,6 +16,11 @@ struct Allocation {
   uint64_t id = 0;  // Never 0, and never reused by its heap.
   base::Fd memfd;
   base::Mapping mapping;
+
+  bool Holds(const std::byte* pointer) const {
+    return reinterpret_cast<uintptr_t>(pointer) - reinterpret_cast<uintptr_t>(mapping.data()) <
+           mapping.size();
+  }
 };
 
 // A place in a peer's allocation. An id of 0 means none.

@@ -44,7 +44,6 @@ void Dialler::Call() {
     if (target.call->established() && !scouts) return;
     if (++target.turns * std::ssize(targets_) < kPatienceTicks) return;
     if (target.call->established()) target.packets = Packets::kOnlySmall;
-    target.call.reset();
   }
   const auto awaits_answer = [](const Target& other) {
     return other.packets == Packets::kAnySize && other.call != nullptr && other.call->established();

@@ -20,8 +20,9 @@ namespace weft::transport {
 // call to the next at each tick, or at once when one fails. Only an answer to the hello counts,
 // since an address may lead to another host, or back to this one.
 //
-// Data will take the first path that answers. So where there is a choice, a *scout* goes ahead of
-// the first call to each address, and one that loses large packets is called last.
+// Data will take the first path that answers. So where there is a choice, and until one answers, a
+// *scout* goes ahead of the first call to each address. One that loses large packets is called
+// last, and that call is withdrawn if another address passes.
 //
 // Belongs to one progress loop.
 class Dialler {

@@ -18,7 +18,6 @@ namespace {
 
 // Waking from a sleep costs tens of microseconds, so spinning pays for waits of about that order.
 constexpr Nanos kLongSpin = 300 * kMicrosecond;
-constexpr Nanos kCrowdedSpin = 100 * kMicrosecond;
 constexpr Nanos kShortSpin = 30 * kMicrosecond;
 constexpr Nanos kSlowYield = 4 * kMicrosecond;
 constexpr Nanos kSocketInterval = 500 * kMicrosecond;
@@ -34,7 +33,7 @@ constexpr Nanos kEmptyPasses = 40 * kMicrosecond;
 // descriptor can end a sleep, its length says nothing of when work comes.
 Nanos SpinAfter(Nanos slept, bool unannounced, bool crowded) {
   if (unannounced) return kLongSpin;
-  if (crowded) return slept < kCrowdedSpin ? kCrowdedSpin : 0;
+  if (crowded) return slept < Loop::kCrowdedSpin ? Loop::kCrowdedSpin : 0;
   return slept < kLongSpin ? kLongSpin : kShortSpin;
 }
 
@@ -314,6 +313,12 @@ bool Loop::PollSlowly(Nanos now) {
     if (waiters_ > 0) changed_.notify_all();
   }
   return ready > 0;
+}
+
+void Loop::StepAside() {
+  const Nanos start = base::Now();
+  sched_yield();
+  crowded_ = base::Now() - start > kSlowYield;
 }
 
 void Loop::Yield(Nanos now) {

@@ -40,6 +40,7 @@ class Loop {
 
   static constexpr Nanos kNever = std::numeric_limits<Nanos>::max();
   static constexpr Nanos kSpinBeforeYield = 20 * kMicrosecond;
+  static constexpr Nanos kCrowdedSpin = 100 * kMicrosecond;
 
   // How long to sleep, after `idle` with nothing to do, if no descriptor will announce some work.
   // A wait then grows by a few percent, and an idle loop wakes only once a millisecond.
@@ -73,7 +74,10 @@ class Loop {
   void Kick();
 
   // Whether a caller may keep the lock and spin on its own work, for up to kSpinBeforeYield.
-  bool MaySpin() const { return !crowded_ && visits_.load(std::memory_order_relaxed) % 2 == 0; }
+  // Where threads outnumber cores it may for kCrowdedSpin, but must step aside between its tries.
+  bool crowded() const { return crowded_; }
+  void StepAside();
+  bool MaySpin() const { return visits_.load(std::memory_order_relaxed) % 2 == 0; }
   // For one that did, in place of Drive: the other tasks get a pass now and then, and the loop's
   // own thread keeps standing by.
   void Visit(Nanos now) {

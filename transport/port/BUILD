@@ -28,6 +28,7 @@ cc_library(
         "worker_pool.h",
     ],
     deps = [
+        ":endpoint_quota",
         ":handshake",
         ":rail_plan",
         "//base:encoding",
@@ -123,4 +124,10 @@ cc_library(
         "//transport/fabric:endpoint",
         "//transport/planner:offer",
     ],
+)
+
+cc_library(
+    name = "endpoint_quota",
+    hdrs = ["endpoint_quota.h"],
+    deps = ["//third_party:absl"],
 )

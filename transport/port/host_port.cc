@@ -62,6 +62,7 @@ absl::Status HostPort::Provision(int peers, const Geometry& geometry) {
   }
   peers_ = peers;
   geometry_ = geometry;
+  if (options_.mapped_only) return absl::OkStatus();
   WEFT_ASSIGN_OR_RETURN(send_rings_, base::Mapping::Hot(peers * geometry.send_bytes()));
   keys_.probe_offset = peers * geometry.receive_bytes();
   WEFT_ASSIGN_OR_RETURN(receive_rings_,
@@ -87,7 +88,7 @@ absl::Status HostPort::OpenRail(size_t index) {
   const size_t planned = keys_.rails.size();
   auto& keys = index < planned ? keys_.rails[index] : keys_.extras[index - planned].keys;
   keys = {};
-  WEFT_RETURN_IF_ERROR(rail.Open(peers_));
+  WEFT_RETURN_IF_ERROR(rail.Open(peers_, options_.dispensable));
   WEFT_ASSIGN_OR_RETURN(send_regions_[index],
                         rail.Register({{send_rings_.data(), send_rings_.size()}}, FI_WRITE));
   WEFT_ASSIGN_OR_RETURN(
@@ -175,6 +176,7 @@ bool HostPort::Copy(size_t rail, const Regions& from, std::span<const std::byte>
 absl::StatusOr<std::unique_ptr<FabricChannel>> HostPort::OpenChannel(int peer_index) {
   if (peer_index < 0 || peer_index >= peers_)
     return absl::InternalError("its peer index does not exist");
+  if (options_.mapped_only) return absl::UnavailableError("it cannot share memory any more");
   uses_fabric_ = true;
   return std::make_unique<FabricChannel>(
       geometry_, send_rings_.data() + peer_index * geometry_.send_bytes(),

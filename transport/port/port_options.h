@@ -15,6 +15,8 @@ struct PortOptions {
   static constexpr int kOneRailEach = 1024;
 
   bool mapped_lanes = false;
+  bool mapped_only = false;      // Every peer is known to share memory, so no endpoint is opened.
+  bool dispensable = false;      // Its user can go on without it.
   size_t device = kEveryDevice;  // An index into Discovery::devices.
   // How many ports divide each device's rails among them. Each gets at least one.
   int rail_sharers = 1;

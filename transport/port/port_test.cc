@@ -124,6 +124,14 @@ TEST_P(LanesTest, CarryRecordsAndDirectWrites) {
   EXPECT_EQ(std::memcmp(buffers_[0].data(), buffers_[1].data(), kWrites * kEach), 0);
 }
 
+TEST_F(PortTest, AProcessOpensNoMoreEndpointsThanItsQuota) {
+  Start({.rails_per_device = 1, .most_endpoints = 2});
+  const auto provision = [&] { return (*worker_->OpenPort({}))->Provision(1, kGeometry); };
+  EXPECT_THAT(provision().ToString(), HasSubstr("raise WEFT_ENDPOINTS"));
+  ports_[1].reset();
+  EXPECT_EQ(provision(), absl::OkStatus());
+}
+
 TEST_F(PortTest, ResetConnectionsLoseNothing) {
   Start();
   Connect();

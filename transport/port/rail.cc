@@ -10,7 +10,10 @@
 
 namespace weft::transport {
 
-absl::Status Rail::Open(int peers) {
+absl::Status Rail::Open(int peers, bool dispensable) {
+  if (permit_ == nullptr) {
+    WEFT_ASSIGN_OR_RETURN(permit_, worker_.wiring().endpoints->Take(dispensable));
+  }
   WEFT_ASSIGN_OR_RETURN(domain_, worker_.OpenDomain(device_));
   WEFT_ASSIGN_OR_RETURN(
       endpoint_, Endpoint::Open(*domain_, *worker_.wiring().discovery.candidate(device_).info,

@@ -17,7 +17,7 @@ class Rail {
   // regions.
   Rail(Worker& worker, size_t device) : worker_(worker), device_(device) {}
 
-  absl::Status Open(int peers);
+  absl::Status Open(int peers, bool dispensable);
   // On return the provider touches no memory, and the lanes are gone.
   void Close();
   bool open() const { return endpoint_ != nullptr; }
@@ -47,6 +47,7 @@ class Rail {
   Worker& worker_;
   const size_t device_;
   Domain* domain_ = nullptr;
+  EndpointQuota::Permit permit_;  // Kept while it is closed, so that it can open again.
   std::unique_ptr<Endpoint> endpoint_;
   bool misrouted_ = false;
   bool in_use_ = false;  // Polling an endpoint can cost a system call.

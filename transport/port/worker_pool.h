@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "base/process.h"
 #include "transport/discovery/discovery.h"
+#include "transport/port/endpoint_quota.h"
 
 namespace weft::transport {
 
@@ -20,6 +21,7 @@ struct Wiring {
   int rails_per_device = 1;  // Rails on each device.
   base::PortRange ports;
   base::CpuPool cpu_pool;
+  std::shared_ptr<EndpointQuota> endpoints;
 };
 
 // By device; null until first used. One worker at a time uses them.

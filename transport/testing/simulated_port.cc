@@ -102,6 +102,7 @@ class SimulatedConnection final : public Connection {
     return message;
   }
 
+  bool local() const override { return node_.host() == peer_node_->host(); }
   bool Delivered() const override { return true; }
   absl::Status status() const override {
     return status_.ok() && fabric_.has_value() ? fabric_->status() : status_;
@@ -158,7 +159,7 @@ class SimulatedConnection final : public Connection {
     bool Write(const WriteArgs& write) override {
       if (self_.Refused()) return false;
       self_.Later([write, lane = index_](SimulatedConnection& self) { self.Transmit(lane, write); },
-                  self_.node_.Occupy(write.source.size() + write.tail.size()));
+                  self_.local() ? 0 : self_.node_.Occupy(write.source.size() + write.tail.size()));
       return true;
     }
 

@@ -24,7 +24,7 @@ class Simulation;
 // One simulated process: a network, and the tasks that a progress loop would run.
 class SimulatedNode final : public Network {
  public:
-  SimulatedNode(Simulation& simulation, int id) : simulation_(simulation), id_(id) {}
+  SimulatedNode(Simulation& simulation, int id) : simulation_(simulation), id_(id), host_(id) {}
 
   Nanos Now() const override;
   Slack& slack() override { return slack_; }
@@ -44,6 +44,10 @@ class SimulatedNode final : public Network {
   // Work takes no time here, so a node is idle unless it is told to seem busy.
   void SetBusy(bool busy) { busy_ = busy; }
 
+  // Nodes on one host reach each other without their links.
+  void MoveTo(const SimulatedNode& neighbour) { host_ = neighbour.host_; }
+  int host() const { return host_; }
+
   // For ports. Runs `event` on this node, then polls it.
   void Deliver(Nanos delay, std::function<void()> event);
   // Queues that much on its link, and returns how long it will be until the last of it has left.
@@ -57,6 +61,7 @@ class SimulatedNode final : public Network {
  private:
   Simulation& simulation_;
   const int id_;
+  int host_;
   std::vector<Task*> tasks_;
   std::vector<std::function<void()>> deferred_;
   Nanos link_free_at_ = 0;

@@ -56,11 +56,11 @@ absl::Status CollGroup::Join(std::span<void* const> handles, int rank) {
       {.id = id, .name = "CollNet", .role = metrics::Role::kProxy, .rank = rank, .size = size_});
   on_failure_ = monitor_->OnOutsideFailure(
       [this](const absl::Status& cause) { communicator_->Abort(cause.message()); });
-  // Each group of a communicator has a lease of its own, for the link of its own device.
-  const auto lease = [&](int strands, collnet::NewsHandler handler) {
+  // The node's groups on one device share a reducer as they share the link.
+  const auto lease = [&](int /*senders*/, int strands, collnet::NewsHandler handler) {
     return agent.LeaseReducers(
         {id, size_, runtime_.host().mbps() != 0 ? runtime_.devices()[device_].mbps : 0,
-         transport::kWireVersions, strands},
+         transport::kWireVersions, strands, absl::StrCat(runtime_.devices()[device_].index)},
         std::move(handler));
   };
   return communicator_->Join({.rank = rank,
@@ -94,7 +94,14 @@ absl::Status CollGroup::Survey(int rank) {
 std::optional<CollGroup::Prospect> CollGroup::prospect() {
   const std::scoped_lock lock(mutex_);
   if (!cluster_.has_value() || registered_.empty()) return std::nullopt;
-  return Prospect{*cluster_, registered_.front().size()};
+  // The node's other groups have leased since this one did, and may have taken part of its grants.
+  collnet::Cluster cluster = *cluster_;
+  const collnet::Cluster& joined = communicator_->cluster();
+  if (joined.reducers > 0) {
+    cluster.reducer_mbps *=
+        std::max(1U, communicator_->GrantedMbps()) / (joined.reducer_mbps * joined.reducers);
+  }
+  return Prospect{cluster, registered_.front().size()};
 }
 
 absl::Status CollGroup::Explain(const absl::Status& status) {

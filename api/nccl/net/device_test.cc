@@ -78,6 +78,34 @@ TEST(DeviceTest, TcpOffersCollNetUnasked) {
   }
 }
 
+TEST(DeviceTest, AJobOfTwoNodesIsOfferedCollNetOnlyIfItCouldUseIt) {
+  for (const auto& [nodes, compression, devices] :
+       {std::tuple("2", "off", 0), std::tuple("2", "int8", 1), std::tuple("3", "off", 1)}) {
+    const Job ranks(1, [&](Job&) {
+      SetVariable("GROUP_WORLD_SIZE", nodes);
+      SetVariable("WEFT_COMPRESS", compression);
+      SetVariable("WEFT_COLLNET", "auto");
+      const Library library(11);
+      const Comm comm(library);
+      EXPECT_EQ(Offered(library), std::pair(devices, kHostPointer));
+    });
+  }
+}
+
+TEST(DeviceTest, TcpCanLookLikeADeviceForEachRank) {
+  const Job ranks(1, [](Job&) {
+    SetVariable("WEFT_TCP_DEVICES", "4");
+    SetVariable("WEFT_LINK_SPEED", "100G");
+    const Library library(11);
+    const Comm comm(library);
+    EXPECT_EQ(Offered(library), std::pair(4, kHostPointer));
+    PropertiesV11 properties{};
+    Must(library.net.get_properties(3, &properties));
+    EXPECT_THAT(properties.name, ::testing::EndsWith("/3"));
+    EXPECT_EQ(properties.mbps, 25000);
+  });
+}
+
 TEST(DeviceTest, NamesAreNotThoseOfNcclsOwnDevices) {
   const Job ranks(1, [](Job&) {
     UseStrict("verbs", "0");

@@ -6,7 +6,7 @@
 
 namespace weft::nccl {
 
-std::vector<NetDevice> ListDevices(const transport::Discovery& discovery) {
+std::vector<NetDevice> ListDevices(const transport::Discovery& discovery, int tcp_devices) {
   std::vector<NetDevice> devices;
   const auto add = [&](const transport::Device& device, size_t index) {
     // NCCL merges devices of one name, and has its own for each RDMA NIC.
@@ -23,6 +23,9 @@ std::vector<NetDevice> ListDevices(const transport::Discovery& discovery) {
     devices[0].pci_path.clear();
     for (size_t i = 1; i < discovery.devices.size(); ++i)
       absl::StrAppend(&devices[0].name, "+", discovery.devices[i].name);
+    devices[0].sharers = tcp_devices;
+    devices.resize(tcp_devices, NetDevice(devices[0]));
+    for (int i = 1; i < tcp_devices; ++i) absl::StrAppend(&devices[i].name, "/", i);
   } else {
     for (size_t i = 0; i < discovery.devices.size(); ++i) add(discovery.devices[i], i);
   }

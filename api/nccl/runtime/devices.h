@@ -17,11 +17,13 @@ struct NetDevice {
   uint32_t mbps = 0;
   int pointer_kinds = 0;
   size_t index = 0;  // As in PortOptions.
+  int sharers = 1;   // The devices that NCCL sees in place of this link.
 };
 
 // RDMA devices are listed one by one, so that NCCL can pair each with its GPU. tcp goes through
 // host memory anyway, so its interfaces are one device, and Weft stripes and fails over among them.
-std::vector<NetDevice> ListDevices(const transport::Discovery& discovery);
+// NCCL sees that one `tcp_devices` times.
+std::vector<NetDevice> ListDevices(const transport::Discovery& discovery, int tcp_devices);
 
 }  // namespace weft::nccl
 

@@ -35,11 +35,17 @@ absl::Status CheckProvider(const transport::Discovery& discovery, std::string_vi
 
 bool OffersCollNet(const collnet::Settings& settings, const transport::Discovery& discovery) {
   using enum collnet::CollNetUse;
-  // NCCL refuses hosts whose CollNet devices differ in number, but every host has one tcp device.
+  const bool int8 = settings.compression == collnet::Compression::kInt8;
+  // Where NCCL finds CollNet it adds channels, which leaves its trees lopsided even if nothing uses
+  // it.
+  if (settings.most_nodes.has_value() && !collnet::GainsFromReducers(*settings.most_nodes) &&
+      !int8 && settings.collnet != kAlways && !NamesCollNet(settings.nccl_algo)) {
+    return false;
+  }
+  // NCCL refuses hosts whose CollNet devices differ in number, so on tcp nothing else decides.
   if (discovery.OnTcp()) return settings.nccl_collnet || settings.collnet != kNever;
   if (!discovery.HasDeviceMemory()) return settings.nccl_collnet || settings.collnet == kAlways;
-  const bool needed = settings.reducers == collnet::ReducerUse::kRequire ||
-                      settings.compression == collnet::Compression::kInt8;
+  const bool needed = settings.reducers == collnet::ReducerUse::kRequire || int8;
   return settings.nccl_collnet &&
          (settings.collnet == kAlways || NamesCollNet(settings.nccl_algo) ||
           (settings.collnet == kAuto && needed));

@@ -1,6 +1,7 @@
 #include "api/nccl/runtime/runtime.h"
 
 #include <algorithm>
+#include <climits>
 #include <string>
 #include <utility>
 
@@ -28,7 +29,8 @@ absl::StatusOr<std::unique_ptr<transport::Host>> Runtime::CreateHost() {
   offers_collnet_ = OffersCollNet(settings(), host->discovery());
   if (!host->discovery().HasDeviceMemory()) return host;
   if (!offers_collnet_) {
-    if (settings().nccl_collnet && settings().collnet == collnet::CollNetUse::kAuto) {
+    if (settings().nccl_collnet && settings().collnet == collnet::CollNetUse::kAuto &&
+        collnet::GainsFromReducers(settings().most_nodes.value_or(INT_MAX))) {
       base::LogWarning(
           "keeping GPUDirect RDMA, which rules out CollNet and reducers; "
           "WEFT_COLLNET=always takes those in its place");
@@ -57,7 +59,8 @@ absl::StatusOr<Runtime*> Runtime::WithNetwork() {
   if (runtime->host_ == nullptr) {
     WEFT_ASSIGN_OR_RETURN(runtime->host_,
                           runtime->resources_.GetHost([&] { return runtime->CreateHost(); }));
-    runtime->devices_ = ListDevices(runtime->host_->discovery());
+    runtime->devices_ =
+        ListDevices(runtime->host_->discovery(), runtime->settings().tcp_devices.value_or(1));
     runtime->rdma_ = !runtime->host_->discovery().OnTcp();
   }
   return runtime;

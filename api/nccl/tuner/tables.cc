@@ -9,6 +9,7 @@
 #include "api/nccl/runtime/monitor.h"
 #include "api/nccl/runtime/runtime.h"
 #include "api/nccl/tuner/tuner.h"
+#include "base/log.h"
 #include "base/status.h"
 
 namespace weft::nccl {
@@ -17,6 +18,7 @@ namespace {
 struct Context {
   Tuner tuner;
   std::shared_ptr<Monitor> monitor;  // Null if NCCL uses none of Weft's other tables.
+  bool may_advise = false;  // It has yet to say how to get CollNet, and that would be of use.
 };
 
 Result Init(void** context, std::optional<uint64_t> comm_id, size_t ranks, size_t nodes,
@@ -31,7 +33,9 @@ Result Init(void** context, std::optional<uint64_t> comm_id, size_t ranks, size_
     const TunerFacts facts = {.int8 = settings.compression == collnet::Compression::kInt8,
                               .rdma = runtime->UsesRdma(),
                               .nccl_version = NcclVersion()};
-    return new Context{{settings.collnet, ranks, nodes, facts}, std::move(monitor)};
+    return new Context{{settings.collnet, ranks, nodes, facts},
+                       std::move(monitor),
+                       settings.nccl_collnet && !facts.rdma && !settings.tcp_devices.has_value()};
   });
 }
 
@@ -42,11 +46,21 @@ constexpr TunerTable kTuner = {
     .get_coll_info =
         [](void* context, Function function, size_t bytes, int, float* costs, int algorithms,
            int protocols, int, int*) {
-          const auto& [tuner, monitor] = *static_cast<Context*>(context);
+          auto& [tuner, monitor, may_advise] = *static_cast<Context*>(context);
           // A rank with no connection to another node makes no other call that can fail.
           if (monitor != nullptr && monitor->stopped())
             return Guard([&monitor = *monitor] { return monitor.status(); });
           const auto columns = static_cast<size_t>(protocols);
+          if (may_advise &&
+              tuner.LacksDevices(function, bytes, {costs, algorithms * columns}, columns)) {
+            may_advise = false;
+            Guard([] {
+              base::LogWarningOnce(
+                  "this NCCL runs CollNet only if each rank of a node has a device, so reducers "
+                  "and int8 go unused; set WEFT_TCP_DEVICES to the ranks of a node");
+              return absl::OkStatus();
+            });
+          }
           tuner.Adjust(function, bytes, {costs, algorithms * columns}, columns);
           return Result::kSuccess;
         },

@@ -27,6 +27,17 @@ bool Tuner::WantsCollNet(Function function, size_t bytes) const {
          bytes >= kLeastBytesPerLocalRank * (ranks_ / nodes_);
 }
 
+bool Tuner::LacksDevices(Function function, size_t bytes, std::span<const float> costs,
+                         size_t protocols) const {
+  if (facts_.nccl_version < 23100 || nodes_ < 2 || ranks_ == nodes_ ||
+      !WantsCollNet(function, bytes))
+    return false;
+  for (size_t entry = 0; entry < costs.size(); ++entry) {
+    if (costs[entry] >= 0 && UsesCollNet(static_cast<Algorithm>(entry / protocols))) return false;
+  }
+  return true;
+}
+
 // NCCL's chunks suit a switch, which answers in microseconds. A CPU needs more in flight.
 size_t Tuner::ChunkBytes(Algorithm algorithm, size_t bytes, size_t channels, size_t proposed) {
   constexpr size_t kLargest = 512 << 10;  // A step of NCCL's default buffer.

@@ -36,6 +36,9 @@ class Tuner {
   // that use CollNet or the others, and lets NCCL pick among the rest. It never strikes out the
   // last choice, so NCCL_ALGO has the final word.
   void Adjust(Function function, size_t bytes, std::span<float> costs, size_t protocols) const;
+  // Whether CollNet is wanted, and `costs` lack it as they do if some rank of a node has no device.
+  bool LacksDevices(Function function, size_t bytes, std::span<const float> costs,
+                    size_t protocols) const;
   // What each channel should hand CollNet at a time, where NCCL would hand it `proposed`.
   static size_t ChunkBytes(Algorithm algorithm, size_t bytes, size_t channels, size_t proposed);
 

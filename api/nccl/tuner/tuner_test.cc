@@ -124,6 +124,20 @@ TEST(TunerTest, ChunksGrowWithTheMessageAndLeaveLittlePadding) {
   }
 }
 
+TEST(TunerTest, NoticesWhenALateNcclWithholdsCollNetFromNodesOfSeveralRanks) {
+  Costs costs{};
+  costs.fill(kUnavailableCost);
+  const auto lacks = [&](size_t ranks, int version) {
+    return Tuner(CollNetUse::kAuto, ranks, 3, {.nccl_version = version})
+        .LacksDevices(kAllreduce, 64 * kMiB, costs, 3);
+  };
+  EXPECT_TRUE(lacks(6, 23203));
+  EXPECT_FALSE(lacks(3, 23203));
+  EXPECT_FALSE(lacks(6, 23007));
+  costs[static_cast<size_t>(kCollNetChain) * 3 + 2] = 1;
+  EXPECT_FALSE(lacks(6, 23203));
+}
+
 TEST(TunerTest, LeavesOneNodeAlone) {
   EXPECT_EQ(Pick({CollNetUse::kNever, 8, 1}, kAllreduce, kMiB, {kNvls, kRing}), kNvls);
 }

@@ -27,6 +27,10 @@ def size(text: str) -> int:
     return value
 
 
+def sizes(text: str) -> list[int]:
+    return [size(part) for part in text.split(",")]
+
+
 def count(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")

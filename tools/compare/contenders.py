@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -17,7 +18,7 @@ from pathlib import Path
 
 from tools.compare.job import Job, Work
 from tools.dev import workspace
-from tools.lab.network import INTERFACE, Host
+from tools.lab.network import Host
 from tools.lab.programs import WEFT_BENCH, WEFTCTL, locate
 
 
@@ -92,28 +93,45 @@ def _bench_over_mpi(package: Path | None, environment: str) -> Path:
     return bench
 
 
+def _write_agent(folder: Path, hosts: Sequence[Host]) -> Path:
+    """A stand-in for ssh. Under names of their own, the hosts share no memory with each other."""
+    cases = "".join(f"{host.address}) pid={host.pid} ;; " for host in dict.fromkeys(hosts))
+    agent = folder / "agent"
+    agent.write_text(
+        f"#!/bin/sh\ncase $1 in {cases}*) exit 255 ;; esac\nshift\n"
+        'export TMPDIR="$TMPDIR/$pid" && mkdir "$TMPDIR" &&\n'
+        'exec nsenter --target=$pid --net unshare --uts sh -c "hostname host$pid && $*"\n'
+    )
+    agent.chmod(0o755)
+    return agent
+
+
 def open_mpi(
     package: Path | None, name: str, switch: Host | None = None, **settings: str
 ) -> Contender:
-    """Open MPI with these MCA or UCX settings. Ranks on several hosts need the `switch`."""
+    """Open MPI with these MCA or UCX settings.
+
+    Ranks on several hosts need the `switch`, and each host's ranks must be consecutive.
+    """
     prefix, bench = workspace.env_prefix("peers"), _bench_over_mpi(package, "peers")
 
     def launch(job: Job, hosts: Sequence[Host], work: Work) -> None:
         env = {key if key.isupper() else f"OMPI_MCA_{key}": text for key, text in settings.items()}
         env["TMPDIR"] = str(job.folder)
         command = [f"{prefix}/bin/mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to"]
-        command.append("core" if _fit_on_cores(hosts) else "none")
+        # Daemons on several hosts would each bind a rank to the same core.
+        command.append("core" if _fit_on_cores(hosts) and switch is None else "none")
         env["OMPI_MCA_mpi_yield_when_idle"] = "0" if _fit_on_cores(hosts) else "1"
         rank = [str(bench), *work.bench_flags("malloc")]
         if switch is None:
             job.start(hosts[0], [*command, "-n", str(len(hosts)), *rank], env)
             return
-        # mpirun stays on the switch, and its ranks must reach it from their own namespaces.
-        env["PMIX_MCA_ptl_base_if_include"] = INTERFACE
-        env["PMIX_MCA_ptl_base_remote_connections"] = "1"
-        for host in hosts:
-            command += ["-n", "1", "nsenter", f"--target={host.pid}", "--net", *rank, ":"]
-        job.start(switch, command[:-1], env)
+        # mpirun stays on the switch, and starts a daemon on each host as it would through ssh.
+        env["PRTE_MCA_plm_ssh_agent"] = str(_write_agent(job.folder, hosts))
+        env["PRTE_MCA_plm_ssh_no_tree_spawn"] = "1"
+        slots = ",".join(f"{host.address}:{count}" for host, count in Counter(hosts).items())
+        command += ["--host", slots, "--map-by", "slot", "-n", str(len(hosts))]
+        job.start(switch, [*command, *rank], env)
 
     return Contender(name, launch)
 

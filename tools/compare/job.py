@@ -15,7 +15,7 @@ _TIMEOUT_SECONDS = 600
 
 @dataclass(frozen=True)
 class Work:
-    """Float32 sums of these sizes. Give either `iterations` or `batch_seconds`."""
+    """A collective at these sizes. Give either `iterations` or `batch_seconds`."""
 
     sizes: Sequence[int]
     batches: int
@@ -23,6 +23,7 @@ class Work:
     batch_seconds: float = 0
     warmups: int = 2
     turns: str = ""  # A referee's socket.
+    collective: str = "allreduce"
     # More of weft-bench's flags, for the contenders that run it.
     placement: str = "out-of-place"
     dtype: str = "float32"
@@ -31,6 +32,7 @@ class Work:
 
     def timing_flags(self) -> list[str]:
         return [
+            f"--collective={self.collective}",
             *("--sizes", ",".join(map(str, self.sizes))),
             *("-w", str(self.warmups), "--batches", str(self.batches)),
             f"-n{self.iterations}" if self.iterations else f"--batch-seconds={self.batch_seconds}",
@@ -48,7 +50,7 @@ class Work:
 
 @dataclass(frozen=True)
 class Timing:
-    """One size's result. Seconds are for one allreduce; CPU seconds are summed over the ranks."""
+    """One size's result. Seconds are for one call; CPU seconds are summed over the ranks."""
 
     seconds: float
     cpu_seconds: float

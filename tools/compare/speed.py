@@ -16,11 +16,10 @@ _SIZES = [8, KIB, 64 * KIB, MIB, 16 * MIB, 128 * MIB]
 _FABRIC = {"WEFT_LANES": "fabric"}
 
 
-def compare(
-    field: Sequence[Contender], hosts: Sequence[Host], work: Work, rounds: int, unit: str = "us"
-) -> None:
-    """Prints everyone's times, and Weft's speed-up over the best peer and over the baseline."""
-    entrants = [each for one in field for each in (one, one.baseline) if each]
+def sample(
+    entrants: Sequence[Contender], hosts: Sequence[Host], work: Work, rounds: int
+) -> dict[Contender, list[list[float]]]:
+    """Each entrant's seconds, by size and then by turn."""
     samples: dict[Contender, list[list[float]]] = {
         one: [[] for _ in work.sizes] for one in entrants
     }
@@ -30,7 +29,15 @@ def compare(
         for one, times in referee.race(order, hosts, work).items():
             for old, new in zip(samples[one], times, strict=True):
                 old += new
+    return samples
 
+
+def compare(
+    field: Sequence[Contender], hosts: Sequence[Host], work: Work, rounds: int, unit: str = "us"
+) -> None:
+    """Prints everyone's times, and Weft's speed-up over the best peer and over the baseline."""
+    entrants = [each for one in field for each in (one, one.baseline) if each]
+    samples = sample(entrants, hosts, work, rounds)
     scale = {"us": 1e6, "ms": 1e3}[unit]
     rows = [[one.name, *(console.show_samples(s, scale) for s in samples[one])] for one in entrants]
     if peers := [samples[one] for one in field if one.is_peer]:
@@ -71,15 +78,21 @@ def _open_mpi_on_one_host(options: Namespace) -> Contender:
 
 
 def same_host(options: Namespace) -> None:
-    """Two ranks on one host."""
-    field = _weft_on_one_host(options)
-    if not options.no_peers:
-        field += [
-            _open_mpi_on_one_host(options),
-            contenders.open_mpi_with_ucc(options.package, "sm,self"),
-            contenders.mpich(options.package),
-        ]
-    _race(options, field, 2, _SIZES)
+    """Ranks on one host."""
+    cores = len(os.sched_getaffinity(0))
+    for ranks in options.ranks:
+        field = _weft_on_one_host(options)
+        if not options.no_peers:
+            field += [
+                _open_mpi_on_one_host(options),
+                contenders.open_mpi_with_ucc(options.package, "sm,self"),
+            ]
+            # It never yields, so on shared cores each message would wait out a time slice.
+            field += [contenders.mpich(options.package)] if ranks <= cores else []
+        print(f"{ranks} ranks, {cores} cores.\n")
+        # All contenders hold their buffers at once.
+        _race(options, field, ranks, [size for size in _SIZES if size * ranks <= 256 * MIB])
+        print()
 
 
 def tcp(options: Namespace) -> None:

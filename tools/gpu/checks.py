@@ -3,7 +3,7 @@
 import signal
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from xml.etree import ElementTree
 
@@ -13,6 +13,8 @@ from tools.lab.network import LabError
 
 Check = Callable[[Setup, str], str]
 
+# After any error PyTorch sleeps for four times this, a minute by default, before it exits.
+QUICK_EXIT = {"TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": "10"}
 _DIRECT = ("AllReduce", "AllGather", "ReduceScatter")
 
 
@@ -68,6 +70,15 @@ def _exact(path: str, size: int, setup: Setup, name: str) -> str:
     return f"{cases} results exact; {calls:.0f} CollNet calls, {sent / 2**20:.0f} MiB sent"
 
 
+def compare_losses(ours: Mapping[str, list[float]], theirs: Mapping[str, list[float]]) -> str:
+    findings = []
+    for kind, losses in ours.items():
+        gap = max(abs(a / b - 1) for a, b in zip(losses, theirs[kind], strict=True))
+        findings.append(f"{kind} loss {losses[0]:.3f} to {losses[-1]:.3f}, within {gap:.0e}")
+        expect(gap < 1e-3 and losses[-1] < losses[0] / 2, findings[-1])
+    return "; ".join(findings)
+
+
 def _train(setup: Setup, name: str) -> str:
     size = 3
     with TorchJob(setup, name) as weft, TorchJob(setup, f"{name} sockets") as sockets:
@@ -77,12 +88,7 @@ def _train(setup: Setup, name: str) -> str:
         expect("Algo COLLNET_CHAIN" in weft.nccl_log(), "the tuner never chose CollNet")
         steps = weft.metric(weft.pod, "weft_steps_total")
     expect(steps == size * sum(map(len, ours.values())), f"{steps:g} steps were counted")
-    findings = []
-    for kind, losses in ours.items():
-        gap = max(abs(a / b - 1) for a, b in zip(losses, theirs[kind], strict=True))
-        findings.append(f"{kind} loss {losses[0]:.3f} to {losses[-1]:.3f}, within {gap:.0e}")
-        expect(gap < 1e-3 and losses[-1] < losses[0] / 2, findings[-1])
-    return f"{'; '.join(findings)} of NCCL's sockets"
+    return f"{compare_losses(ours, theirs)} of NCCL's sockets"
 
 
 def _reducer_kill(setup: Setup, name: str) -> str:
@@ -101,33 +107,32 @@ def _reducer_kill(setup: Setup, name: str) -> str:
     return f"a DDP step of {usual:.2f} s took {stalled:.2f} s with the kill; the weights agree"
 
 
-def _await_verdict(job: TorchJob, verdict: str, rank: int) -> str:
+def await_verdict(job: TorchJob, verdict: str, rank: int, patience: float = 30) -> float:
+    """Returns the seconds until `weftctl why` gave it, for that rank alone."""
     start = time.monotonic()
     while True:
         answer = job.ask("why", JOB)
         seconds = time.monotonic() - start
         if answer.get("verdict") == verdict and answer.get("ranks") == [rank]:
-            return f"rank {rank} {verdict} after {seconds:.1f} s"
-        expect(seconds < 30, f"expected rank {rank} {verdict}, but why says {answer}")
+            return seconds
+        expect(seconds < patience, f"expected rank {rank} {verdict}, but why says {answer}")
         time.sleep(0.2)
 
 
 def _faults(env: dict[str, str], setup: Setup, name: str) -> str:
-    # After any error PyTorch sleeps for four times this, a minute by default, before it exits.
-    env = {**env, "TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": "10"}
     with TorchJob(setup, name) as job:
-        job.launch("obey", 4, env)
+        job.launch("obey", 4, {**env, **QUICK_EXIT})
         job.seconds("shuffle")
         job.seconds("allreduce")
 
         job.order("enter", [0, 1, 3])
-        late = _await_verdict(job, "late", 2)
+        late = await_verdict(job, "late", 2)
         job.order("enter", [2])
         job.reports()
 
         job.ranks[1].signal(signal.SIGSTOP)
         job.order("enter")
-        frozen = _await_verdict(job, "frozen", 1)
+        frozen = await_verdict(job, "frozen", 1)
         job.ranks[1].signal(signal.SIGCONT)
         job.reports()
 
@@ -142,8 +147,8 @@ def _faults(env: dict[str, str], setup: Setup, name: str) -> str:
         seconds = time.monotonic() - start
         failed = f"the others exited {seconds:.1f} s after a kill"
         expect(all(statuses) and seconds < 5, f"{failed}, with {statuses}")
-        _await_verdict(job, "dead", 3)
-    return f"{late}; {frozen}; {failed}"
+        await_verdict(job, "dead", 3)
+    return f"rank 2 late after {late:.1f} s; rank 1 frozen after {frozen:.1f} s; {failed}"
 
 
 def _churn(setup: Setup, name: str) -> str:

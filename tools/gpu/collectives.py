@@ -1,6 +1,8 @@
 """Every torch.distributed collective, compared bit for bit with a result worked out on the CPU."""
 
+import ctypes
 from collections.abc import Iterator
+from functools import cache
 
 import torch
 import torch.distributed as dist
@@ -8,6 +10,24 @@ from torch import Tensor
 
 TYPES = (torch.float32, torch.bfloat16, torch.float16, torch.int64)
 COUNTS = (1, 1000, 262147)
+
+
+@cache
+def _lacks_all_to_all() -> bool:
+    """Whether NCCL is older than 2.28. PyTorch would name the version that it was built with."""
+    code = ctypes.c_int()
+    try:
+        ctypes.CDLL("libnccl.so.2").ncclGetVersion(ctypes.byref(code))
+    except OSError:  # It is linked into PyTorch, which then knows what it has.
+        return False
+    return code.value < 22800
+
+
+def all_to_all_single(out: Tensor, data: Tensor) -> None:
+    """Given the splits, PyTorch uses sends and receives, which every NCCL has."""
+    size = dist.get_world_size()
+    splits = [len(data) // size] * size if _lacks_all_to_all() else None
+    dist.all_to_all_single(out, data, splits, splits)
 
 
 def reductions(inputs: Tensor, mine: Tensor) -> Iterator[tuple[str, Tensor, Tensor]]:
@@ -50,7 +70,7 @@ def collectives(inputs: Tensor, gpu: torch.device) -> Iterator[tuple[str, Tensor
     yield "reduce_scatter_tensor", out, inputs[:, rank].sum(0)
     dist.reduce_scatter(out := blank(), list(mine), dist.ReduceOp.MAX)
     yield "reduce_scatter", out, inputs[:, rank].amax(0)
-    dist.all_to_all_single(out := blank(size), mine)
+    all_to_all_single(out := blank(size), mine)
     yield "all_to_all_single", out, inputs[:, rank]
     dist.all_to_all(list(out := blank(size)), list(mine))
     yield "all_to_all", out, inputs[:, rank]
@@ -77,9 +97,11 @@ def run_all(gpu: torch.device) -> Iterator[tuple[str, bool]]:
     """The values are small integers, so that every order of reduction gives the same result."""
     rank, size = dist.get_rank(), dist.get_world_size()
     generator = torch.Generator().manual_seed(1)
+    most = 3 if size <= 5 else 2  # bfloat16 cannot hold a product of six threes.
     for dtype in TYPES:
         for count in COUNTS:
-            inputs = torch.randint(-3, 4, (size, size, count), generator=generator).to(dtype)
+            shape = (size, size, count)
+            inputs = torch.randint(-most, most + 1, shape, generator=generator).to(dtype)
             for name, actual, expected in collectives(inputs, gpu):
                 yield f"{name} {dtype} {count}", torch.equal(actual.cpu(), expected)
 

@@ -4,15 +4,19 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 from tools.gpu.checks import Check, expect
-from tools.gpu.job import SOCKETS, Setup, TorchJob
+from tools.gpu.job import DEEP, SOCKETS, TUNED_SOCKETS, Setup, TorchJob
 from tools.lab.deployment import JOB, RAW
+from tools.lab.network import Host
+from tools.lab.programs import LIBWEFT
 
 _LANES = {"ipc": {}, "staged": {"WEFT_LANES": "fabric"}}
 _BENCH = ["--json", "--sizes=64M", "--placement=out-of-place", "-w0", "-n1", "--batches=3"]
@@ -36,6 +40,23 @@ def _exact(size: int, lane: str, protocol: str, progress: str, setup: Setup, nam
         expect(("CUDA IPC, for" in lanes) == (lane == "ipc"), f"the lanes were {lanes}")
         steps = job.metric(job.pod, "weft_proxy_steps_total", 'state="done"')
     return f"{reports[0]['cases']} calls and replays equal the CPU's; {steps:.0f} FIFO steps"
+
+
+def _every(placement: Sequence[int], env: Mapping[str, str], setup: Setup, name: str) -> str:
+    """`placement` gives each rank's host."""
+    with TorchJob(setup, name) as job:
+        hosts = [job.network.add_host() for _ in set(placement)]
+        variables = {"CHECK_LIBRARY": str(job.locate(LIBWEFT)), **env}
+        command = [sys.executable, "-m", "tools.gpu.native_rank", "every"]
+        for rank, host in enumerate(placement):
+            job.ranks.append(job.rank(rank, len(placement), variables, hosts[host], (), command))
+        reports = job.reports()
+        wrong = sorted({case for report in reports for case in report["wrong"]})
+        expect(not wrong, f"wrong results: {wrong}")
+        lanes = json.dumps(job.ask("lanes", JOB))
+    ipc = "CUDA IPC, for" in lanes
+    expect(len(hosts) > 1 or ipc == ("WEFT_LANES" not in env), f"the lanes were {lanes}")
+    return f"{reports[0]['cases']} cases equal the CPU's, {'with' if ipc else 'without'} CUDA IPC"
 
 
 def _kill(lane: str, victim: str, setup: Setup, name: str) -> str:
@@ -108,6 +129,11 @@ CHECKS: dict[str, Check] = {
             (4, "staged", "simple", "thread"),
         ]
     },
+    "cuda every ipc 2": partial(_every, [0, 0], {}),
+    "cuda every ipc 3": partial(_every, [0, 0, 0], {}),
+    "cuda every staged 2": partial(_every, [0, 0], _LANES["staged"]),
+    "cuda every sidecar 2": partial(_every, [0, 0], {"WEFT_PROGRESS": "sidecar"}),
+    "cuda every hosts 2x2": partial(_every, [0, 0, 1, 1], {}),
     "cuda kernels": _kernels,
     "cuda sanitizer": _sanitizer,
     **{
@@ -146,3 +172,40 @@ def speed(setup: Setup, rate: str) -> Iterator[tuple[str, bool, str]]:
     times = f"GPU buffers {cuda * 1e3:.0f} ms, host {host * 1e3:.0f} ms, NCCL {nccl * 1e3:.0f} ms"
     work = f"64 MiB of whole numbers at {rate}bit/s, compression off"
     yield "cuda lab", host / cuda >= 0.9, f"4 ranks, {work}: {times}"
+
+
+class _PosingJob(TorchJob):
+    """For an NCCL that refuses two ranks of a node on one GPU: it takes each for a node.
+
+    Ranks of one host then meet through its own network stack, and still share its link.
+    """
+
+    def _start_rank(self, host: Host, words: list[str], size: int, env: Mapping[str, str]) -> None:
+        super()._start_rank(host, words, size, {**env, "NCCL_HOSTID": f"rank{len(self.ranks)}"})
+
+
+def two_hosts(posing: bool, setup: Setup, rate: str) -> Iterator[tuple[str, bool, str]]:
+    """An allreduce of GPU buffers on two hosts of two ranks, beside NCCL's tuned sockets."""
+    name = "pairs posing" if posing else "pairs sharing"
+    with ExitStack() as stack:
+        weft = stack.enter_context(TorchJob(setup, name))
+        peers = []
+        for title, env in [("tuned", TUNED_SOCKETS), ("deep", {**TUNED_SOCKETS, **DEEP})]:
+            job = (_PosingJob if posing else TorchJob)(setup, f"{name} {title}")
+            peers.append(stack.enter_context(job))
+            job.launch("obey", 4, env, rate=rate, node_ranks=2)
+        first, second = (weft.network.add_host(rate) for _ in range(2))
+        hosts = [first, first, second, second]
+        for peer in peers:
+            peer.seconds("allreduce")  # Connects, and loads kernels.
+        # weft-bench fails unless these sums have the bits of the promised order.
+        flags = [*_BENCH, "--memory=cuda", "--data=bell"]
+        samples = [
+            [weft.bench(hosts, *flags, env=RAW), *(peer.seconds("allreduce") for peer in peers)]
+            for _ in range(3)
+        ]
+        version = peers[0].nccl_version()
+    own, *others = map(median, zip(*samples, strict=True))
+    nccl = min(others)
+    times = f"{own * 1e3:.0f} ms, NCCL {version} {nccl * 1e3:.0f} ms, {nccl / own:.2f}x"
+    yield name, nccl / own >= 1.2, f"2 hosts of 2, 64 MiB at {rate}bit/s, compression off: {times}"

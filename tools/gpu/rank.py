@@ -52,13 +52,18 @@ def timed(action: Callable[[], object]) -> float:
 
 def exact() -> dict[str, object]:
     outcomes = dict(collectives.run_all(GPU)) | dict(collectives.run_graph(GPU))
-    if os.environ.get("WEFT_COLLNET") == "always":
+    # Within a node, the order and the rounding are NCCL's.
+    if os.environ.get("WEFT_COLLNET") == "always" and os.environ["CHECK_NODE_RANKS"] == "1":
         outcomes |= dict(collectives.run_ordered_sums(GPU))
     return {"cases": len(outcomes), "wrong": [name for name, ok in outcomes.items() if not ok]}
 
 
 def train() -> dict[str, object]:
     return {kind: training.losses(kind, GPU, mark_step) for kind in ("ddp", "fsdp")}
+
+
+def train_alone() -> dict[str, object]:
+    return {"losses": training.losses_alone(SIZE, GPU) if RANK == 0 else []}
 
 
 def footprint() -> dict[str, int]:
@@ -95,7 +100,7 @@ def bell(rank: int, call: int) -> torch.Tensor:
 
 
 def obey() -> dict[str, object]:
-    """Runs each order, and reports the seconds that it took."""
+    """Runs each order, and reports the seconds that it took, or what a workload found."""
     small = torch.zeros(1024, device=GPU)
     large = torch.empty(LARGE_BYTES // 4, device=GPU)
     ddp = cache(lambda: training.large_ddp(GPU))
@@ -150,16 +155,17 @@ def obey() -> dict[str, object]:
 
     def shuffle() -> float:
         """After this, NCCL reports some kernels as finished too early."""
-        return timed(lambda: dist.all_to_all_single(torch.empty_like(large), large))
+        return timed(lambda: collectives.all_to_all_single(torch.empty_like(large), large))
 
     orders = {
         order.__name__: order for order in (allreduce, step, weights, enqueue, enter, shuffle)
     }
     if os.environ.get("CHECK_DATA") == "bell":
         orders["allreduce"] = allreduce_bell
+    workloads = {workload.__name__: workload for workload in (exact, train, train_alone)}
     for line in sys.stdin:
         order, _ = json.loads(line)
-        report(seconds=orders[order]())
+        report(**workloads[order]() if order in workloads else {"seconds": orders[order]()})
     return {}
 
 

@@ -12,6 +12,8 @@ from tools.lab import (
     codecs,
     fast_links,
     network,
+    nodes,
+    pytorch,
     reducer_core,
     scale,
     setups,
@@ -28,6 +30,8 @@ SUITES: dict[str, console.Suite] = {
     "sizes": speedup.sizes,
     "predict": speedup.predict,
     "sidecar": speedup.sidecar,
+    "nodes": nodes.nodes,
+    "collectives": nodes.collectives,
     "two-jobs": sharing.two_jobs,
     "eight-groups": sharing.eight_groups,
     "slow-reducer": sharing.slow_reducer,
@@ -44,6 +48,8 @@ SUITES: dict[str, console.Suite] = {
     "fast-links": fast_links.fast_links,
     "codecs": codecs.codecs,
     "codecs-fast": codecs.codecs_fast,
+    "ddp": pytorch.ddp,
+    "python-calls": pytorch.small_calls,
     "reducer-core": reducer_core.reducer_core,
     "many-ranks": scale.many_ranks,
     "model": scale.model,
@@ -94,7 +100,7 @@ def main() -> int:
     add("--rounds", type=console.count, default=1, help="runs of each case (default 1)")
     add("--batches", type=console.count, default=3, help="timed batches in a run (default 3)")
     add("--chart", type=_new_file, metavar="FILE.svg", help="where to draw the table")
-    for suite in (fast_links, setups, churn):
+    for suite in (fast_links, nodes, setups, churn):
         suite.add_flags(parser)
     options = parser.parse_args()
     if options.hosts and options.suites != ["fast-links"]:
@@ -103,6 +109,7 @@ def main() -> int:
         parser.error("--hosts needs --link, the speed of their links, such as 25G")
     if options.hosts and not options.scratch:
         parser.error("--hosts needs --scratch, a folder that all of them see")
+    options.node_link = options.link or _rate(nodes.LINK)
     options.fast_size = options.size or console.size(_FAST_SIZE)
     options.size, options.link = options.size or console.size(_SIZE), options.link or _rate(_LINK)
     return console.run(options, SUITES, default=["table"])

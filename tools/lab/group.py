@@ -38,6 +38,7 @@ class Group:
         # launcher ends the other ranks once one has failed.
         self.decisive: Collection[int] = range(len(hosts)) if kind == "net" else ()
         self.patience: float = PATIENCE
+        self._handles: list[object] = []
         library = site.locate(LIBWEFT if kind == "libweft" else PLUGIN)
         command = [sys.executable, "-B", "-m", f"tools.lab.{_PUPPETS[kind]}", str(library)]
         self.job = f"{kind}-{next(_numbers)}"
@@ -69,20 +70,31 @@ class Group:
     def _errors(answers: Mapping[int, Answer]) -> Errors:
         return {index: answer["error"] for index, answer in answers.items() if "error" in answer}
 
-    def begin_joining(self) -> Errors:
-        """Unless listening has failed, each rank then owes an answer."""
-        if self.kind == "libweft":
-            tell(self.ranks, "join")
-            return {}
+    def listen(self) -> Errors:
+        """The plugin's first step, which gives the handles that `tell_to_join` passes on."""
         for index, rank in enumerate(self.ranks):
             place = {"rank": index, "size": len(self.ranks)} if self.kind == "net" else {}
             rank.tell("listen", **place)
         answers = self._answers()
         if errors := self._errors(answers):
             return errors
-        handles = [answers[index]["handle"] for index in range(len(self.ranks))]
-        for index, rank in enumerate(self.ranks):
-            rank.tell("join", handles=handles, rank=index, staging_bytes=8 * self.count)
+        self._handles = [answers[index]["handle"] for index in range(len(self.ranks))]
+        return {}
+
+    def tell_to_join(self, index: int) -> None:
+        """After `listen`. That rank then owes an answer."""
+        staging = 8 * self.count
+        self.ranks[index].tell("join", handles=self._handles, rank=index, staging_bytes=staging)
+
+    def begin_joining(self) -> Errors:
+        """Unless listening has failed, each rank then owes an answer."""
+        if self.kind == "libweft":
+            tell(self.ranks, "join")
+            return {}
+        if errors := self.listen():
+            return errors
+        for index in range(len(self.ranks)):
+            self.tell_to_join(index)
         return {}
 
     def try_join(self) -> Errors:

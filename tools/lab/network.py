@@ -146,11 +146,18 @@ class Host:
 
     def link_bytes(self, link: int = 0) -> tuple[int, int]:
         """The bytes that this host has sent and received on a link."""
+        counters = self._counters(link)
+        return counters[8], counters[0]
+
+    def packets_sent(self, link: int = 0) -> int:
+        return self._counters(link)[9]
+
+    def _counters(self, link: int) -> list[int]:
         interface = f"lab{link}" if link else self.interface
         for line in self.read_proc("net/dev").splitlines():
             name, _, counters = line.partition(":")
             if name.strip() == interface:
-                return int(counters.split()[8]), int(counters.split()[0])
+                return list(map(int, counters.split()))
         raise LabError(f"{self.address} has no link")
 
     def pids(self) -> list[int]:

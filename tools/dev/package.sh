@@ -43,7 +43,7 @@ add_files() {
   put -t "$share/weft" "$WEFT_ROOT/LICENSE"
   put -t "$share/weft/docs" "$WEFT_ROOT"/docs/*
   put -t "$share/weft/proto/control/proto" "$WEFT_ROOT"/control/proto/*.proto
-  cp -RL "$WEFT_ROOT"/tools/deploy/{chart,components,examples} "$share/weft"
+  cp -RL "$WEFT_ROOT"/tools/deploy/{chart,components,examples,systemd} "$share/weft"
   put -t "$share/weft/examples" "$WEFT_ROOT/tools/examples/train.c"
   for name in "${COMPILED_IN[@]}"; do add_licence "$TOOLCHAIN/conda-meta/$name"-[0-9]*.json; done
 }
@@ -133,12 +133,18 @@ stage_package() {
 make_package() {
   (($# == 0)) || die "package takes no arguments"
   stage_package
-  local version tarball
+  local version tarball python wheel
   version=$("$PACKAGE/bin/weft-bench" --version)
   tarball=$PACKAGE-${version##* }-linux-x86_64.tar.gz
   tar --create --gzip --file "$tarball" --directory "$PACKAGE/.." \
     --sort=name --owner=0 --group=0 --numeric-owner weft
-  du --summarize --human-readable "$PACKAGE" "$tarball"
+  # The system's Python saves installing the linters for theirs.
+  python=python3
+  python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null ||
+    python=$(env_prefix lint)/bin/python
+  rm -f "$WEFT_ROOT"/dist/weft*.whl
+  wheel=$(cd "$WEFT_ROOT" && "$python" -m tools.wheel "$PACKAGE" "$WEFT_ROOT/dist")
+  du --summarize --human-readable "$PACKAGE" "$tarball" "$wheel"
 }
 
 install_package() {

@@ -1,10 +1,19 @@
-"""Tests the tarball that `./dev package` made, as its users would. Arguments narrow the tests."""
+"""Tests the tarball and the wheel that `./dev package` made. Arguments narrow the tests."""
 
 import sys
 
 from tools.dev import run_unittest
 
-_MODULES = ["package_test", "chart_test", "pods_test", "manual_test", "compat.surface_test"]
+_MODULES = [
+    "package_test",
+    "chart_test",
+    "pods_test",
+    "units_test",
+    "manual_test",
+    "wheel_test",
+    "pytorch_test",
+    "compat.surface_test",
+]
 
 if __name__ == "__main__":
     names = sys.argv[1:] or _MODULES

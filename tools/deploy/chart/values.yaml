@@ -5,7 +5,7 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# Use "[::]" in an IPv6 cluster.
+# Either wildcard, 0.0.0.0 or "[::]", means both IPv4 and IPv6.
 bindAddress: 0.0.0.0
 
 security:
@@ -36,13 +36,16 @@ reducers:
   # Such as 25G. A pod's virtual NIC reports a speed that is not its node's.
   linkSpeed: ""
   ports: {first: 20000, last: 20999}
-  # `required` keeps reducers and workers off each other's nodes, where they would share a link.
-  antiAffinity: required
+  # On one node, a reducer and a worker share a link. `required` forbids that both ways, so a job
+  # stays Pending if reducers hold the nodes that it needs.
+  antiAffinity: preferred
   drainSeconds: 25
   maxUnavailable: 1
   hostNetwork: false
-  # Such as {vpc.amazonaws.com/efa: 1}.
+  # Such as {vpc.amazonaws.com/efa: 1, hugepages-2Mi: 5120Mi}.
   devices: {}
+  # For the pods, such as {k8s.v1.cni.cncf.io/networks: rdma}.
+  annotations: {}
   # Such as {FI_PROVIDER: efa}.
   env: {}
   nodeSelector: {}
@@ -62,3 +65,8 @@ networkPolicy:
   # The namespaces whose jobs may connect, and those that may scrape. Empty means all.
   jobNamespaces: {}
   monitoringNamespaces: {}
+  # Where jobs and reducers on the host's network, or outside the cluster, may connect from, such as
+  # [{cidr: 10.0.0.0/16}]. Empty means anywhere, unless security is off or jobNamespaces is set.
+  ipBlocks: []
+  # Where such scrapers may connect from. Empty means nowhere.
+  monitoringIpBlocks: []

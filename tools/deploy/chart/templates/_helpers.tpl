@@ -52,8 +52,6 @@ securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
-readinessProbe:
-  httpGet: {path: /readyz, port: weft-metrics}
 livenessProbe:
   httpGet: {path: /healthz, port: weft-metrics}
   timeoutSeconds: 5

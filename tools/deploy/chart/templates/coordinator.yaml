@@ -30,6 +30,8 @@ spec:
       containers:
         - name: coordinator
           {{- include "weft.container" (list . $own) | nindent 10 }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: weft-metrics}
           command: [weftd, coordinator]
           args:
             - --listen={{ .Values.bindAddress }}:{{ $own.port }}

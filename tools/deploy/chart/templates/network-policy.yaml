@@ -1,4 +1,9 @@
 {{- if .Values.networkPolicy.enabled }}
+{{- /* Most network plugins see a pod on the host's network as its node, which no selector matches. */}}
+{{- $hosts := .Values.networkPolicy.ipBlocks }}
+{{- if and (not $hosts) .Values.security.enabled (not .Values.networkPolicy.jobNamespaces) }}
+{{- $hosts = list (dict "cidr" "0.0.0.0/0") (dict "cidr" "::/0") }}
+{{- end }}
 {{- range $component := list "coordinator" "reducer" }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -13,6 +18,9 @@ spec:
   ingress:
     - from:
         - namespaceSelector: {{ toJson $.Values.networkPolicy.monitoringNamespaces }}
+        {{- range $.Values.networkPolicy.monitoringIpBlocks }}
+        - ipBlock: {{ toJson . }}
+        {{- end }}
       ports:
         - port: weft-metrics
     - from:
@@ -20,6 +28,9 @@ spec:
           podSelector:
             matchExpressions:
               - {key: weft-job, operator: Exists}
+        {{- range $hosts }}
+        - ipBlock: {{ toJson . }}
+        {{- end }}
       {{- if eq $component "coordinator" }}
         - podSelector:
             matchLabels:

@@ -3,6 +3,7 @@
 {{- if gt (int $own.ports.first) (int $own.ports.last) }}
 {{- fail "reducers.ports.first must not be above reducers.ports.last" }}
 {{- end }}
+{{- $grace := add $own.drainSeconds 5 }}
 {{- $workers := dict "matchExpressions" (list (dict "key" "weft-job" "operator" "Exists")) }}
 {{- $awayFromWorkers := dict "topologyKey" "kubernetes.io/hostname" "namespaceSelector" (dict) "labelSelector" $workers }}
 apiVersion: apps/v1
@@ -11,18 +12,21 @@ metadata:
   {{- include "weft.metadata" $self | nindent 2 }}
 spec:
   replicas: {{ $own.replicas }}
+  progressDeadlineSeconds: {{ add $grace 600 }}
   strategy:
-    rollingUpdate: {maxUnavailable: {{ $own.maxUnavailable }}, maxSurge: 1}
+    # With a surge, one more would drain at a time.
+    rollingUpdate: {maxUnavailable: {{ $own.maxUnavailable }}, maxSurge: 0}
   selector:
     matchLabels:
       {{- include "weft.selector" $self | nindent 6 }}
   template:
     metadata:
       {{- include "weft.podMetadata" $self | nindent 6 }}
+        {{- with $own.annotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       {{- include "weft.pod" (list . $own) | nindent 6 }}
       # SIGTERM starts a drain.
-      terminationGracePeriodSeconds: {{ add $own.drainSeconds 5 }}
+      terminationGracePeriodSeconds: {{ $grace }}
       {{- if $own.hostNetwork }}
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
@@ -44,6 +48,12 @@ spec:
       containers:
         - name: reducer
           {{- include "weft.container" (list . $own) | nindent 10 }}
+          # Neither a rollout nor an eviction waits for a terminating pod, only for its successor to
+          # be ready. So that takes as long as a drain may. The reducer serves groups meanwhile.
+          readinessProbe:
+            httpGet: {path: /readyz, port: weft-metrics}
+            initialDelaySeconds: {{ $grace }}
+            periodSeconds: 5
           command: [weftd, reducer]
           args:
             - --name=$(WEFT_POD)
@@ -83,6 +93,8 @@ metadata:
   {{- include "weft.metadata" $self | nindent 2 }}
 spec:
   maxUnavailable: {{ $own.maxUnavailable }}
+  # Reducers that cannot register must not hold up a node's drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       {{- include "weft.selector" $self | nindent 6 }}

@@ -13,5 +13,8 @@ spec:
             # CollNet would give up GPUDirect.
             - {name: NCCL_COLLNET_ENABLE, value: "0"}
           resources:
-            # The name and the count are your device plugin's.
-            limits: {vpc.amazonaws.com/efa: 1}
+            limits:
+              # The name and the count are your device plugin's.
+              vpc.amazonaws.com/efa: 1
+              # A pod gets only those it asks for. The trainer must also ask for CPU or memory.
+              hugepages-2Mi: 5120Mi

@@ -2,6 +2,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../torch, pytorchjob.yaml]
 patches:
+  - {path: launcher.yaml, target: {kind: Job}}
   # The operator finds the container by this name.
   - target: {kind: Job}
     patch: |
@@ -10,6 +11,4 @@ replacements:
   - source: {kind: Job, fieldPath: spec.template}
     targets:
       - select: {kind: PyTorchJob}
-        fieldPaths:
-          - spec.pytorchReplicaSpecs.Master.template
-          - spec.pytorchReplicaSpecs.Worker.template
+        fieldPaths: [spec.pytorchReplicaSpecs.Worker.template]

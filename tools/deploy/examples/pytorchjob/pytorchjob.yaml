@@ -4,5 +4,5 @@ metadata: {name: train}
 spec:
   nprocPerNode: "1"
   pytorchReplicaSpecs:
-    Master: {replicas: 1, restartPolicy: Never, template: {}}
-    Worker: {replicas: 3, restartPolicy: Never, template: {}}
+    # With a Master, the operator gives each worker an init container that is not restricted.
+    Worker: {replicas: 4, restartPolicy: Never, template: {}}

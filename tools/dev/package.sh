@@ -16,7 +16,7 @@ PACKAGE_FILES=(
 )
 
 # The conda packages that are compiled into Weft's own files.
-COMPILED_IN=(cli11 libhwy cuda-cudart-static)
+COMPILED_IN=(cli11 cpp-httplib libhwy cuda-cudart-static)
 
 # Credits the conda package whose record is $1.
 add_licence() {
@@ -43,7 +43,7 @@ add_files() {
   put -t "$share/weft" "$WEFT_ROOT/LICENSE"
   put -t "$share/weft/docs" "$WEFT_ROOT"/docs/*
   put -t "$share/weft/proto/control/proto" "$WEFT_ROOT"/control/proto/*.proto
-  cp -RL "$WEFT_ROOT"/tools/deploy/{chart,components,examples,systemd} "$share/weft"
+  cp -RL "$WEFT_ROOT"/tools/deploy/{chart,components,examples,slurm,systemd} "$share/weft"
   put -t "$share/weft/examples" "$WEFT_ROOT/tools/examples/train.c"
   for name in "${COMPILED_IN[@]}"; do add_licence "$TOOLCHAIN/conda-meta/$name"-[0-9]*.json; done
 }

@@ -30,6 +30,8 @@ filegroup(
     srcs = [
         "collnet_puppet.py",
         "group.py",
+        "nccl_proxy.py",
+        "nccl_puppet.py",
         "net_puppet.py",
         "plugin_puppet.py",
         "samples.py",

@@ -25,7 +25,7 @@ class Driver(CollNetPuppet):
             if can_post:
                 flying.append(self._post(posted % SLOTS * slot_bytes, counts[posted]))
                 posted += 1
-            if self._test(flying[0]):
+            if self._collnet.test(flying[0]):
                 flying.popleft()
             elif not can_post:
                 os.sched_yield()

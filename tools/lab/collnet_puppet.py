@@ -5,39 +5,29 @@ import sys
 from array import array
 from pathlib import Path
 
-from tools.lab.plugin_puppet import PluginPuppet, pause, tile_of, tiled
+from tools.lab.plugin_puppet import PluginPuppet, pause, sum_of, tile_of, tiled
 from tools.lab.puppet import DTYPES, Answer, obey
 
-# Places in NCCL's CollNet table, version 11.
-_SLOTS = {"init": 1, "listen": 4, "connect": 5, "regMr": 7, "deregMr": 9, "iallreduce": 10}
-_SLOTS |= {"test": 14, "closeColl": 15, "closeListen": 16, "finalize": 18}
 _SUM = 0
-
-
-def _sum(first: int, end: int) -> "array[float]":
-    """Of those ranks' tiles, in the promised order."""
-    if end - first == 1:
-        return tile_of(first)
-    middle = first + (1 << (end - first - 1).bit_length() - 1)
-    return array("f", map(float.__add__, _sum(first, middle), _sum(middle, end)))
 
 
 class CollNetPuppet(PluginPuppet):
     def __init__(self, library: str) -> None:
-        super().__init__(library, "ncclCollNetPlugin_v11", _SLOTS)
+        super().__init__(library)
+        self._collnet = self._table("collnet")
 
     def listen(self) -> Answer:
-        self._listener, handle = self._listen(self._init(self._logger))
+        self._listener, handle = self._collnet.listen(self._collnet.init(self._logger))
         return {"handle": handle}
 
     def join(self, handles: list[str], rank: int, staging_bytes: int = 1 << 24) -> Answer:
-        self._own, self._expected = tile_of(rank), _sum(0, len(handles))
+        self._own, self._expected = tile_of(rank), sum_of(0, len(handles))
         pointers = (ctypes.c_char_p * len(handles))(*map(bytes.fromhex, handles))
-        self._group = self._make("connect", pointers, len(handles), rank, self._listener)
-        self._undo.append(("closeColl", self._group))
+        self._group = self._collnet.make("connect", pointers, len(handles), rank, self._listener)
+        self._collnet.on_leaving("closeColl", self._group)
         # Like NCCL's staging buffer: a half for inputs, and a half for results.
         self._staging = (ctypes.c_char * staging_bytes)()
-        self._region = self._register(self._group, self._staging)
+        self._region = self._collnet.register(self._group, self._staging)
         return {}
 
     def _post(self, offset: int, count: int, dtype: str = "float32") -> ctypes.c_void_p:
@@ -45,7 +35,7 @@ class CollNetPuppet(PluginPuppet):
         source = ctypes.byref(self._staging, offset)
         target = ctypes.byref(self._staging, len(self._staging) // 2 + offset)
         call = [source, target, ctypes.c_size_t(count), DTYPES[dtype][0], _SUM]
-        return self._make("iallreduce", self._group, *call, self._region, self._region)
+        return self._collnet.make("iallreduce", self._group, *call, self._region, self._region)
 
     def _write(self, offset: int, data: "array[float]") -> None:
         if offset + 4 * len(data) > len(self._staging) // 2:
@@ -59,7 +49,7 @@ class CollNetPuppet(PluginPuppet):
     def _allreduce(self, data: "array[float]") -> "array[float]":
         self._write(0, data)
         request = self._post(0, len(data))
-        while not self._test(request):
+        while not self._collnet.test(request):
             pause()
         return self._read(0, len(data))
 
@@ -71,7 +61,7 @@ class CollNetPuppet(PluginPuppet):
         words = array("f", Path(path).read_bytes())
         self._write(0, words)
         request = self._post(0, 4 * len(words) // DTYPES[dtype][1], dtype)
-        while not self._test(request):
+        while not self._collnet.test(request):
             pause()
         Path(path).write_bytes(self._read(0, len(words)).tobytes())
         return {}

@@ -14,11 +14,14 @@ from tools.lab.puppet import Answer
 
 KINDS = ("libweft", "net", "collnet")
 REDUCING_KINDS = ("libweft", "collnet")  # The second leases through a sidecar.
+# These have NCCL's profiler too, so verdicts and `weftctl gain` see their collectives.
+NCCL_KINDS = ("nccl-ring", "nccl-collnet")
 COUNT = 250_000  # Floats: enough to reach every lane, strand and reducer.
 
 Errors = dict[int, str]  # By rank.
 
 _PUPPETS = {"libweft": "puppet", "net": "net_puppet", "collnet": "collnet_puppet"}
+_PUPPETS |= dict.fromkeys(NCCL_KINDS, "nccl_puppet")
 _numbers = itertools.count()
 
 
@@ -36,14 +39,18 @@ class Group:
         self.kind, self.count = kind, count
         # An error from one of these ends a wait. The net's accept has no timeout: under NCCL, the
         # launcher ends the other ranks once one has failed.
-        self.decisive: Collection[int] = range(len(hosts)) if kind == "net" else ()
+        self.decisive: Collection[int] = range(len(hosts)) if kind in ("net", *NCCL_KINDS) else ()
+        self.stagger = 0.0  # Seconds from one rank's first call into Weft to the next one's.
+        self._nodes = len(set(hosts) - {None}) + hosts.count(None)
         self.patience: float = PATIENCE
         self._handles: list[object] = []
         library = site.locate(LIBWEFT if kind == "libweft" else PLUGIN)
         command = [sys.executable, "-B", "-m", f"tools.lab.{_PUPPETS[kind]}", str(library)]
         self.job = f"{kind}-{next(_numbers)}"
         shared = {"WEFT_JOB": self.job}
-        if kind == "collnet":
+        if kind in NCCL_KINDS:
+            command += [kind.removeprefix("nccl-"), self.job]
+        if kind.endswith("collnet"):
             shared["NCCL_COLLNET_ENABLE"] = "1"
         each = env if isinstance(env, Sequence) else [env or {}] * len(hosts)
         self.ranks: list[Rank] = [
@@ -70,11 +77,20 @@ class Group:
     def _errors(answers: Mapping[int, Answer]) -> Errors:
         return {index: answer["error"] for index, answer in answers.items() if "error" in answer}
 
-    def listen(self) -> Errors:
+    def tell_to_begin(self, index: int, **comm: str) -> None:
+        """Its first call into Weft, to join or to listen. That rank then owes an answer."""
+        placed = self.kind in ("net", *NCCL_KINDS)
+        place = {"rank": index, "size": len(self.ranks)} if placed else {}
+        self.ranks[index].tell("join" if self.kind == "libweft" else "listen", **place, **comm)
+
+    def _begin(self, **comm: str) -> None:
+        for index in range(len(self.ranks)):
+            time.sleep(self.stagger if index else 0)
+            self.tell_to_begin(index, **comm)
+
+    def listen(self, **comm: str) -> Errors:
         """The plugin's first step, which gives the handles that `tell_to_join` passes on."""
-        for index, rank in enumerate(self.ranks):
-            place = {"rank": index, "size": len(self.ranks)} if self.kind == "net" else {}
-            rank.tell("listen", **place)
+        self._begin(**comm)
         answers = self._answers()
         if errors := self._errors(answers):
             return errors
@@ -83,23 +99,27 @@ class Group:
 
     def tell_to_join(self, index: int) -> None:
         """After `listen`. That rank then owes an answer."""
-        staging = 8 * self.count
-        self.ranks[index].tell("join", handles=self._handles, rank=index, staging_bytes=staging)
+        more = {"nodes": self._nodes} if self.kind in NCCL_KINDS else {}
+        more = more or {"rank": index, "staging_bytes": 8 * self.count}
+        self.ranks[index].tell("join", handles=self._handles, **more)
 
-    def begin_joining(self) -> Errors:
+    def begin_joining(self, **comm: str) -> Errors:
         """Unless listening has failed, each rank then owes an answer."""
         if self.kind == "libweft":
-            tell(self.ranks, "join")
+            self._begin(**comm)
             return {}
-        if errors := self.listen():
+        if errors := self.listen(**comm):
             return errors
         for index in range(len(self.ranks)):
             self.tell_to_join(index)
         return {}
 
-    def try_join(self) -> Errors:
-        """CollNet reports a failure to connect only at its first sum."""
-        return self.begin_joining() or self._errors(self._answers())
+    def try_join(self, **comm: str) -> Errors:
+        """CollNet reports a failure to connect only at its first sum.
+
+        For libweft and NCCL_KINDS, `comm=NAME` makes one more communicator.
+        """
+        return self.begin_joining(**comm) or self._errors(self._answers())
 
     def try_sum(self) -> Errors:
         tell(self.ranks, "sum", count=self.count)

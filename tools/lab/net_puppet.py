@@ -14,11 +14,6 @@ from pathlib import Path
 from tools.lab.plugin_puppet import HANDLE_BYTES, PluginPuppet, pause, tile_of, tiled
 from tools.lab.puppet import Answer, obey
 
-# Places in NCCL's net table, version 11.
-_SLOTS = {"init": 1, "listen": 4, "connect": 5, "accept": 6, "regMr": 7, "deregMr": 9, "isend": 10}
-_SLOTS |= {"irecv": 11, "test": 13, "closeSend": 14, "closeRecv": 15, "closeListen": 16}
-_SLOTS |= {"finalize": 20}
-
 
 @dataclass
 class _Link:
@@ -40,15 +35,16 @@ def _poll(step: Callable[[_Link], bool], links: Iterable[_Link]) -> None:
 
 class NetPuppet(PluginPuppet):
     def __init__(self, library: str) -> None:
-        super().__init__(library, "ncclNetPlugin_v11", _SLOTS)
+        super().__init__(library)
+        self._net = self._table("net")
 
     def listen(self, rank: int, size: int) -> Answer:
         """Its handle is a list, with an entry for each peer to dial."""
-        self._context = self._init(None, self._logger, None)
+        self._context = self._net.init(None, self._logger, None)
         self._listeners, handles = {}, [""] * size
         for peer in range(size):
             if peer != rank:
-                self._listeners[peer], handles[peer] = self._listen(self._context)
+                self._listeners[peer], handles[peer] = self._net.listen(self._context)
         return {"handle": handles}
 
     def join(self, handles: list[list[str]], rank: int, staging_bytes: int = 1 << 24) -> Answer:
@@ -65,12 +61,12 @@ class NetPuppet(PluginPuppet):
         def connected(link: _Link) -> bool:
             comm = c_void_p()
             if link.sends:
-                self._call("connect", self._context, 0, theirs[link.peer], byref(comm), None)
+                self._net.call("connect", self._context, 0, theirs[link.peer], byref(comm), None)
             else:
-                self._call("accept", self._listeners[link.peer], byref(comm), None)
+                self._net.call("accept", self._listeners[link.peer], byref(comm), None)
             if comm:
-                self._undo.append(("closeSend" if link.sends else "closeRecv", comm))
-                link.comm, link.region = comm, self._register(comm, link.buffer)
+                self._net.on_leaving("closeSend" if link.sends else "closeRecv", comm)
+                link.comm, link.region = comm, self._net.register(comm, link.buffer)
             return bool(comm)
 
         _poll(connected, self._links)
@@ -79,13 +75,13 @@ class NetPuppet(PluginPuppet):
     def _moved(self, size: int, link: _Link) -> bool:
         if not link.request and link.sends:
             call = [link.buffer, c_size_t(size), 0, link.region, None]
-            link.request = self._make("isend", link.comm, *call)
+            link.request = self._net.make("isend", link.comm, *call)
         elif not link.request:
             assert link.region
             data = c_void_p(ctypes.addressof(link.buffer))
             lists = map(byref, [data, c_size_t(size), c_int(), link.region])
-            link.request = self._make("irecv", link.comm, 1, *lists, None)
-        if not link.request or not self._test(link.request):
+            link.request = self._net.make("irecv", link.comm, 1, *lists, None)
+        if not link.request or not self._net.test(link.request):
             return False
         link.request = None
         return True

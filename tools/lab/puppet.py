@@ -131,6 +131,18 @@ class Puppet(Confinable):
             self._call("free", handle, buffer)
         return {}
 
+    def broadcast(self, count: int = 1024) -> Answer:
+        """From rank 0, checked."""
+        handle = self._comms["all"]
+        expected = _data(0, 1, count)[0][4 * (self._sums % _PERIOD) :][: 4 * count]
+        buffer = ctypes.create_string_buffer(4 * count)
+        if self._weft.weft_comm_rank(handle) == 0:
+            buffer.raw = expected
+        self._call("broadcast", handle, buffer, buffer, ctypes.c_size_t(count), _FLOAT32, 0)
+        if buffer.raw != expected:
+            raise AssertionError("a wrong broadcast")
+        return {}
+
     def apply(self, path: str, collective: str = "allreduce", dtype: str = "float32") -> Answer:
         """Replaces a file with the result for what it held, unchecked. Any root is rank 0."""
         data, handle, (kind, width) = Path(path).read_bytes(), self._comms["all"], DTYPES[dtype]
@@ -144,14 +156,14 @@ class Puppet(Confinable):
         Path(path).write_bytes(out.raw)
         return {}
 
-    def train(self, count: int = 1024, sleep: float = 0) -> Answer:
+    def train(self, count: int = 1024, sleep: float = 0, call: str = "sum") -> Answer:
         """Steps until some rank gets SIGUSR1. Says how many, and the longest one's seconds."""
         steps, longest, stop = 0, 0.0, ctypes.c_int32()
         while not stop.value:
             time.sleep(sleep)
             start = time.monotonic()
             self._sums = steps
-            self.sum(count=count)
+            getattr(self, call)(count=count)
             stop.value = self._stopping
             self._allreduce("all", ctypes.byref(stop), 1, _INT32, _MAX)
             self._call("step", self._comms["all"])

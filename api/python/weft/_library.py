@@ -126,7 +126,7 @@ def natural(what: str, value: int) -> int:
 
 
 def version() -> str:
-    """The library's release, such as "0.1.0"."""
+    """The library's release, such as "0.2.0"."""
     return str(load().version().decode())
 
 

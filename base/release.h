@@ -4,7 +4,7 @@
 namespace weft {
 
 // The release. Formats are versioned on their own, beside their definitions.
-inline constexpr char kVersion[] = "0.1.0";
+inline constexpr char kVersion[] = "0.2.0";
 
 }  // namespace weft
 

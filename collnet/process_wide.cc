@@ -32,6 +32,7 @@ absl::StatusOr<transport::Host*> ProcessResources::GetHost(
   if (host_ != nullptr) return host_.get();
   WEFT_ASSIGN_OR_RETURN(host_, create());
   if (agent_ != nullptr) {
+    agent_->SetLinkSpeed(host_->mbps());
     const agent::Identity found = agent::MakeIdentity(settings_, host_->discovery());
     agent_->Update([&](agent::Identity& identity) {
       identity.provider = found.provider;
@@ -49,6 +50,7 @@ absl::StatusOr<agent::Agent*> ProcessResources::GetAgent(
       settings_, host_ != nullptr ? host_->discovery() : transport::Discovery());
   describe(identity);
   WEFT_ASSIGN_OR_RETURN(agent_, agent::Agent::Start(settings_.sidecar, std::move(identity)));
+  if (host_ != nullptr) agent_->SetLinkSpeed(host_->mbps());
   return agent_.get();
 }
 

@@ -103,6 +103,10 @@ constexpr auto kVariables = std::to_array<Variable>({
     {"WEFT_TLS_DIR", "", "",
      "A folder with `ca.crt`, `tls.crt` and `tls.key`, for mutual TLS on gRPC",
      AnyText<&Settings::tls_dir>},
+    {"WEFT_CA_FILE", "", "",
+     "If `WEFT_TLS_DIR` is unset, the CA by which to check the coordinator. For pods that show a "
+     "service account's token",
+     AnyText<&Settings::ca_file>},
     {"WEFT_TOKEN_FILE", "", "", "A file with the token to show to the coordinator",
      AnyText<&Settings::token_file>},
     {"WEFT_POD", "", "", "This pod's name in metrics and verdicts; if unset, the host name",

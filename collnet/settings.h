@@ -26,6 +26,7 @@ struct Settings {
   std::string attempt;      // May be empty.
   std::string sidecar;      // Its socket's path.
   std::string tls_dir;
+  std::string ca_file;
   std::string token_file;
   std::string pod;
   std::string node;

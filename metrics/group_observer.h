@@ -39,6 +39,17 @@ struct Traffic {
   }
 };
 
+// The reducer that serves a group worst. The name is empty if all is well.
+struct ReducerTrouble {
+  std::string_view name;
+  int64_t silence = 0;  // Nanoseconds for which it has not answered. If 0, it is only slow:
+  int percent = 100;    // what it carries, of what it should.
+
+  bool WorseThan(const ReducerTrouble& other) const {
+    return silence != other.silence ? silence > other.silence : percent < other.percent;
+  }
+};
+
 // What one rank of one group reports; the counter page implements it. Calls come one at a time,
 // under the group's progress loop, and are on the data path: no lock, allocation or system call.
 // Times are CLOCK_MONOTONIC nanoseconds. Peers are ranks in the group. The defaults ignore
@@ -61,6 +72,7 @@ class GroupObserver {
   virtual void AddCodecBytes(const CodecBytes& /*bytes*/) {}
   // How long `peer` has not been heard from, or has left data unacknowledged; 0 when all is well.
   virtual void SetSilence(int /*peer*/, int64_t /*nanoseconds*/) {}
+  virtual void SetReducerTrouble(const ReducerTrouble& /*worst*/) {}
 
   // This rank could do nothing for that long but wait for `peer`'s contribution or, on a rank that
   // owns no chunk, a reducer named `peer` as the last to arrive. Long waits are reported in parts.

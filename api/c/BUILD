@@ -61,6 +61,7 @@ cc_library(
         "//collnet:process_wide",
         "//collnet:settings",
         "//collnet/agent",
+        "//collnet/agent:conventions",
         "//collnet/cuda:device_memory",
         "//collnet/cuda:streamer",
         "//control/client:data_plane",

@@ -7,6 +7,7 @@
 #include "api/c/config.h"
 #include "api/c/sidecar_plane.h"
 #include "base/shape.h"
+#include "collnet/agent/conventions.h"
 #include "control/client/local_plane.h"
 
 namespace weft::api {
@@ -62,7 +63,18 @@ absl::Status Member::Join(const weft_config* config) {
   WEFT_RETURN_IF_ERROR(OpenPlane(*settings));
   process_->Track(plane_.get(), [this] { AwaitSends(); });
   on_abort_ = agent_->OnAbort([this](std::string_view reason) { plane_->Abort(reason); });
-  WEFT_ASSIGN_OR_RETURN(group_id_, plane_->Meet());
+  const absl::StatusOr<uint64_t> met = plane_->Meet();
+  if (!met.ok()) {
+    // Or the process would seem to have finished its work when it exits.
+    agent_->page()
+        .OpenGroup(
+            {.id = agent::kUnmetGroup, .name = options_.name, .rank = rank(), .size = size()})
+        ->NoteFailure(absl::IsAborted(met.status()) ? metrics::ErrorKind::kAborted
+                                                    : metrics::ErrorKind::kLocal,
+                      /*culprit=*/-1, met.status().message());
+    return met.status();
+  }
+  group_id_ = *met;
   // Only a meeting uses up a number, so that a rank that tries again stays in step with the rest.
   if (unnamed && size() > 1) process_->unnamed.store(index + 1);
 

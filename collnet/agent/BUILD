@@ -12,6 +12,7 @@ cc_library(
         "//base:versions",
         "//collnet:group_options",
         "//third_party:absl",
+        "//transport/fabric:link_load",
     ],
 )
 
@@ -31,6 +32,7 @@ cc_library(
         "//base:unix_socket",
         "//metrics/page:writer",
         "//third_party:absl",
+        "//transport/fabric:load_meter",
         "//transport/link:strangers",
     ],
 )
@@ -66,4 +68,9 @@ cc_library(
         ":messages",
         "//base:encoding",
     ],
+)
+
+cc_library(
+    name = "conventions",
+    hdrs = ["conventions.h"],
 )

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <set>
@@ -20,7 +21,8 @@
 namespace weft::agent {
 namespace {
 
-constexpr int kBeatMilliseconds = 200;
+constexpr Nanos kBeat = 200 * kMillisecond;
+constexpr Nanos kLinkReportPause = 400 * kMillisecond;
 
 // The pages to mark when the process exits, since few programs close their groups first.
 class ExitList {
@@ -155,7 +157,8 @@ Agent::Registration Agent::LeaseReducers(const LeaseRequest& request,
 void Agent::Run() {
   while (true) {
     std::array<pollfd, 2> fds = {{{stop_.get(), POLLIN}, {socket_.get(), POLLIN}}};
-    poll(fds.data(), fds.size(), kBeatMilliseconds);
+    const Nanos pause = welcomed_ ? std::clamp<Nanos>(ReportLink() - base::Now(), 0, kBeat) : kBeat;
+    poll(fds.data(), fds.size(), static_cast<int>(pause / kMillisecond) + 1);
     if (fds[0].revents != 0) return;
     page_.Beat(base::Now());
     page_.SetStrangers(transport::strangers.load(std::memory_order_relaxed));
@@ -165,6 +168,17 @@ void Agent::Run() {
       Connect();
     }
   }
+}
+
+Nanos Agent::ReportLink() {
+  const Nanos next_look = meter_.Poll();
+  if (base::Now() >= next_link_report_) {
+    next_link_report_ = base::Now() + kLinkReportPause;
+    const LinkReport report{link_mbps_, meter_.Load()};
+    const std::scoped_lock lock(mutex_);
+    Send(report);
+  }
+  return next_look;
 }
 
 void Agent::Connect() {
@@ -206,6 +220,7 @@ void Agent::Receive() {
   if (!packet.ok()) {
     const std::scoped_lock lock(mutex_);
     socket_.Close();
+    welcomed_ = false;
     return;
   }
   const std::optional<base::Packet>& received = *packet;
@@ -229,6 +244,7 @@ void Agent::Handle(const LeaseNews& news) {
 void Agent::Handle(const Welcome& welcome) {
   const std::scoped_lock lock(mutex_);
   sidecar_versions_ = welcome.versions;
+  welcomed_ = true;
 }
 
 void Agent::Handle(const Abort& abort) {

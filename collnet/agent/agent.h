@@ -1,6 +1,7 @@
 #ifndef WEFT_COLLNET_AGENT_AGENT_H_
 #define WEFT_COLLNET_AGENT_AGENT_H_
 
+#include <atomic>
 #include <functional>
 #include <list>
 #include <map>
@@ -11,10 +12,12 @@
 #include <thread>
 
 #include "absl/status/statusor.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/memory.h"
 #include "collnet/agent/messages.h"
 #include "metrics/page/writer.h"
+#include "transport/fabric/load_meter.h"
 
 namespace weft::agent {
 
@@ -42,6 +45,7 @@ class Agent {
 
   // For what is learnt later, such as the rank, the GPU or a note.
   void Update(const std::function<void(Identity&)>& change);
+  void SetLinkSpeed(uint32_t mbps) { link_mbps_ = mbps; }
 
   // `handler` runs on the agent's thread when an operator aborts the job. It must not block for
   // long, nor make or end a registration.
@@ -69,6 +73,8 @@ class Agent {
   template <typename Handler>
   Registration Register(std::list<Handler>& handlers, Handler handler);
   void Run();
+  // Returns when to call it again.
+  Nanos ReportLink();
   void Connect();
   void Receive();
   void Handle(const Refusal& refusal);
@@ -96,6 +102,12 @@ class Agent {
   std::map<uint64_t, Asked> leases_;  // By group, as is news_handlers_.
   base::Versions sidecar_versions_;
   std::string last_warning_;
+
+  std::atomic<uint32_t> link_mbps_{0};
+  // Only the thread uses these.
+  bool welcomed_ = false;
+  transport::LoadMeter meter_;
+  Nanos next_link_report_ = 0;
 
   std::mutex handlers_mutex_;
   std::list<AbortHandler> abort_handlers_;

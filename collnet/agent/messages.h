@@ -14,6 +14,7 @@
 #include "base/versions.h"
 #include "collnet/agent/tenancy.h"
 #include "collnet/group_options.h"
+#include "transport/fabric/link_load.h"
 
 namespace weft::agent {
 
@@ -101,8 +102,16 @@ struct Release {
   void Fields(auto& visit) { visit(group_id); }
 };
 
+// Twice a second, to a sidecar that has sent a Welcome.
+struct LinkReport {
+  uint32_t mbps = 0;  // What the links say that they carry, or 0 if that is unknown.
+  transport::LinkLoad load;
+
+  void Fields(auto& visit) { visit(mbps, load); }
+};
+
 using ToSidecar =
-    std::variant<Announce, Reidentify, FindAdmin, LeaseRequest, Release, tenancy::Join>;
+    std::variant<Announce, Reidentify, FindAdmin, LeaseRequest, Release, tenancy::Join, LinkReport>;
 
 // The sidecar does not watch this process, and says why.
 struct Refusal {

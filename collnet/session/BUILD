@@ -189,6 +189,7 @@ cc_library(
         "//collnet/plan:forecast",
         "//collnet/plan:sample",
         "//collnet/plan:shares",
+        "//metrics:group_observer",
         "//third_party:absl",
     ],
 )

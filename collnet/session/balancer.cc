@@ -16,6 +16,7 @@ namespace {
 constexpr double kLow = 0.75;
 constexpr double kHigh = 1.35;
 constexpr double kLeastGain = 1.08;
+constexpr double kHarm = 0.85;  // More than noise takes from a rate.
 // A queue forms only at the owner that is the limit.
 constexpr Nanos kSlowAnswerRatio = 3;
 // A reducer with less than this part of a rank's link gains next to nothing, and could lose much.
@@ -61,8 +62,27 @@ double Balancer::Alike(uint32_t id) const {
   return link_mbps_ / static_cast<double>(std::ranges::count_if(shards_, same));
 }
 
-bool Balancer::IsCut(uint32_t id) const {
-  return Offered(setting_, id) < 0.5 * std::min<double>(shards_.at(id).grant, Alike(id));
+double Balancer::Part(const Setting& setting, uint32_t id) const {
+  return Offered(setting, id) / std::min<double>(shards_.at(id).grant, Alike(id));
+}
+
+bool Balancer::IsCut(uint32_t id) const { return Part(setting_, id) < 0.5; }
+
+metrics::ReducerTrouble Balancer::Slowest() const {
+  const Setting& settled = trial_.has_value() ? trial_->best : setting_;
+  metrics::ReducerTrouble worst;
+  for (const auto& [id, shard] : shards_) {
+    if (!shard.failed_probe) continue;
+    // Where all are cut alike, it is the reported speeds that are wrong.
+    double best_other = 0;
+    for (const auto& [other_id, other] : shards_) {
+      if (other.name != shard.name) best_other = std::max(best_other, Part(settled, other_id));
+    }
+    const double part = Part(settled, id) / (best_other > 0 ? std::min(best_other, 1.0) : 1);
+    const metrics::ReducerTrouble trouble{shard.name, 0, static_cast<int>(std::ceil(100 * part))};
+    if (part < kFeeble && trouble.WorseThan(worst)) worst = trouble;
+  }
+  return worst;
 }
 
 Shares Balancer::SharesOf(const Setting& setting) const {
@@ -178,6 +198,11 @@ void Balancer::Search(const Sample& sample, double surprise) {
   const bool urgent = surprise < 0.5 && AnyStandsOut(sample);
   if (since_search_ < search_rest_ && !urgent) return;
   recovering_ = false;
+  const std::string last = LastToAnswer(sample);
+  for (auto& [id, shard] : shards_) {
+    if (!IsCut(id)) shard.lagged = shard.failed_probe = false;
+    shard.lagged |= StandsOut(sample, id) || shard.name == last;
+  }
   trial_ = Trial{setting_, sample.mbps, Guesses(sample, surprise)};
   Judge({});
 }
@@ -237,6 +262,10 @@ void Balancer::Judge(const Sample& sample) {
     return trial.untried.pop_front();
   }
   if (!trial.probed.empty()) {
+    for (auto& [id, shard] : shards_) {
+      shard.failed_probe |= shard.name == trial.probed && shard.lagged && !trial.gained &&
+                            (StandsOut(sample, id) || sample.mbps < kHarm * trial.best_mbps);
+    }
     recovering_ = trial.gained;
     probe_rest_ = std::clamp(trial.gained ? 0 : 2 * probe_rest_, kFirstRest, kLongestProbeRest);
   } else if (trial.gained) {

@@ -12,6 +12,7 @@
 #include "collnet/plan/epoch.h"
 #include "collnet/plan/sample.h"
 #include "collnet/plan/shares.h"
+#include "metrics/group_observer.h"
 
 namespace weft::collnet {
 
@@ -46,6 +47,9 @@ class Balancer {
   void OnSample(const Sample& sample);
   // Only the weights and the link's speed are filled in.
   Epoch Plan() const;
+  // The slowest reducer that has been cut to a fraction, and has since failed a probe. Its name is
+  // valid until the next change.
+  metrics::ReducerTrouble Slowest() const;
   // For the log: the changes that it has settled on since the last call.
   std::vector<std::string> TakeNews() { return std::exchange(news_, {}); }
 
@@ -53,6 +57,8 @@ class Balancer {
   struct Shard {
     std::string name;
     uint32_t grant = 0;
+    bool lagged = false;        // Its answers were the slow ones when a search began,
+    bool failed_probe = false;  // and a larger share has done harm since.
   };
   struct Setting {
     std::map<uint32_t, double> factors;  // On shards' grants; 1 if missing.
@@ -69,6 +75,8 @@ class Balancer {
   double Offered(const Setting& setting, uint32_t id) const;
   // What it would offer if its reducer's link were like a rank's.
   double Alike(uint32_t id) const;
+  // The part that it is planned at, of what it should carry.
+  double Part(const Setting& setting, uint32_t id) const;
   bool IsCut(uint32_t id) const;
   Shares SharesOf(const Setting& setting) const;
   double Promised(const Setting& setting) const;

@@ -66,5 +66,18 @@ TEST_F(BalancerTest, AHarmfulProbeDoesNotPassBesideADip) {
   EXPECT_EQ(Load(), before);
 }
 
+TEST_F(BalancerTest, AReducerIsCalledSlowOnlyOnceAProbeHasFailed) {
+  Feed(2, 18, 150);
+  Feed(1, 328, 5);
+  const double cut = Load();
+  while (Load() == cut) {
+    ASSERT_EQ(balancer_.Slowest().name, "");
+    Feed(1, 328, 5);
+  }
+  Feed(1, 200, 150);
+  EXPECT_EQ(balancer_.Slowest().name, "reducer");
+  EXPECT_LT(balancer_.Slowest().percent, 10);
+}
+
 }  // namespace
 }  // namespace weft::collnet

@@ -38,6 +38,9 @@ void Epochs::OnLost(const Unreached& reducer) {
 }
 
 void Epochs::Measure() {
+  const metrics::ReducerTrouble quiet = parts_.reducers.Quietest();
+  parts_.observer.SetReducerTrouble(quiet.name.empty() && leader_.has_value() ? leader_->Slowest()
+                                                                              : quiet);
   if (!leader_.has_value() || !committed_) return;
   if (const std::optional<Sample> sample = strand_->TakeSample()) leader_->OnSample(*sample);
   for (const std::string& line : leader_->TakeNews()) {

@@ -45,7 +45,7 @@ class Epochs {
   void DismissReducers();
   void OnGrant(uint32_t reducer, uint32_t mbps);
   void OnLost(const Unreached& reducer);
-  // Each tick: lets the leader see what the strand has measured.
+  // Each tick: lets the leader see what the strand has measured, and reports the worst reducer.
   void Measure();
   uint32_t granted_mbps() const { return leader_.has_value() ? leader_->granted_mbps() : 0; }
   bool wants_reducers() const { return leader_.has_value() && leader_->wants_reducers(); }

@@ -38,6 +38,7 @@ class Leader {
   void OnLost(const Unreached& reducer);
   void OnSample(const Sample& sample);
   std::vector<std::string> TakeNews() { return balancer_.TakeNews(); }
+  metrics::ReducerTrouble Slowest() const { return balancer_.Slowest(); }
   uint32_t granted_mbps() const { return balancer_.granted_mbps(); }
   // `member` is any numbering of the ranks from 0.
   void OnReached(int member, const Reached& reached);

@@ -43,6 +43,7 @@ TEST(RatesTest, SharesStayAsTheyAreOnASteadyNetwork) {
     ASSERT_TRUE(job.Connect());
     Train(job, 8 * kSecond);
     EXPECT_EQ(job.rank(1).observed.epoch, 0) << reducers;
+    EXPECT_EQ(job.rank(0).observed.troubled_reducer, "") << reducers;
   }
 }
 
@@ -57,9 +58,11 @@ TEST(RatesTest, AReducerThatSlowsIsLeftAsideAndUsedAgainOnceItIsWell) {
     slow.node->SetPace(0.05);
     Train(job, 60 * kSecond);
     EXPECT_GE(Train(job, 40 * kSecond), 0.97 * alone) << reducers;
+    EXPECT_NE(job.rank(0).observed.troubled_reducer, "") << reducers;
     slow.node->SetPace(1);
     Train(job, 130 * kSecond);
     EXPECT_GE(Train(job, 2 * kSecond), 0.98 * well) << reducers;
+    EXPECT_EQ(job.rank(0).observed.troubled_reducer, "") << reducers;
     EXPECT_TRUE(job.AllExact());
   }
 }

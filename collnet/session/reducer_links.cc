@@ -15,6 +15,7 @@ namespace {
 constexpr int kDialTicks = transport::Ticks(5 * kSecond);
 // Giving up on a reducer costs only its bandwidth, so it gets less patience than a rank.
 constexpr int kSilenceTicks = transport::Ticks(5 * kSecond);
+constexpr int kNotableSilenceTicks = transport::Ticks(kSecond);
 
 }  // namespace
 
@@ -158,6 +159,17 @@ std::vector<Unreached> ReducerLinks::Prune(Strand& strand, Salvage& salvage, boo
 
 void ReducerLinks::Tick() {
   for (auto& [id, link] : links_) link.ticks += static_cast<int>(link.candidate);
+}
+
+metrics::ReducerTrouble ReducerLinks::Quietest() const {
+  metrics::ReducerTrouble worst;
+  for (const auto& [id, link] : links_) {
+    if (link.candidate || link.connection->silent_ticks() < kNotableSilenceTicks) continue;
+    const metrics::ReducerTrouble trouble{link.name,
+                                          link.connection->silent_ticks() * transport::kTick};
+    if (trouble.WorseThan(worst)) worst = trouble;
+  }
+  return worst;
 }
 
 metrics::Traffic ReducerLinks::traffic() const {

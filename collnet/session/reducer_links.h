@@ -58,6 +58,9 @@ class ReducerLinks {
   void Tick();
 
   metrics::Traffic traffic() const;
+  // The one that has been silent longest, if that is too long to be chance. Its name is valid until
+  // the next change.
+  metrics::ReducerTrouble Quietest() const;
 
  private:
   struct Link {

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <utility>
 
 namespace weft::collnet {
@@ -32,6 +33,11 @@ class StrandObservers::Part final : public metrics::GroupObserver {
     const std::scoped_lock lock(mutex);
     codec_bytes += bytes;
   }
+  void SetReducerTrouble(const metrics::ReducerTrouble& worst) override {
+    const std::scoped_lock lock(mutex);
+    trouble = worst;
+    trouble.name = troubled_reducer = worst.name;
+  }
   void FellBack(metrics::FallbackReason reason) override {
     const std::scoped_lock lock(mutex);
     fallbacks.push_back(reason);
@@ -54,6 +60,8 @@ class StrandObservers::Part final : public metrics::GroupObserver {
   metrics::CodecBytes codec_bytes;
   std::vector<metrics::FallbackReason> fallbacks;
   std::optional<uint32_t> new_epoch;
+  metrics::ReducerTrouble trouble;
+  std::string troubled_reducer;  // Holds its name.
 };
 
 StrandObservers::StrandObservers(metrics::GroupObserver& group, int ranks, int strands)
@@ -113,6 +121,18 @@ void StrandObservers::SetTraffic(metrics::LaneKind lane, bool with_reducers,
 void StrandObservers::SetSilence(int peer, int64_t nanoseconds) {
   for (const auto& part : parts_) nanoseconds = std::max(nanoseconds, part->silence[peer].load());
   group_.SetSilence(peer, nanoseconds);
+}
+
+void StrandObservers::SetReducerTrouble(const metrics::ReducerTrouble& worst) {
+  metrics::ReducerTrouble chosen = worst;
+  std::string name;
+  for (const auto& part : parts_) {
+    const std::scoped_lock lock(part->mutex);
+    if (!part->trouble.WorseThan(chosen)) continue;
+    chosen = part->trouble;
+    chosen.name = name = part->troubled_reducer;
+  }
+  group_.SetReducerTrouble(chosen);
 }
 
 }  // namespace weft::collnet

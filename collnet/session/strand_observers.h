@@ -46,6 +46,7 @@ class StrandObservers final : public metrics::GroupObserver {
   void SetTraffic(metrics::LaneKind lane, bool with_reducers,
                   const metrics::Traffic& totals) override;
   void SetSilence(int peer, int64_t nanoseconds) override;
+  void SetReducerTrouble(const metrics::ReducerTrouble& worst) override;
 
   // Passes on the strands' waits, fallbacks and epochs now.
   void Flush();

@@ -27,6 +27,9 @@ namespace weft::collnet {
 class SimulatedJob {
  public:
   struct Observed final : metrics::GroupObserver {
+    void SetReducerTrouble(const metrics::ReducerTrouble& worst) override {
+      troubled_reducer = worst.name;
+    }
     void Finished(uint64_t /*sequence*/, metrics::Path path, bool /*ok*/,
                   int64_t /*now*/) override {
       ++paths[path];
@@ -54,6 +57,7 @@ class SimulatedJob {
     uint32_t epoch = 0;
     int reducers = 0;
     metrics::CodecBytes codec_bytes;
+    std::string troubled_reducer;
   };
 
   // One rank's part in one collective.

@@ -37,6 +37,28 @@ std::string_view Name(FallbackReason reason) {
   return Pick(reason, {"absent", "full", "incompatible", "unreachable"});
 }
 
+std::pair<PlainKind, uint64_t> PlainCost(Op op, uint64_t bytes, int size) {
+  const uint64_t others = size > 1 ? size - 1 : 0;
+  const auto on_average = [&] { return bytes - bytes / (others + 1); };
+  switch (op) {
+    case Op::kAllreduce:
+      return {kRingAllreduce, 2 * on_average()};
+    case Op::kAllgather:
+    case Op::kReduceScatter:
+      return {kRingOther, bytes * others};
+    case Op::kBroadcast:
+    case Op::kReduce:
+      return {kRingOther, on_average()};
+    case Op::kAllToAll:
+      return {kDirect, bytes * others};
+    case Op::kGather:
+    case Op::kScatter:
+      return {kDirect, on_average()};
+    default:
+      return {kDirect, op == Op::kSend ? bytes : 0};
+  }
+}
+
 std::string ToString(const Call& call) {
   const bool known = call.reduce != kUnknownReduce;
   if (call.op < Op::kReduce && known) {

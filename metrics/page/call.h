@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/signature.h"
 #include "metrics/group_observer.h"
@@ -74,6 +75,13 @@ struct Call {
   int32_t root = kNoRoot;
   uint64_t count = 0;
 };
+
+// What a rank would send for its calls with no help from Weft, in bytes. A ring sends the first two
+// to one neighbour. The last goes straight to any of the other ranks.
+enum PlainKind : uint8_t { kRingAllreduce, kRingOther, kDirect, kPlainKinds };
+using PlainBytes = std::array<uint64_t, kPlainKinds>;
+// For one call in a group of `size`, whose count comes to `bytes`.
+std::pair<PlainKind, uint64_t> PlainCost(Op op, uint64_t bytes, int size);
 
 // Label values, or "unknown" for a value out of range.
 std::string_view Name(Op op);

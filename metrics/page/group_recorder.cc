@@ -27,6 +27,7 @@ GroupRecorder::GroupRecorder(GroupSlot* slot, Role role, int size)
     : spare_(slot == nullptr ? std::make_unique<GroupSlot>() : nullptr),
       slot_(slot == nullptr ? *spare_ : *slot),
       role_(role),
+      size_(size),
       peers_(std::min(size, kMaxPeers)) {}
 
 std::unique_ptr<GroupRecorder> GroupRecorder::Borrow(std::span<std::byte> page, size_t slot,
@@ -35,9 +36,18 @@ std::unique_ptr<GroupRecorder> GroupRecorder::Borrow(std::span<std::byte> page, 
                                ? &reinterpret_cast<Page*>(page.data())->slots[slot]
                                : nullptr;
   std::unique_ptr<GroupRecorder> recorder(new GroupRecorder(found, role, size));
-  if (page.size() >= sizeof(Page))
-    recorder->codec_words_ = &reinterpret_cast<Page*>(page.data())->codec_bytes;
+  if (page.size() >= sizeof(Page)) recorder->UseWhole(*reinterpret_cast<Page*>(page.data()));
   return recorder;
+}
+
+void GroupRecorder::UseWhole(Page& page) {
+  codec_words_ = &page.codec_bytes;
+  if (spare_ != nullptr) return;
+  annex_ = &page.annexes[SlotIn(page)];
+  if (borrowed_) return;
+  for (size_t kind = 0; kind < kPlainKinds; ++kind)
+    annex_->plain_bytes_at_open[kind].Set(annex_->plain_bytes[kind].Get());
+  SetReducerTrouble({});
 }
 
 GroupRecorder::GroupRecorder(GroupSlot* slot, uint64_t stamp, const GroupIdentity& identity)
@@ -127,9 +137,12 @@ void GroupRecorder::Count(const CallRecord& record, Route route, uint64_t now) {
     const uint64_t shape = record.shape.Get();
     const auto type = static_cast<uint8_t>(shape >> 8);
     const size_t element = type < kDataTypes ? SizeOf(static_cast<DataType>(type)) : 1;
-    histogram = counter::CallHistogram(std::min(static_cast<Op>(shape & 0xff), Op::kOther),
-                                       SizeClassOf(record.count.Get() * element),
+    const auto op = static_cast<Op>(shape & 0xff);
+    const uint64_t bytes = record.count.Get() * element;
+    histogram = counter::CallHistogram(std::min(op, Op::kOther), SizeClassOf(bytes),
                                        std::min(route, Route::kCollNet));
+    const auto [kind, cost] = PlainCost(op, bytes, size_);
+    if (annex_ != nullptr) annex_->plain_bytes[kind].Add(cost);
   }
   const uint64_t started = std::max(record.entered_at.Get(), record.started_at.Get());
   const uint64_t nanos = Since(started, now);
@@ -194,6 +207,13 @@ void GroupRecorder::SetSilence(int peer, int64_t nanoseconds) {
   // What was silent when the group failed is evidence.
   if (failed_.load(std::memory_order_relaxed)) return;
   if (peer >= 0 && peer < peers_) slot_.silence_nanos[peer].Set(nanoseconds);
+}
+
+void GroupRecorder::SetReducerTrouble(const ReducerTrouble& worst) {
+  if (annex_ == nullptr) return;
+  annex_->reducer_silence.Set(worst.silence);
+  annex_->reducer_percent.Set(worst.percent);
+  SetText(annex_->reducer, worst.name);
 }
 
 void GroupRecorder::WaitedFor(int peer, int64_t nanoseconds) {

@@ -58,6 +58,7 @@ class GroupRecorder final : public GroupObserver {
     if (codec_words_ != nullptr) codec_words_->Add(bytes);
   }
   void SetSilence(int peer, int64_t nanoseconds) override;
+  void SetReducerTrouble(const ReducerTrouble& worst) override;
   void WaitedFor(int peer, int64_t nanoseconds) override;
   void FellBack(FallbackReason reason) override;
   void EnteredEpoch(uint32_t epoch, int reducers) override;
@@ -75,6 +76,8 @@ class GroupRecorder final : public GroupObserver {
 
   GroupRecorder(GroupSlot* slot, Role role, int size);
 
+  // For a page that has all of this version, in which the slot is.
+  void UseWhole(Page& page);
   // Null if the call was dropped.
   CallRecord* Find(uint64_t sequence);
   void RecordFailure(ErrorKind kind, int culprit, std::string_view message, int count);
@@ -84,8 +87,11 @@ class GroupRecorder final : public GroupObserver {
   const std::unique_ptr<GroupSlot> spare_;
   GroupSlot& slot_;
   const Role role_;
+  const int size_;
   const int peers_;
-  CodecWords* codec_words_ = nullptr;  // The page's, unless it is too old to have them.
+  // The page's, unless it is too old to have them.
+  CodecWords* codec_words_ = nullptr;
+  SlotAnnex* annex_ = nullptr;
   bool borrowed_ = true;
   std::atomic<bool> failed_{false};
   uint64_t digest_ = 0;

@@ -93,6 +93,16 @@ struct GroupSlot {
   std::array<Word, kMaxPeers> silence_nanos;
 };
 
+// More of a slot.
+struct alignas(64) SlotAnnex {
+  std::array<Word, kPlainKinds> plain_bytes;  // Never reset, like the counters.
+  std::array<Word, kPlainKinds> plain_bytes_at_open;
+  // As in ReducerTrouble.
+  Word reducer_silence;
+  Word reducer_percent;
+  std::array<Word, 16> reducer;
+};
+
 // Any thread may add to them.
 struct CodecWords : std::array<Word, CodecBytes::kCounts> {
   void Add(const CodecBytes& bytes) {
@@ -117,10 +127,12 @@ struct Page {
   std::array<Word, counter::kCount> counters;  // Those that belong to no group.
   std::array<GroupSlot, kMaxGroups> slots;
 
-  CodecWords codec_bytes;  // From version 2.
+  // From version 2.
+  CodecWords codec_bytes;
+  std::array<SlotAnnex, kMaxGroups> annexes;
 };
 
-static_assert(sizeof(Page) == 31267392, "the layout changed: raise kPageVersion");
+static_assert(sizeof(Page) == 31316544, "the layout changed: raise kPageVersion");
 
 // How many whole slots a page of that size has.
 constexpr size_t SlotsWithin(size_t page_bytes) {

@@ -57,6 +57,22 @@ TEST_F(PageTest, CountsCallsAndKeepsTheLast1024) {
             "allreduce(count=0, int8)");
 }
 
+TEST_F(PageTest, APlainRingsBytesAreKeptForEachGroupAndInAll) {
+  constexpr uint64_t kEach = 2 * 3 * 8192 / 4;
+  for (int round = 0; round < 20; ++round) {
+    const auto group = Open();
+    group->SetReducerTrouble({"r1", 0, 5});
+    RunSums(*group, 1);
+  }
+  const auto group = Open();
+  RunSums(*group, 2);
+  const PageSnapshot snapshot = Read();
+  EXPECT_EQ(snapshot.plain_bytes[kRingAllreduce], 22 * kEach);
+  EXPECT_EQ(snapshot.groups.back().plain_bytes[kRingAllreduce], 2 * kEach);
+  EXPECT_EQ(snapshot.groups.back().reducer, "");
+  EXPECT_EQ(snapshot.groups.front().reducer, "r1");
+}
+
 TEST_F(PageTest, TotalsOutliveGroupsAndChurnTakesNoMoreSlots) {
   for (int i = 0; i < 1000; ++i) {
     const auto group = Open();

@@ -97,6 +97,18 @@ bool ReadGroup(const GroupSlot& slot, size_t calls, GroupSnapshot& group) {
   return true;
 }
 
+void ReadAnnex(const SlotAnnex& annex, GroupSnapshot& group, PlainBytes& totals) {
+  for (size_t kind = 0; kind < kPlainKinds; ++kind) {
+    const uint64_t at_open = annex.plain_bytes_at_open[kind].Get();
+    const uint64_t total = annex.plain_bytes[kind].Get();
+    totals[kind] += total;
+    group.plain_bytes[kind] = total - at_open;
+  }
+  group.reducer = Text(annex.reducer);
+  group.reducer_silence = Time(annex.reducer_silence);
+  group.reducer_percent = static_cast<int>(std::min<uint64_t>(annex.reducer_percent.Get(), 100));
+}
+
 void AddTo(Totals& totals, const std::array<Word, counter::kCount>& counters) {
   for (size_t i = 0; i < counter::kCount; ++i) totals[i] += counters[i].Get();
 }
@@ -127,11 +139,13 @@ absl::StatusOr<PageSnapshot> ReadPage(std::span<const std::byte> memory, size_t 
                         .exited = page.exited.Get() != 0,
                         .step_nanos = Time(page.step_nanos)};
   AddTo(snapshot.totals, page.counters);
-  for (size_t i = 0; memory.size() >= sizeof(Page) && i < CodecBytes::kCounts; ++i)
+  const bool whole = memory.size() >= sizeof(Page);
+  for (size_t i = 0; whole && i < CodecBytes::kCounts; ++i)
     snapshot.codec_bytes.counts[i] = page.codec_bytes[i].Get();
   for (const GroupSlot& slot : std::span(page.slots).first(used)) {
     AddTo(snapshot.totals, slot.counters);
     GroupSnapshot group{.stamp = slot.stamp.Get()};
+    if (whole) ReadAnnex(page.annexes[&slot - page.slots.data()], group, snapshot.plain_bytes);
     if (group.stamp == 0) continue;
     const bool sound = ReadGroup(slot, calls, group);
     if (slot.stamp.Get() != group.stamp) continue;  // Another group took the slot meanwhile.

@@ -58,6 +58,11 @@ struct GroupSnapshot {
   std::vector<CallSnapshot> calls;       // In order.
   std::vector<int64_t> waited_nanos;
   std::vector<int64_t> silence_nanos;
+  PlainBytes plain_bytes{};
+  // As in ReducerTrouble.
+  std::string reducer;
+  int64_t reducer_silence = 0;
+  int reducer_percent = 100;
 };
 
 struct PageSnapshot {
@@ -67,6 +72,7 @@ struct PageSnapshot {
   int64_t step_nanos = 0;
   Totals totals{};
   CodecBytes codec_bytes;
+  PlainBytes plain_bytes{};           // Of the groups that have ended too.
   std::vector<GroupSnapshot> groups;  // In the order they were opened.
 };
 

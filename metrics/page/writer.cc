@@ -38,7 +38,7 @@ std::unique_ptr<GroupRecorder> PageWriter::OpenGroup(const GroupIdentity& identi
   GroupSlot* slot = ChooseSlot();
   if (slot == nullptr) page_.counters[counter::kDroppedGroups].AddShared(1);
   std::unique_ptr<GroupRecorder> recorder(new GroupRecorder(slot, ++opened_, identity));
-  recorder->codec_words_ = &page_.codec_bytes;
+  recorder->UseWhole(page_);
   return recorder;
 }
 

@@ -98,3 +98,21 @@ cc_test(
         "//transport/discovery",
     ],
 )
+
+cc_library(
+    name = "link_load",
+    hdrs = ["link_load.h"],
+)
+
+cc_library(
+    name = "load_meter",
+    srcs = ["load_meter.cc"],
+    hdrs = ["load_meter.h"],
+    deps = [
+        ":link_load",
+        ":tcp_sockets",
+        "//base:address",
+        "//base:clock",
+        "//base:process",
+    ],
+)

@@ -9,16 +9,42 @@
 #include <array>
 #include <cerrno>
 #include <filesystem>
+#include <mutex>
+#include <set>
 #include <sstream>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "absl/base/no_destructor.h"
 #include "base/status.h"
 
 namespace weft::transport {
 namespace {
+
+using Lists = std::vector<base::Fd>;
+
+struct Registry {
+  std::mutex mutex;
+  std::set<const Lists*> members;
+
+  static Registry& Get() {
+    static absl::NoDestructor<Registry> registry;
+    return *registry;
+  }
+};
+
+std::shared_ptr<const Lists> Register(Lists lists) {
+  std::shared_ptr<const Lists> shared(new Lists(std::move(lists)), [](const Lists* ended) {
+    const std::scoped_lock lock(Registry::Get().mutex);
+    Registry::Get().members.erase(ended);
+    delete ended;
+  });
+  const std::scoped_lock lock(Registry::Get().mutex);
+  Registry::Get().members.insert(shared.get());
+  return shared;
+}
 
 std::vector<int> Watched(std::span<const base::Fd> lists) {
   std::vector<int> descriptors;
@@ -62,7 +88,7 @@ void KeepOutMuteCallers(int fd) {
 }  // namespace
 
 absl::StatusOr<TcpSockets> TcpSockets::Open(std::span<const int> descriptors) {
-  TcpSockets sockets;
+  Lists lists;
   for (const int fd : descriptors) {
     std::error_code ignored;
     const std::string number = std::to_string(fd);
@@ -72,23 +98,39 @@ absl::StatusOr<TcpSockets> TcpSockets::Open(std::span<const int> descriptors) {
     }
     base::Fd list(open(("/proc/self/fdinfo/" + number).c_str(), O_RDONLY | O_CLOEXEC));
     if (list.valid()) {
-      sockets.lists_.push_back(std::move(list));
+      lists.push_back(std::move(list));
     } else if (errno == EMFILE || errno == ENFILE) {
       return base::ErrnoError("opening a completion queue");
     }
   }
+  TcpSockets sockets;
+  sockets.lists_ = Register(std::move(lists));
   return sockets;
 }
 
+std::vector<int> TcpSockets::All() {
+  std::vector<int> all;
+  const std::scoped_lock lock(Registry::Get().mutex);
+  for (const Lists* lists : Registry::Get().members) {
+    const std::vector<int> some = Watched(*lists);
+    all.insert(all.end(), some.begin(), some.end());
+  }
+  return all;
+}
+
+std::vector<int> TcpSockets::Own() const {
+  return lists_ == nullptr ? std::vector<int>() : Watched(*lists_);
+}
+
 void TcpSockets::SetUp() const {
-  for (const int fd : Watched(lists_)) {
+  for (const int fd : Own()) {
     AvoidBbr(fd);
     KeepOutMuteCallers(fd);
   }
 }
 
 size_t TcpSockets::StopReceiving(const base::Address& local) const {
-  const std::vector<int> watched = Watched(lists_);
+  const std::vector<int> watched = Own();
   for (const int fd : watched) {
     sockaddr_storage storage{};
     socklen_t length = sizeof(storage);

@@ -3,6 +3,7 @@
 #define WEFT_TRANSPORT_FABRIC_TCP_SOCKETS_H_
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -18,6 +19,10 @@ class TcpSockets {
   // Those of `descriptors` that are not epoll sets are passed over. Later calls need no descriptor.
   static absl::StatusOr<TcpSockets> Open(std::span<const int> descriptors);
 
+  // The descriptors that any of these in the process sees. They may close at any moment, and the
+  // numbers be used again, so they are only good for a look. Thread-safe.
+  static std::vector<int> All();
+
   // It may be called again.
   void SetUp() const;
   // Makes the listener at `local`, and all that it accepted, read as closed. Returns how many
@@ -25,7 +30,9 @@ class TcpSockets {
   size_t StopReceiving(const base::Address& local) const;
 
  private:
-  std::vector<base::Fd> lists_;  // The sets' files in /proc.
+  std::vector<int> Own() const;
+
+  std::shared_ptr<const std::vector<base::Fd>> lists_;  // The sets' files in /proc. May be null.
 };
 
 }  // namespace weft::transport

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -16,7 +17,7 @@ constexpr uint64_t kTypicalBytes = 64 << 20;
 // On a tie CollNet stays: its sums are the exact ones, and reducers may yet come.
 constexpr double kLeastGain = 0.97;
 
-bool IsSlower(const CollGroup::Prospect& prospect) {
+bool IsSlower(const CollGroup::Prospect& prospect, Runtime& runtime) {
   // The region has 8 steps each way, and a call fills about half of one.
   const uint64_t call_bytes = std::clamp<uint64_t>(prospect.region_bytes / 32, 32 << 10, 2 << 20);
   collnet::Cluster cluster = prospect.cluster;
@@ -25,12 +26,13 @@ bool IsSlower(const CollGroup::Prospect& prospect) {
     cluster.data = collnet::DataKind::kFloat32;
   const collnet::Forecast forecast = collnet::Predict(cluster, kTypicalBytes, call_bytes);
   const bool slower = forecast.gain() < kLeastGain;
-  base::LogInfo(absl::StrFormat(
+  const std::string reason = absl::StrFormat(
       "WEFT_COLLNET=auto chooses %s: with %d nodes at %s and %d reducers, CollNet would run at "
-      "%.2fx "
-      "of the ring. The limit is %s",
+      "%.2fx of the ring. The limit is %s",
       slower ? "NCCL's ring" : "CollNet", cluster.nodes, base::SpeedText(cluster.node_mbps),
-      cluster.reducers, forecast.gain(), Advice(forecast.limit)));
+      cluster.reducers, forecast.gain(), Advice(forecast.limit));
+  base::LogInfo(reason);
+  if (slower) runtime.NoteNoCollNet(reason);
   return slower;
 }
 
@@ -51,7 +53,7 @@ bool Choice::KeepsCollNet() {
     const auto prospect = group != nullptr ? group->prospect() : std::nullopt;
     if (!prospect.has_value()) continue;
     groups.push_back(group);
-    if (IsSlower(*prospect)) keeps_ = false;
+    if (IsSlower(*prospect, group->runtime())) keeps_ = false;
   }
   for (const std::shared_ptr<CollGroup>& group : groups) {
     if (!keeps_) group->DismissReducers();

@@ -56,6 +56,7 @@ class CollGroup {
 
   // Once memory is registered, on the node that chooses whether CollNet is used.
   std::optional<Prospect> prospect();
+  Runtime& runtime() const { return runtime_; }
   void DismissReducers() { communicator_->DismissReducers(); }
 
   // The group stages all data, so the provider never sees this memory.

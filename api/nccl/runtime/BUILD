@@ -38,6 +38,7 @@ cc_library(
         "//collnet:process_wide",
         "//collnet:settings",
         "//collnet/agent",
+        "//collnet/agent:conventions",
         "//third_party:absl",
         "//transport:host",
     ],

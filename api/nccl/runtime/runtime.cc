@@ -9,15 +9,23 @@
 #include "api/nccl/runtime/provider_rule.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "collnet/agent/conventions.h"
 
 namespace weft::nccl {
 namespace {
 
-// NCCL never says that it has passed a table over, so these stand until it calls the table's init.
-constexpr char kNoTuner[] =
-    "NCCL has not loaded Weft's tuner, so WEFT_COLLNET has no effect (see NCCL_TUNER_PLUGIN)";
-constexpr char kNoProfiler[] =
-    "NCCL has not loaded Weft's profiler, so its collectives are unseen (see NCCL_PROFILER_PLUGIN)";
+using agent::kNoProfiler;
+using agent::kNoTuner;
+
+// Empty if nothing that is known at the start rules it out.
+std::string_view WhyNoCollNet(const collnet::Settings& settings, bool offered, bool gpu_direct) {
+  if (settings.collnet == collnet::CollNetUse::kNever) return "WEFT_COLLNET is never";
+  if (!settings.nccl_collnet) return "NCCL_COLLNET_ENABLE is not 1";
+  if (offered) return "";
+  if (!collnet::GainsFromReducers(settings.most_nodes.value_or(INT_MAX)))
+    return "two nodes or fewer gain nothing from it";
+  return gpu_direct ? "it would cost GPUDirect RDMA; WEFT_COLLNET=always accepts that" : "";
+}
 
 }  // namespace
 
@@ -27,6 +35,7 @@ absl::StatusOr<std::unique_ptr<transport::Host>> Runtime::CreateHost() {
   WEFT_ASSIGN_OR_RETURN(auto host, transport::Host::Create(options));
   WEFT_RETURN_IF_ERROR(CheckProvider(host->discovery(), settings().discovery.provider));
   offers_collnet_ = OffersCollNet(settings(), host->discovery());
+  NoteNoCollNet(WhyNoCollNet(settings(), offers_collnet_, host->discovery().HasDeviceMemory()));
   if (!host->discovery().HasDeviceMemory()) return host;
   if (!offers_collnet_) {
     if (settings().nccl_collnet && settings().collnet == collnet::CollNetUse::kAuto &&
@@ -84,6 +93,14 @@ void Runtime::NoteNetVersion(int version) {
 
 void Runtime::NoteTuner() {
   agent_->Update([](agent::Identity& identity) { std::erase(identity.notes, kNoTuner); });
+}
+
+void Runtime::NoteNoCollNet(std::string_view reason) {
+  agent_->Update([&](agent::Identity& identity) {
+    std::erase_if(identity.notes,
+                  [](const std::string& note) { return note.starts_with(agent::kNoCollNet); });
+    if (!reason.empty()) identity.notes.push_back(absl::StrCat(agent::kNoCollNet, reason));
+  });
 }
 
 void Runtime::NoteLanes(const std::vector<std::string>& lanes) {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -44,6 +45,7 @@ class Runtime {
   // These tell the sidecar which tables NCCL uses: a user's own tuner or profiler displaces Weft's.
   void NoteNetVersion(int version);
   void NoteTuner();
+  void NoteNoCollNet(std::string_view reason);  // Replaces the last reason.
   void NoteLanes(const std::vector<std::string>& lanes);
   // Also takes the job's ranks from the first communicator that is as large as any so far, and as
   // the launcher's WORLD_SIZE. Returns whether this one's ranks are the job's.

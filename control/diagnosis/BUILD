@@ -6,7 +6,10 @@ cc_library(
     name = "attempts",
     srcs = ["attempts.cc"],
     hdrs = ["attempts.h"],
-    deps = ["//control/proto:jobs"],
+    deps = [
+        "//collnet/agent:conventions",
+        "//control/proto:jobs",
+    ],
 )
 
 cc_library(
@@ -14,16 +17,26 @@ cc_library(
     srcs = [
         "diagnose.cc",
         "ends.cc",
+        "gain.cc",
+        "links.cc",
         "mismatch.cc",
+        "reducers.cc",
         "scene.cc",
         "scene.h",
         "silence.cc",
         "stragglers.cc",
+        "tally.cc",
+        "tally.h",
+        "unmet.cc",
         "waits.cc",
     ],
-    hdrs = ["diagnose.h"],
+    hdrs = [
+        "diagnose.h",
+        "gain.h",
+    ],
     deps = [
         "//base:text",
+        "//collnet/agent:conventions",
         "//control/proto:jobs",
         "//third_party:absl",
     ],
@@ -31,10 +44,14 @@ cc_library(
 
 cc_test(
     name = "diagnose_test",
-    srcs = ["diagnose_test.cc"],
+    srcs = [
+        "diagnose_test.cc",
+        "gain_test.cc",
+    ],
     deps = [
         ":attempts",
         ":diagnose",
+        "//collnet/agent:conventions",
         "//third_party:absl",
         "//third_party:gtest_main",
     ],

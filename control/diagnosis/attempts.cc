@@ -4,6 +4,8 @@
 #include <limits>
 #include <set>
 
+#include "collnet/agent/conventions.h"
+
 namespace weft::diagnosis {
 namespace {
 
@@ -32,6 +34,7 @@ struct Attempt {
     ended_ago = std::min(ended_ago, running ? 0 : process.ended_ago() + process.report_age());
     if (process.rank() >= 0) ranks.insert(process.rank());
     for (const v1::Group& group : process.groups()) {
+      if (group.id() == agent::kUnmetGroup) continue;
       groups.insert(group.id());
       whole |= group.size() == process.world_size();
     }

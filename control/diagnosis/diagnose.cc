@@ -20,6 +20,27 @@ Finding FindUnseen(const Scene& scene) {
                    " not loaded Weft, or a sidecar is down or out of reach"));
 }
 
+// A job can be slow for several reasons at once, and mending one would leave it slow.
+Finding FindSlow(const Scene& scene) {
+  Finding first;
+  Ranks ranks;
+  for (const auto rule : {FindSlowLink, FindStraggler, FindSlowReducer}) {
+    Finding found = rule(scene);
+    if (!found) continue;
+    ranks.insert(found->ranks().begin(), found->ranks().end());
+    if (!first) {
+      first = std::move(found);
+      continue;
+    }
+    v1::Verdict both =
+        scene.Verdict(kSlow, ranks, absl::StrCat(first->summary(), "; also, ", found->summary()));
+    both.set_cause(first->cause());
+    *both.mutable_reducers() = found->reducers();
+    first = std::move(both);
+  }
+  return first;
+}
+
 v1::Verdict Healthy(const Scene& scene) {
   const auto running = std::ranges::count_if(
       scene.processes(), [](const auto& entry) { return Running(*entry.second); });
@@ -57,8 +78,8 @@ bool Reported(const Evidence& evidence, uint64_t id) {
 
 v1::Verdict Diagnose(const Evidence& evidence) {
   const Scene scene(evidence);
-  for (const auto rule :
-       {FindMismatch, FindEnd, FindSilence, FindWait, FindUnseen, FindStraggler}) {
+  for (const auto rule : {FindMismatch, FindEnd, FindSilence, FindUnmet, FindSilentReducer,
+                          FindWait, FindUnseen, FindSlow}) {
     if (Finding found = rule(scene)) return *std::move(found);
   }
   return Healthy(scene);

@@ -20,7 +20,15 @@ inline constexpr char kLinkDown[] = "link_down";
 inline constexpr char kSlow[] = "slow";
 inline constexpr char kStuck[] = "stuck";
 inline constexpr char kDeadlock[] = "deadlock";
+inline constexpr char kUnmet[] = "unmet";
+inline constexpr char kAborted[] = "aborted";
+inline constexpr char kNoReducer[] = "no_reducer";
 inline constexpr char kUnknown[] = "unknown";
+
+// The causes of kSlow.
+inline constexpr char kCompute[] = "compute";
+inline constexpr char kLink[] = "link";
+inline constexpr char kReducer[] = "reducer";
 
 // Whether a verdict says that the job cannot go on.
 inline bool IsFault(const v1::Verdict& verdict) {
@@ -30,6 +38,9 @@ inline bool IsFault(const v1::Verdict& verdict) {
 
 // A report older than this many seconds says nothing of the present.
 inline constexpr double kStale = 2.5;
+
+// Ranks may take this many times the patience to meet, since they do not start together.
+inline constexpr double kStartFactor = 5;
 
 // A communicator whose ranks are still arriving at the coordinator.
 struct Joining {
@@ -44,6 +55,8 @@ struct Evidence {
   std::vector<Joining> joinings;
   // Seconds for which a wait is normal.
   double patience = 2;
+  // Of the same job, under another WEFT_ATTEMPT.
+  std::vector<const v1::Process*> others;
 };
 
 // Safe on any field values. Leaves the verdict's job and attempt unset.

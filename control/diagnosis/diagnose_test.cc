@@ -1,11 +1,13 @@
 #include "control/diagnosis/diagnose.h"
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "collnet/agent/conventions.h"
 #include "control/diagnosis/attempts.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -55,8 +57,10 @@ struct Job {
       group.set_stalled(seconds);
     }
   }
-  void Fail(int rank, int index, const char* kind, int culprit, double ago) {
+  void Fail(int rank, int index, const char* kind, int culprit, double ago,
+            const char* message = "") {
     v1::Group::Failure& failure = *Group(rank, index).mutable_failure();
+    failure.set_message(message);
     failure.set_kind(kind);
     failure.set_culprit(culprit);
     failure.set_ago(ago);
@@ -78,6 +82,34 @@ struct Job {
         interval.set_calls(20);
       }
     }
+  }
+  // For each rank, the share of the time for which its data is queued on the way to each other,
+  // or -1 if it sends that one none.
+  void Queue(const std::function<double(int from, int to)>& share, double mbps) {
+    for (int from = 0; from < 4; ++from) {
+      v1::LinkLoad& link = *ranks[from].mutable_link();
+      link.add_own_addresses(absl::StrCat("10.0.0.", from));
+      link.set_seconds(10);
+      link.set_mbps(mbps);
+      link.set_peak_mbps(400);
+      for (int to = 0; to < 4; ++to) {
+        if (to == from || share(from, to) < 0) continue;
+        v1::LinkLoad::Remote& remote = *link.add_remotes();
+        remote.set_address(absl::StrCat("10.0.0.", to));
+        remote.set_queued_share(share(from, to));
+        link.set_queued_share(std::max(link.queued_share(), share(from, to)));
+      }
+    }
+  }
+  void QueueAt(int rank, double mbps) {
+    Queue([&](int from, int to) { return from == rank || to == rank ? 0.9 : 0.02; }, mbps);
+  }
+  void Trouble(int rank, double silent) {
+    Group(rank).mutable_reducer_trouble()->set_name("r1");
+    Group(rank).mutable_reducer_trouble()->set_silent(silent);
+  }
+  void NeverMet() {
+    for (v1::Process& process : ranks) process.clear_groups();
   }
   Evidence evidence() const { return {{ranks.data(), &ranks[1], &ranks[2], &ranks[3]}}; }
 
@@ -186,6 +218,108 @@ std::vector<Case> Cases() {
        },
        kHealthy,
        {}},
+      {"a link has slowed",
+       [](Job& job) { job.QueueAt(2, 40); },
+       kSlow,
+       {2},
+       "link, not its compute"},
+      {"one full link holds the whole queue", [](Job& job) { job.QueueAt(2, 350); }, kHealthy, {}},
+      {"a link has always been slow, and says so",
+       [](Job& job) {
+         job.QueueAt(2, 350);
+         for (v1::Process& process : job.ranks)
+           process.mutable_link()->set_link_mbps(process.rank() == 2 ? 400 : 4000);
+       },
+       kSlow,
+       {2},
+       "it reports 400 Mbit/s"},
+      {"all links have slowed",
+       [](Job& job) { job.Queue([](int, int) { return 0.9; }, 40); },
+       kHealthy,
+       {}},
+      {"a starved receiver looks like a slow link",
+       [](Job& job) {
+         job.Queue([](int, int to) { return to == 2 ? 0.9 : 0; }, 40);
+         job.ranks[2].mutable_link()->set_unread_share(0.8);
+       },
+       kHealthy,
+       {}},
+      {"one hop of a ring has slowed",
+       [](Job& job) {
+         job.Queue([](int from, int to) { return to != (from + 1) % 4 ? -1
+                                                 : from == 2          ? 0.9
+                                                                      : 0; },
+                   40);
+       },
+       kSlow,
+       {2, 3},
+       "one or the other's link"},
+      {"a slow link and a straggler",
+       [](Job& job) {
+         job.QueueAt(2, 40);
+         job.Busy({0.1F, 0.1F, 0.1F});
+       },
+       kSlow,
+       {1, 2},
+       "; also, rank 1"},
+      {"a slow reducer", [](Job& job) { job.Trouble(0, 0); }, kSlow, {}, "reducer r1 is slow"},
+      {"a frozen reducer",
+       [](Job& job) {
+         job.Enter({0, 1, 2, 3});
+         for (int rank = 0; rank < 4; ++rank) job.Trouble(rank, 3);
+       },
+       kSlow,
+       {},
+       "reducer r1 has not answered"},
+      {"an abort that one rank saw only as a loss",
+       [](Job& job) {
+         job.Fail(1, 0, "peer_lost", -1, 5.1);
+         job.Fail(0, 0, "aborted", 0, 5, "rank 0 aborted: weftctl abort: new kernel");
+         job.End(2, v1::Process::KILLED, 4);
+       },
+       kAborted,
+       {},
+       "new kernel"},
+      {"an abort long after a kill",
+       [](Job& job) {
+         job.End(2, v1::Process::KILLED, 20);
+         job.Fail(0, 0, "aborted", 0, 5, "rank 0 aborted: weftctl abort: it hangs");
+       },
+       kDead,
+       {2}},
+      {"reducers are required",
+       [](Job& job) { job.Fail(0, 0, "reducer_lost", -1, 5); },
+       kNoReducer,
+       {}},
+      {"none reaches the coordinator",
+       [](Job& job) { job.NeverMet(); },
+       kUnmet,
+       {},
+       "WEFT_COORDINATOR"},
+      {"ranks are still starting",
+       [](Job& job) {
+         job.NeverMet();
+         for (v1::Process& process : job.ranks) process.set_started_ago(3);
+       },
+       kUnknown,
+       {},
+       "starting"},
+      {"a join timed out",
+       [](Job& job) {
+         job.NeverMet();
+         job.ranks[3].set_rank(-1);
+         for (int rank = 0; rank < 3; ++rank) {
+           v1::Group& group = *job.ranks[rank].add_groups();
+           group.set_id(agent::kUnmetGroup);
+           group.set_rank(rank);
+           group.set_size(4);
+           job.Fail(rank, 0, "local", -1, 5, "timed out joining; missing rank 3");
+           job.End(rank, v1::Process::EXITED, 4);
+         }
+       },
+       kUnmet,
+       {3},
+       "rank 3 never came"},
       {"a sidecar is silent",
        [](Job& job) {
          job.Enter({0, 1, 2});
@@ -219,6 +353,21 @@ TEST(DiagnoseTest, AHangIsStillTheCauseAfterAWatchdogKillsAWaiter) {
   EXPECT_EQ(verdict.verdict(), kLate);
   EXPECT_THAT(verdict.ranks(), ElementsAre(2));
   EXPECT_TRUE(verdict.ended());
+}
+
+TEST(DiagnoseTest, TheFewerRanksHaveTheWrongAttemptWhicheverIsAskedAbout) {
+  Job job;
+  job.NeverMet();
+  job.ranks[3].set_attempt("b");
+  Evidence evidence = job.evidence();
+  evidence.others = {evidence.processes.back()};
+  evidence.processes.pop_back();
+  for (int side = 0; side < 2; ++side) {
+    const v1::Verdict verdict = Diagnose(evidence);
+    EXPECT_THAT(verdict.ranks(), ElementsAre(3));
+    EXPECT_THAT(verdict.summary(), HasSubstr("'b' on rank 3"));
+    std::swap(evidence.processes, evidence.others);
+  }
 }
 
 TEST(AttemptsTest, ARankThatAppearsAgainStartsAnAttempt) {

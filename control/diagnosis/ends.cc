@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
+#include "collnet/agent/conventions.h"
 #include "control/diagnosis/scene.h"
 
 namespace weft::diagnosis {
@@ -134,13 +135,32 @@ v1::Verdict Lost(const Scene& scene, const Participant& cause, int culprit) {
 
 v1::Verdict Explain(const Scene& scene, const Participant& cause) {
   const v1::Group::Failure& failure = cause.group->failure();
+  if (cause.group->id() == agent::kUnmetGroup) return ExplainFailedJoin(scene, cause);
   const int culprit = Culprit(scene, cause);
   if (failure.kind() == "peer_lost" || failure.kind() == "peer_timeout") {
     return Lost(scene, cause, culprit);
   }
   const Ranks ranks = {culprit < 0 ? cause.rank() : culprit};
-  return scene.Verdict(failure.kind() == "reducer_lost" ? kLinkDown : kDead, ranks,
+  return scene.Verdict(kDead, ranks,
                        absl::StrCat(scene.Who(ranks), " failed first: ", failure.message()));
+}
+
+// An end that is no rank's doing, unless something else had gone wrong `before` seconds ago. It
+// reaches ranks one by one, so some see only a peer go.
+Finding FindBlameless(const Scene& scene, double before) {
+  for (const auto& [rank, process] : scene.processes()) {
+    for (const v1::Group& group : process->groups()) {
+      if (!group.has_failure() || FailedAgo({process, &group}) + kSlack < before) continue;
+      const std::string& message = group.failure().message();
+      if (group.failure().kind() == "reducer_lost")
+        return scene.Verdict(kNoReducer, {}, absl::StrCat("the job has no reducer: ", message));
+      if (const size_t at = message.find(agent::kOperatorAbort); at != std::string::npos) {
+        return scene.Verdict(
+            kAborted, {}, absl::StrCat("an operator aborted the job, with ", message.substr(at)));
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 Finding Find(const Scene& scene) {
@@ -148,6 +168,9 @@ Finding Find(const Scene& scene) {
   const bool lost = cause && cause->group->failure().kind() == "peer_lost";
   const int named = lost ? Culprit(scene, *cause) : -1;
   const Ranks deserters = Deserters(scene, named);
+  double earliest = cause ? FailedAgo(*cause) : 0;
+  for (const int rank : deserters) earliest = std::max(earliest, EndedAgo(*scene.Find(rank)));
+  if (Finding blameless = FindBlameless(scene, earliest)) return blameless;
   if (deserters.empty()) return cause ? Finding(Explain(scene, *cause)) : std::nullopt;
 
   const v1::Process* first = scene.Find(

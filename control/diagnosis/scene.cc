@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "collnet/agent/conventions.h"
 
 namespace weft::diagnosis {
 namespace {
@@ -20,6 +21,18 @@ bool Participant::live() const {
 const v1::Call* Participant::FindCall(uint64_t sequence) const {
   const auto call = std::ranges::find(group->calls(), sequence, &v1::Call::sequence);
   return call == group->calls().end() ? nullptr : &*call;
+}
+
+bool UsesPlugin(const v1::Process& process) {
+  return !process.nccl_abi().empty() ||
+         std::ranges::count(process.notes(), agent::kNoProfiler) > 0 ||
+         std::ranges::count(process.groups(), v1::Group::DEVICE, &v1::Group::role) > 0;
+}
+
+uint64_t Sum(const google::protobuf::Map<std::string, uint64_t>& counts) {
+  uint64_t sum = 0;
+  for (const auto& [key, count] : counts) sum += count;
+  return sum;
 }
 
 Scene::Scene(const Evidence& evidence) : evidence_(evidence) {

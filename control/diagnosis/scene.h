@@ -37,6 +37,10 @@ inline bool Current(const v1::Process& process) {
   return Running(process) && process.report_age() < kStale;
 }
 
+// Whether it runs the NCCL plugin, and not only libweft.
+bool UsesPlugin(const v1::Process& process);
+uint64_t Sum(const google::protobuf::Map<std::string, uint64_t>& counts);
+
 // Points into the evidence, which must outlive it.
 class Scene {
  public:
@@ -76,12 +80,19 @@ inline const char* Plural(const Ranks& ranks, const char* one, const char* many)
   return ranks.size() == 1 ? one : many;
 }
 
-// The rules, one file each. Each may assume that those above it found nothing.
+// The rules. Each may assume that those above it found nothing.
 Finding FindMismatch(const Scene& scene);
 Finding FindEnd(const Scene& scene);
 Finding FindSilence(const Scene& scene);
+Finding FindUnmet(const Scene& scene);
+Finding FindSilentReducer(const Scene& scene);
 Finding FindWait(const Scene& scene);
+Finding FindSlowLink(const Scene& scene);
 Finding FindStraggler(const Scene& scene);
+Finding FindSlowReducer(const Scene& scene);
+
+// For a job whose first error is `cause`'s, in joining.
+v1::Verdict ExplainFailedJoin(const Scene& scene, const Participant& cause);
 
 // The ranks to blame for the links on which `silence` seconds have passed with no answer, counting
 // failed communicators too if `failed`: an end that most of them share, or else all their ends.

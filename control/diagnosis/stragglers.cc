@@ -82,9 +82,13 @@ Finding FindStraggler(const Scene& scene) {
       widest = std::max(widest, gap);
     }
     if (slow.empty()) continue;
-    return scene.Verdict(kSlow, slow,
-                         absl::StrFormat("%s %s steadily last: the others wait %.0f%% of the time",
-                                         scene.Who(slow), Plural(slow, "is", "are"), 100 * widest));
+    v1::Verdict verdict = scene.Verdict(
+        kSlow, slow,
+        absl::StrFormat("%s %s steadily last: the others wait %.0f%% of the time for %s own work",
+                        scene.Who(slow), Plural(slow, "is", "are"), 100 * widest,
+                        Plural(slow, "its", "their")));
+    verdict.set_cause(kCompute);
+    return verdict;
   }
   return std::nullopt;
 }

@@ -174,6 +174,10 @@ void Door::Handle(Client& client, const agent::Release& release, const base::Fd&
   if (client.incarnation) leases_.End(*client.incarnation, release.group_id);
 }
 
+void Door::Handle(Client& client, const agent::LinkReport& report, const base::Fd& /*fd*/) {
+  if (client.incarnation) pod_.SetLink(*client.incarnation, report);
+}
+
 void Door::Handle(Client& client, agent::tenancy::Join& join, base::Fd& fd) {
   if (!client.announced)
     options_.on_tenant(std::move(client.socket), std::move(join), std::move(fd));

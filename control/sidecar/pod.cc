@@ -57,6 +57,11 @@ void Pod::Reidentify(uint64_t incarnation, agent::Identity identity) {
   if (WatchedProcess* process = Find(incarnation)) process->Reidentify(std::move(identity));
 }
 
+void Pod::SetLink(uint64_t incarnation, const agent::LinkReport& report) {
+  const std::scoped_lock lock(mutex_);
+  if (WatchedProcess* process = Find(incarnation)) process->SetLink(report);
+}
+
 void Pod::End(uint64_t incarnation) {
   const std::scoped_lock lock(mutex_);
   // If the page has gone bad, the next refresh drops it.

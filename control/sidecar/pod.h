@@ -37,6 +37,7 @@ class Pod {
   absl::StatusOr<std::string> Attach(agent::Announce announce, const base::Fd& page);
   std::string JobOf(const agent::Identity& identity) const;
   void Reidentify(uint64_t incarnation, agent::Identity identity);
+  void SetLink(uint64_t incarnation, const agent::LinkReport& report);
   void End(uint64_t incarnation);
 
   // Whether there have been processes, and all have ended.

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "collnet/agent/conventions.h"
 #include "control/admin/client.h"
 #include "control/admin/job_registry.h"
 #include "control/admin/services.h"
@@ -98,7 +99,7 @@ class RunningSidecar final : public Sidecar {
                 [this](uint64_t incarnation, const std::string& reason) {
                   const std::scoped_lock lock(door_mutex_);
                   if (door_ != nullptr)
-                    door_->Tell(incarnation, agent::Abort{"weftctl abort: " + reason});
+                    door_->Tell(incarnation, agent::Abort{agent::kOperatorAbort + reason});
                 },
             .probe = [this](const v1::Order::Probe& probe) { return Probe(probe); }};
   }

@@ -1,11 +1,13 @@
 #include "control/sidecar/watched_process.h"
 
 #include <algorithm>
+#include <ranges>
 #include <span>
 #include <vector>
 
 #include "base/log.h"
 #include "base/status.h"
+#include "collnet/agent/conventions.h"
 #include "metrics/page/layout.h"
 
 namespace weft::control {
@@ -57,10 +59,32 @@ void DescribeCodecs(const metrics::CodecBytes& bytes, v1::Process& out) {
     out.set_codec_input_bytes(out.codec_input_bytes() + bytes.counts[CodecBytes::Input(codec)]);
     out.set_codec_output_bytes(out.codec_output_bytes() + bytes.counts[CodecBytes::Output(codec)]);
   }
+  out.set_int8_input_bytes(bytes.counts[CodecBytes::Input(1)]);
   for (size_t reason = 0; reason < metrics::kRawReasonNames.size(); ++reason) {
     if (const uint64_t count = bytes.counts[CodecBytes::Raw(reason)]; count > 0)
       (*out.mutable_raw_bytes())[metrics::kRawReasonNames[reason]] = count;
   }
+}
+
+void DescribePlain(const metrics::PlainBytes& bytes, v1::PlainBytes& out) {
+  out.set_allreduce(bytes[metrics::kRingAllreduce]);
+  out.set_other_ring(bytes[metrics::kRingOther]);
+  out.set_direct(bytes[metrics::kDirect]);
+}
+
+void DescribeTraffic(const metrics::PageSnapshot& page, v1::Process& out) {
+  using metrics::Direction;
+  for (const metrics::Flow flow : metrics::kFlows) {
+    (*out.mutable_sent_bytes())[Name(flow)] = Bytes(page.totals, flow, Direction::kSent);
+    (*out.mutable_network_bytes())[Name(flow)] =
+        page.totals[metrics::counter::Bytes(flow, metrics::LaneKind::kFabric, Direction::kSent)];
+  }
+  for (int reason = 0; reason < metrics::kFallbackReasons; ++reason) {
+    if (const uint64_t count = page.totals[metrics::counter::kFallbacks + reason]; count > 0)
+      (*out.mutable_fallbacks())[Name(static_cast<metrics::FallbackReason>(reason))] = count;
+  }
+  DescribeCodecs(page.codec_bytes, out);
+  DescribePlain(page.plain_bytes, *out.mutable_plain_bytes());
 }
 
 void AddWorst(const std::vector<int64_t>& nanos, size_t most,
@@ -77,9 +101,14 @@ void AddWorst(const std::vector<int64_t>& nanos, size_t most,
   }
 }
 
-// A program that met an error, closed that communicator and opened another has moved on.
+// A program that met an error, closed that communicator and opened another has moved on. So has one
+// that could not make a communicator, and works on with those that it has.
 bool Superseded(const GroupSnapshot& group, const metrics::PageSnapshot& page) {
-  return group.failure && group.closed_at != 0 && page.groups.back().opened_at > group.failure->at;
+  return group.failure && group.closed_at != 0 &&
+         std::ranges::any_of(page.groups, [&](const GroupSnapshot& other) {
+           return other.opened_at > group.failure->at ||
+                  (group.id == agent::kUnmetGroup && other.advanced_at > group.failure->at);
+         });
 }
 
 }  // namespace
@@ -104,6 +133,27 @@ void WatchedProcess::Reidentify(agent::Identity identity) {
   identity.job = announce_.identity.job;
   identity.attempt = announce_.identity.attempt;
   announce_.identity = std::move(identity);
+}
+
+void WatchedProcess::SetLink(const agent::LinkReport& report) {
+  constexpr size_t kMost = transport::LinkLoad::kMostAddresses;
+  const auto share = [](uint32_t thousandths) { return std::min(thousandths / 1000.0, 1.0); };
+  const auto mbps = [](uint64_t rate) { return static_cast<double>(rate) * 8e-6; };
+  const transport::LinkLoad& load = report.load;
+  link_.Clear();
+  link_.set_link_mbps(report.mbps);
+  link_.set_seconds(load.milliseconds / 1000.0);
+  link_.set_queued_share(share(load.queued_share));
+  link_.set_unread_share(share(load.unread_share));
+  link_.set_mbps(mbps(load.rate));
+  link_.set_peak_mbps(mbps(load.peak_rate));
+  for (const std::string& address : load.own_addresses | std::views::take(kMost))
+    Clean(*link_.add_own_addresses() = address);
+  for (const auto& remote : load.remotes | std::views::take(kMost)) {
+    v1::LinkLoad::Remote& added = *link_.add_remotes();
+    Clean(*added.mutable_address() = remote.address);
+    added.set_queued_share(share(remote.queued_share));
+  }
 }
 
 Nanos WatchedProcess::Now() const {
@@ -212,10 +262,8 @@ v1::Process WatchedProcess::Describe(const metrics::PageSnapshot& page) const {
        first += metrics::kHistogramWords) {
     out.set_collectives(out.collectives() + metrics::Observations(page.totals, first));
   }
-  for (const metrics::Flow flow : metrics::kFlows) {
-    (*out.mutable_sent_bytes())[Name(flow)] = Bytes(page.totals, flow, metrics::Direction::kSent);
-  }
-  DescribeCodecs(page.codec_bytes, out);
+  DescribeTraffic(page, out);
+  *out.mutable_link() = link_;
   for (const GroupSnapshot& group : page.groups) {
     if (&page != &page_ || !Superseded(group, page)) Describe(group, *out.add_groups());
   }
@@ -232,6 +280,13 @@ void WatchedProcess::Describe(const GroupSnapshot& group, v1::Group& out) const 
   out.set_entered(group.entered);
   out.set_current(group.current);
   out.set_reducers(group.reducers);
+  DescribePlain(group.plain_bytes, *out.mutable_plain_bytes());
+  if (!group.reducer.empty()) {
+    v1::Group::ReducerTrouble& trouble = *out.mutable_reducer_trouble();
+    trouble.set_name(group.reducer);
+    trouble.set_silent(ToSeconds(group.reducer_silence));
+    trouble.set_percent(group.reducer_percent);
+  }
   if (group.beat != 0) out.set_beat_age(ToSeconds(Last() - group.beat));
   if (group.failure) {
     v1::Group::Failure& failure = *out.mutable_failure();

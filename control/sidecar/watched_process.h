@@ -26,6 +26,7 @@ class WatchedProcess {
 
   // Keeps the job and the attempt.
   void Reidentify(agent::Identity identity);
+  void SetLink(const agent::LinkReport& report);
   // Reads the page again. After an error, drop this object.
   absl::Status Sample();
   // The process has gone. Sample first.
@@ -79,6 +80,7 @@ class WatchedProcess {
   // The most that a heartbeat has been ahead of this process's clock.
   Nanos lead_ = INT64_MIN;
   std::optional<Nanos> frozen_at_;
+  v1::LinkLoad link_;
   std::map<uint64_t, History> histories_;  // By the group's stamp.
 };
 

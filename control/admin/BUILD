@@ -117,6 +117,7 @@ cc_library(
         ":job_registry_options",
         ":json",
         "//control/proto:jobs",
+        "//control/rpc:scope",
         "//third_party:absl",
     ],
 )
@@ -130,6 +131,7 @@ cc_library(
         ":queries",
         "//base:release",
         "//control/coordinator:meetings",
+        "//control/diagnosis:diagnose",
         "//metrics:report",
         "//third_party:absl",
     ],
@@ -160,7 +162,9 @@ cc_library(
         "//base:status",
         "//base:text",
         "//control/coordinator:meetings",
+        "//control/diagnosis:diagnose",
         "//control/proto:jobs",
+        "//control/rpc:scope",
         "//third_party:absl",
     ],
 )

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
@@ -26,11 +27,14 @@ void EventLog::Record(v1::Event event, bool fault) {
   events_.push_back(std::move(event));
 }
 
-v1::ListEventsResponse EventLog::List(const v1::ListEventsRequest& request) {
+v1::ListEventsResponse EventLog::List(const v1::ListEventsRequest& request,
+                                      const rpc::Scope& scope) {
+  const std::string job = scope.Qualify(request.job());
   v1::ListEventsResponse response;
   const std::scoped_lock lock(mutex_);
   for (const v1::Event& event : events_) {
-    if (event.id() > request.after() && (request.job().empty() || request.job() == event.job())) {
+    if (event.id() > request.after() && scope.Covers(event.job()) &&
+        (job.empty() || job == event.job())) {
       *response.add_events() = event;
     }
   }

@@ -8,6 +8,7 @@
 
 #include "control/admin/job_registry_options.h"
 #include "control/proto/jobs.pb.h"
+#include "control/rpc/scope.h"
 
 namespace weft::control {
 
@@ -20,7 +21,7 @@ class EventLog {
 
   // Gives the event its id and its time.
   void Record(v1::Event event, bool fault);
-  v1::ListEventsResponse List(const v1::ListEventsRequest& request);
+  v1::ListEventsResponse List(const v1::ListEventsRequest& request, const rpc::Scope& scope = {});
 
  private:
   const std::function<void(const JobEvent&)> on_event_;

@@ -1,6 +1,7 @@
 #include "control/admin/job_file.h"
 
 #include <algorithm>
+#include <iterator>
 #include <set>
 
 #include "control/diagnosis/attempts.h"
@@ -86,13 +87,18 @@ std::vector<v1::Verdict> JobFile::Judge(Nanos now, double patience, const Joinin
   Regroup();
   std::vector<v1::Verdict> changed;
   for (Attempt& attempt : attempts_) {
-    const diagnosis::Evidence evidence{attempt.processes, joinings(attempt.processes[0]->attempt()),
-                                       patience};
+    const std::string& name = attempt.processes[0]->attempt();
+    diagnosis::Evidence evidence{attempt.processes, joinings(name), patience};
+    for (const Attempt& other : attempts_) {
+      if (other.processes[0]->attempt() != name)
+        std::ranges::copy(other.processes, std::back_inserter(evidence.others));
+    }
     v1::Verdict verdict = diagnosis::Diagnose(evidence, attempt.standing);
     verdict.set_job(attempt.processes[0]->job());
     verdict.set_attempt(attempt.number);
     if (verdict.verdict() != attempt.verdict.verdict() ||
-        verdict.ended() != attempt.verdict.ended() ||
+        verdict.ended() != attempt.verdict.ended() || verdict.cause() != attempt.verdict.cause() ||
+        !std::ranges::equal(verdict.reducers(), attempt.verdict.reducers()) ||
         (verdict.verdict() != diagnosis::kUnknown &&
          !std::ranges::equal(verdict.ranks(), attempt.verdict.ranks()))) {
       changed.push_back(verdict);

@@ -40,7 +40,6 @@ class JobFile {
     std::vector<const v1::Process*> processes;  // Into the entries; never empty.
     v1::Verdict verdict;
     std::optional<v1::Verdict> standing;
-    bool settled = false;  // Nothing can change the verdict until a process reports again.
 
     std::vector<const v1::Process*> ByRank() const {
       std::vector<const v1::Process*> sorted = processes;

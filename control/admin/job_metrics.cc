@@ -10,11 +10,36 @@
 #include "control/admin/job_registry.h"
 #include "control/admin/queries.h"
 #include "control/coordinator/meetings.h"
+#include "control/diagnosis/gain.h"
 
 namespace weft::control {
 namespace {
 
 constexpr size_t kMaxBlamedSeries = 32;
+
+void CollectGain(const v1::Gain& gain, const metrics::Labels& job, metrics::Report& report) {
+  report.Counter("weft_job_wire_bytes_total", "What the attempt has sent across the network.",
+                 static_cast<double>(gain.wire_bytes()), job);
+  report.Counter("weft_job_ring_bytes_total", "What a plain ring would have sent across it.",
+                 static_cast<double>(gain.ring_bytes()), job);
+  for (const auto& [path, share] : gain.paths()) {
+    report.Gauge("weft_job_path_share", "The share of the bytes that took this path.", share,
+                 {job[0], {"path", path}});
+  }
+  report.Gauge("weft_job_codec_shrinkage", "How many times smaller the codec made them.",
+               gain.shrinkage(), {job[0], {"codec", gain.codec()}});
+  report.Gauge("weft_job_limit", "1 for what holds the job up now.", 1,
+               {job[0], {"limit", gain.limit()}});
+  // Figures follow these marks, and each new one would start a series.
+  const auto steady = [](const std::string& text) {
+    return text.substr(0, std::min(text.find(": up to"), text.find(": with ")));
+  };
+  report.Gauge("weft_job_change", "1 for the change that would gain most.", 1,
+               {job[0], {"change", gain.change()}, {"text", steady(gain.change_text())}});
+  if (gain.unused().empty()) return;
+  report.Gauge("weft_job_unused", "1 for why Weft, its CollNet or its reducers are not used.", 1,
+               {job[0], {"reason", steady(gain.unused())}});
+}
 
 }  // namespace
 
@@ -43,6 +68,8 @@ void CollectJobMetrics(JobRegistry& registry, metrics::Report& report) {
                  labels);
     report.Counter("weft_job_attempts_total", "Starts of the job.", job.verdict().attempt(),
                    labels);
+    CollectGain(diagnosis::Assess({file.attempts().back().processes}, job.verdict()), labels,
+                report);
     std::vector<std::pair<int, double>> blamed(file.blocked_seconds().begin(),
                                                file.blocked_seconds().end());
     std::ranges::stable_sort(blamed, {}, [](const auto& entry) { return -entry.second; });

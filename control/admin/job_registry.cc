@@ -79,6 +79,7 @@ void JobRegistry::Judge(const std::string& name, JobFile& file) {
     event.set_attempt(verdict.attempt());
     event.set_verdict(verdict.verdict());
     *event.mutable_ranks() = verdict.ranks();
+    *event.mutable_reducers() = verdict.reducers();
     event.set_summary(verdict.summary());
     events_.Record(std::move(event), diagnosis::IsFault(verdict));
   }

@@ -52,7 +52,7 @@ TEST_F(JobRegistryTest, AJobNeedsANameOnlyIfThereAreSeveral) {
   Report("b", 0);
   EXPECT_THAT(GetJob(registry_, {}).status().message(), HasSubstr("there are 2 jobs"));
   EXPECT_EQ(GetJob(registry_, Named("b")).value().processes_size(), 1);
-  EXPECT_EQ(ListJobs(registry_, "a").jobs_size(), 1);
+  EXPECT_EQ(ListJobs(registry_, {.job = "a"}).jobs_size(), 1);
 }
 
 TEST_F(JobRegistryTest, AnAbortGoesToThatJobAloneAndSaysWhoWasNotReached) {

@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "control/coordinator/meetings.h"
+#include "control/diagnosis/gain.h"
 
 namespace weft::control {
 
@@ -24,11 +25,11 @@ v1::Job Summarize(const JobFile::Attempt& attempt) {
   return job;
 }
 
-v1::ListJobsResponse ListJobs(JobRegistry& registry, const std::string& only) {
+v1::ListJobsResponse ListJobs(JobRegistry& registry, const rpc::Scope& scope) {
   v1::ListJobsResponse response;
   JobRegistry::View view(registry);
   for (const auto& [name, file] : view.jobs()) {
-    if (!file.attempts().empty() && (only.empty() || only == name))
+    if (!file.attempts().empty() && scope.Covers(name))
       *response.add_jobs() = Summarize(file.attempts().back());
   }
   return response;
@@ -38,6 +39,7 @@ absl::StatusOr<v1::Job> GetJob(JobRegistry& registry, const v1::JobRequest& requ
   JobRegistry::View view(registry);
   WEFT_ASSIGN_OR_RETURN(const JobRegistry::Found found, view.Find(request));
   v1::Job job = Summarize(*found.attempt);
+  *job.mutable_gain() = diagnosis::Assess({found.attempt->processes}, job.verdict());
   for (const v1::Process* process : found.attempt->ByRank()) *job.add_processes() = *process;
   return job;
 }
@@ -54,6 +56,10 @@ absl::StatusOr<v1::Verdict> Why(JobRegistry& registry, const v1::JobRequest& req
   if (registry.meetings() == nullptr || request.previous()) return verdict;
   for (const Meetings::Incomplete& meeting : registry.meetings()->incomplete()) {
     if (base::Printable(meeting.key.job) != request.job()) continue;
+    if (static_cast<double>(base::Now() - meeting.since) >=
+        diagnosis::kStartFactor * static_cast<double>(registry.options().patience)) {
+      verdict.set_verdict(diagnosis::kUnmet);
+    }
     verdict.mutable_ranks()->Assign(meeting.missing.begin(), meeting.missing.end());
     verdict.set_summary(absl::StrCat("a communicator is waiting for ",
                                      base::RanksText(meeting.missing), " to join, and ",

@@ -3,16 +3,15 @@
 #ifndef WEFT_CONTROL_ADMIN_QUERIES_H_
 #define WEFT_CONTROL_ADMIN_QUERIES_H_
 
-#include <string>
-
 #include "absl/status/statusor.h"
 #include "control/admin/job_file.h"
 #include "control/admin/job_registry.h"
 #include "control/proto/jobs.pb.h"
+#include "control/rpc/scope.h"
 
 namespace weft::control {
 
-v1::ListJobsResponse ListJobs(JobRegistry& registry, const std::string& only);  // Empty for all.
+v1::ListJobsResponse ListJobs(JobRegistry& registry, const rpc::Scope& scope);
 absl::StatusOr<v1::Job> GetJob(JobRegistry& registry, const v1::JobRequest& request);
 absl::StatusOr<v1::Verdict> Why(JobRegistry& registry, const v1::JobRequest& request);
 

@@ -26,9 +26,9 @@ class AdminService final : public v1::Admin::Service {
 
   Status ListJobs(ServerContext* context, const v1::ListJobsRequest* /*request*/,
                   v1::ListJobsResponse* response) override {
-    return Answer(
-        context, Right::kRead, v1::JobRequest(), response,
-        [&](const v1::JobRequest& own) { return control::ListJobs(registry_, own.job()); });
+    const absl::StatusOr<rpc::Scope> scope = gate_.Admit(*context, Right::kRead);
+    if (scope.ok()) *response = control::ListJobs(registry_, *scope);
+    return rpc::ToGrpc(scope.status());
   }
 
   Status GetJob(ServerContext* context, const v1::JobRequest* request, v1::Job* response) override {
@@ -44,8 +44,9 @@ class AdminService final : public v1::Admin::Service {
 
   Status ListEvents(ServerContext* context, const v1::ListEventsRequest* request,
                     v1::ListEventsResponse* response) override {
-    return Answer(context, Right::kRead, *request, response,
-                  std::bind_front(&EventLog::List, &registry_.events()));
+    const absl::StatusOr<rpc::Scope> scope = gate_.Admit(*context, Right::kRead, request->job());
+    if (scope.ok()) *response = registry_.events().List(*request, *scope);
+    return rpc::ToGrpc(scope.status());
   }
 
   Status Dump(ServerContext* context, const v1::JobRequest* request,
@@ -62,7 +63,7 @@ class AdminService final : public v1::Admin::Service {
 
   Status Abort(ServerContext* context, const v1::AbortRequest* request,
                v1::AbortResponse* response) override {
-    return Answer(context, Right::kAct, *request, response,
+    return Answer(context, Right::kAbort, *request, response,
                   std::bind_front(control::Abort, std::ref(registry_)));
   }
 
@@ -80,12 +81,25 @@ class AdminService final : public v1::Admin::Service {
   }
 
  private:
-  // The request that `work` gets names the caller's job, if it may see only one.
+  // The job that the caller means, which it may leave out if its scope has only one.
+  absl::StatusOr<std::string> Name(const rpc::Scope& scope, const std::string& given) {
+    if (!scope.job.empty()) return scope.job;
+    if (!given.empty() || scope.kubernetes_namespace.empty()) return scope.Qualify(given);
+    const v1::ListJobsResponse list = control::ListJobs(registry_, scope);
+    if (list.jobs_size() == 1) return list.jobs(0).verdict().job();
+    return absl::InvalidArgumentError(absl::StrCat("this namespace has ", list.jobs_size(),
+                                                   " jobs; name one of those in `weftctl jobs`"));
+  }
+
   template <typename Response>
   Status Answer(ServerContext* context, Right right, auto request, Response* response, auto work) {
-    const absl::StatusOr<std::string> confined = gate_.Admit(*context, right, request.job());
-    if (!confined.ok()) return rpc::ToGrpc(confined.status());
-    if (!confined->empty()) request.set_job(*confined);
+    const absl::StatusOr<rpc::Scope> scope = gate_.Admit(*context, right, request.job());
+    if (!scope.ok()) return rpc::ToGrpc(scope.status());
+    // What cannot be undone is never aimed by a guess.
+    const absl::StatusOr<std::string> job =
+        right == Right::kAbort ? scope->Qualify(request.job()) : Name(*scope, request.job());
+    if (!job.ok()) return rpc::ToGrpc(job.status());
+    request.set_job(*job);
     absl::StatusOr<Response> answer = work(request);
     if (!answer.ok()) return rpc::ToGrpc(answer.status());
     *response = *std::move(answer);
@@ -104,23 +118,25 @@ class SidecarsService final : public v1::Sidecars::CallbackService {
   grpc::ServerUnaryReactor* Report(grpc::CallbackServerContext* context,
                                    const v1::ReportRequest* request,
                                    v1::ReportResponse* response) override {
-    const absl::Status status = Check(*context, *request);
-    if (status.ok()) *response = registry_.Report(*request);
+    const absl::Status status = Take(*context, *request, *response);
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
     reactor->Finish(rpc::ToGrpc(status));
     return reactor;
   }
 
  private:
-  absl::Status Check(const grpc::CallbackServerContext& context, const v1::ReportRequest& report) {
-    WEFT_ASSIGN_OR_RETURN(const std::string confined, gate_.Admit(context, Right::kMember));
-    for (const v1::Process& process : report.processes()) {
-      if (!confined.empty() && process.job() != confined) {
-        return absl::PermissionDeniedError(absl::StrCat("a process is of job '", process.job(),
-                                                        "', but the token is for '", confined,
-                                                        "'; make WEFT_JOB and the token agree"));
-      }
+  absl::Status Take(const grpc::CallbackServerContext& context, v1::ReportRequest report,
+                    v1::ReportResponse& response) {
+    WEFT_ASSIGN_OR_RETURN(const rpc::Scope scope, gate_.Admit(context, Right::kMember));
+    for (v1::Process& process : *report.mutable_processes()) {
+      process.set_job(scope.Qualify(process.job()));
+      if (scope.Covers(process.job())) continue;
+      return absl::PermissionDeniedError(
+          absl::StrCat("a process is of job '", process.job(), "', but the token is for '",
+                       scope.job.empty() ? scope.Qualify("*") : scope.job,
+                       "'; make WEFT_JOB and the token agree"));
     }
+    response = registry_.Report(report);
     return absl::OkStatus();
   }
 

@@ -108,7 +108,7 @@ class ReducerRegistry final : public v1::Reducers::Service {
     response->set_held_shards(request->max_shards() - shards);
     for (Entry* entry : chosen) {
       v1::LeaseRequest& order = *entry->orders.add_orders() = *request;
-      if (!admitted->empty()) order.set_job(*admitted);
+      order.set_job(admitted->job.empty() ? admitted->Qualify(request->job()) : admitted->job);
       order.clear_skip();
       order.set_max_shards(shards / chosen.size());
       entry->ordered.notify_all();
@@ -135,7 +135,7 @@ class ReducerRegistry final : public v1::Reducers::Service {
       v1::ReducerStatus& status = *response->add_reducers() = entry->status;
       for (v1::LeaseStatus& lease : *status.mutable_leases()) {
         lease.clear_group();
-        if (!admitted->empty() && lease.job() != *admitted) lease.clear_job();
+        if (!admitted->Covers(lease.job())) lease.clear_job();
       }
     }
     return grpc::Status::OK;

@@ -28,12 +28,13 @@ class JoinCall final : public grpc::ServerUnaryReactor {
     }
     // Sidecars of any job may meet for a probe, under a name that only they were told.
     const bool probe = request.job() == kProbeJob;
-    if (const auto admitted = gate.Admit(context, rpc::Right::kMember, probe ? "" : request.job());
-        !admitted.ok()) {
+    const auto admitted = gate.Admit(context, rpc::Right::kMember, probe ? "" : request.job());
+    if (!admitted.ok()) {
       Finish(rpc::ToGrpc(admitted.status()));
       return;
     }
-    key_ = {request.job(), request.attempt(), request.communicator()};
+    key_ = {probe ? request.job() : admitted->Qualify(request.job()), request.attempt(),
+            request.communicator()};
     rank_ = request.rank();
     const Nanos now = base::Now();
     meetings.Join({.key = key_,

@@ -70,6 +70,7 @@ cc_library(
     hdrs = ["gate.h"],
     deps = [
         ":credentials",
+        ":scope",
         "//base:clock",
         "//base:log",
         "//base:status",
@@ -83,4 +84,10 @@ cc_library(
 cc_library(
     name = "call_over",
     hdrs = ["call_over.h"],
+)
+
+cc_library(
+    name = "scope",
+    hdrs = ["scope.h"],
+    deps = ["//third_party:absl"],
 )

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "collnet/settings.h"
@@ -46,6 +47,18 @@ absl::StatusOr<Provider> Certificates() {
   return provider = fresh;
 }
 
+absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> TrustOnly(const std::string& path) {
+  std::ifstream file(path);
+  if (!file) {
+    return absl::InvalidArgumentError(base::ErrnoError("WEFT_CA_FILE: reading " + path).message());
+  }
+  grpc::SslCredentialsOptions options;
+  std::getline(file, options.pem_root_certs, '\0');
+  if (!absl::StrContains(options.pem_root_certs, "-----BEGIN CERTIFICATE-----"))
+    return absl::InvalidArgumentError(absl::StrCat("WEFT_CA_FILE=", path, " must be a PEM file"));
+  return grpc::SslCredentials(options);
+}
+
 }  // namespace
 
 bool UsesTls() {
@@ -54,7 +67,11 @@ bool UsesTls() {
 
 absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> ClientCredentials(bool check_name) {
   WEFT_ASSIGN_OR_RETURN(const Provider provider, Certificates());
-  if (provider == nullptr) return grpc::InsecureChannelCredentials();
+  if (provider == nullptr) {
+    const std::string& ca_file = collnet::ProcessSettings()->ca_file;
+    if (check_name && !ca_file.empty()) return TrustOnly(ca_file);
+    return grpc::InsecureChannelCredentials();
+  }
   tls::TlsChannelCredentialsOptions options;
   options.set_certificate_provider(provider);
   options.watch_root_certs();
@@ -66,13 +83,16 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> ClientCredentials(bool
   return tls::TlsCredentials(options);
 }
 
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> ServerCredentials() {
+absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> ServerCredentials(
+    bool require_certificate) {
   WEFT_ASSIGN_OR_RETURN(const Provider provider, Certificates());
   if (provider == nullptr) return grpc::InsecureServerCredentials();
   tls::TlsServerCredentialsOptions options(provider);
   options.watch_root_certs();
   options.watch_identity_key_cert_pairs();
-  options.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.set_cert_request_type(require_certificate
+                                    ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
+                                    : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
   return tls::TlsServerCredentials(options);
 }
 

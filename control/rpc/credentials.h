@@ -1,5 +1,5 @@
-// This process's certificates and token, from WEFT_TLS_DIR and WEFT_TOKEN_FILE. The files may be
-// replaced at any time. Thread-safe.
+// This process's certificates and token, from WEFT_TLS_DIR, WEFT_CA_FILE and WEFT_TOKEN_FILE. The
+// files may be replaced at any time. Thread-safe.
 #ifndef WEFT_CONTROL_RPC_CREDENTIALS_H_
 #define WEFT_CONTROL_RPC_CREDENTIALS_H_
 
@@ -16,9 +16,12 @@ class ServerCredentials;
 namespace weft::rpc {
 
 bool UsesTls();
-// Without `check_name` the server may have any certificate from the CA.
+// Without `check_name` the server is a sidecar. That may have any certificate from the CA, and has
+// none if this process has none.
 absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> ClientCredentials(bool check_name);
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> ServerCredentials();
+// A client's certificate is always checked if it shows one.
+absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> ServerCredentials(
+    bool require_certificate);
 
 // Empty if none is set.
 absl::StatusOr<std::string> OwnToken();

@@ -3,6 +3,8 @@
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "absl/strings/escaping.h"
@@ -11,6 +13,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "control/rpc/credentials.h"
+#include "grpc/grpc_security_constants.h"
 #include "grpcpp/server_context.h"
 
 namespace weft::rpc {
@@ -38,11 +41,23 @@ std::string_view TokenOf(const grpc::ServerContextBase& context) {
   return absl::StripPrefix({found->second.data(), found->second.size()}, "Bearer ");
 }
 
+// A JSON web token. Weft's own have one dot at most, unless an operator chose otherwise.
+bool LooksLikeAccounts(std::string_view token) {
+  return token.starts_with("eyJ") && std::ranges::count(token, '.') == 2;
+}
+
+bool HasCertificate(const grpc::ServerContextBase& context) {
+  const auto peer = context.auth_context();
+  return peer != nullptr && !peer->FindPropertyValues(GRPC_X509_PEM_CERT_PROPERTY_NAME).empty();
+}
+
 }  // namespace
 
 absl::Status Gate::Check(const Options& options) {
   if (options.calls_per_second < 1)
     return absl::InvalidArgumentError("--rate-limit must be at least 1");
+  if (options.tokens.empty() && options.namespace_of != nullptr)
+    return absl::InvalidArgumentError("--kubernetes needs --tokens, or anyone may do anything");
   if (options.tokens.empty())
     return options.guard_with_own_token ? OwnToken().status() : absl::OkStatus();
   int found = 0;
@@ -91,18 +106,32 @@ absl::StatusOr<Gate::Holder> Gate::Identify(std::string_view token) const {
     } else if (std::string job;
                absl::WebSafeBase64Unescape(token.substr(0, token.find('.')), &job) &&
                !job.empty() && Same(token, Sign(secret, job))) {
-      return Holder{"job", job};
+      return Holder{"job", {job}};
     }
   }
   return absl::UnauthenticatedError(
       "the token in WEFT_TOKEN_FILE is not one of this service's; `weftctl token` makes a job's");
 }
 
-absl::StatusOr<std::string> Gate::Admit(const grpc::ServerContextBase& context, Right right,
-                                        std::string_view job) {
-  const std::scoped_lock lock(mutex_);
+absl::StatusOr<Gate::Holder> Gate::Authenticate(const grpc::ServerContextBase& context) {
+  const std::string_view token = TokenOf(context);
+  std::unique_lock lock(mutex_);
   Refresh();
-  const absl::StatusOr<Holder> holder = secrets_.empty() ? Holder() : Identify(TokenOf(context));
+  absl::StatusOr<Holder> holder = secrets_.empty() ? Holder() : Identify(token);
+  lock.unlock();
+  if (!takes_accounts()) return holder;
+  if (holder.ok() && UsesTls() && !HasCertificate(context))
+    return absl::UnauthenticatedError(
+        "this token is good only with a certificate; set WEFT_TLS_DIR");
+  if (holder.ok() || !LooksLikeAccounts(token)) return holder;
+  WEFT_ASSIGN_OR_RETURN(std::string name, options_.namespace_of(token));
+  return Holder{"account", {.kubernetes_namespace = std::move(name)}};
+}
+
+absl::StatusOr<Scope> Gate::Admit(const grpc::ServerContextBase& context, Right right,
+                                  std::string_view job) {
+  const absl::StatusOr<Holder> holder = Authenticate(context);
+  const std::scoped_lock lock(mutex_);
   if (!holder.ok()) {
     ++refused_["token"];
     return holder.status();
@@ -112,17 +141,25 @@ absl::StatusOr<std::string> Gate::Admit(const grpc::ServerContextBase& context, 
     return absl::ResourceExhaustedError(absl::StrCat("a token may make ", options_.calls_per_second,
                                                      " calls a second; see --rate-limit"));
   }
-  const std::string& role = holder->role;
-  const bool own_job = role == "job" && (job.empty() || base::Printable(job) == holder->job);
-  const std::array allowed = {own_job, own_job || role == "read" || role == "act", role == "act",
+  const auto& [role, scope] = *holder;
+  const bool account = role == "account";
+  const bool member = (account || role == "job") &&
+                      (job.empty() || scope.Covers(base::Printable(scope.Qualify(job))));
+  const std::array allowed = {member, member || role == "read" || role == "act",
+                              (member && account) || role == "act", role == "act",
                               role == "reducer"};
-  if (role.empty() || allowed[static_cast<size_t>(right)]) return holder->job;
+  if (role.empty() || allowed[static_cast<size_t>(right)]) return scope;
   ++refused_["right"];
+  if (account && right <= Right::kAbort) {
+    return absl::PermissionDeniedError(absl::StrCat(
+        "a pod of namespace '", scope.kubernetes_namespace, "' may use only the jobs named ",
+        scope.kubernetes_namespace, "/NAME, or NAME for short"));
+  }
   constexpr std::array kNeeded = {"that job's token", "the read token", "the act token",
-                                  "the reducer token"};
+                                  "the act token", "the reducer token"};
   return absl::PermissionDeniedError(absl::StrCat(
       "this call needs ", kNeeded[static_cast<size_t>(right)], ", but WEFT_TOKEN_FILE holds ",
-      role == "job" ? absl::StrCat("that of job '", holder->job, "'")
+      role == "job" ? absl::StrCat("that of job '", scope.job, "'")
                     : absl::StrCat("the ", role, " token")));
 }
 

@@ -1,8 +1,8 @@
 #ifndef WEFT_CONTROL_RPC_GATE_H_
 #define WEFT_CONTROL_RPC_GATE_H_
 
-#include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <string>
@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/clock.h"
+#include "control/rpc/scope.h"
 #include "metrics/report.h"
 
 namespace grpc {
@@ -18,9 +19,11 @@ class ServerContextBase;
 
 namespace weft::rpc {
 
+// A *member's* token is a job's, or that of a pod's service account. It is good within its Scope.
 enum class Right : uint8_t {
-  kMember,  // Join, lease and report: a job's token, for that job.
-  kRead,    // The `read` or `act` token; or a job's, for that job.
+  kMember,  // Join, lease and report: a member's token.
+  kRead,    // That, or the `read` or `act` token.
+  kAbort,   // A service account's token, or the `act` token.
   kAct,     // The `act` token.
   kReduce,  // The `reducer` token.
 };
@@ -36,6 +39,9 @@ class Gate {
     // unless this is set and the process has a token: then whoever shows that may read.
     bool guard_with_own_token = false;
     int calls_per_second = 20000;  // For each token.
+    // If set, service accounts' tokens are taken too, and need no client certificate. It gives a
+    // token's namespace, and may block for a few seconds. Thread-safe.
+    std::function<absl::StatusOr<std::string>(std::string_view token)> namespace_of;
   };
 
   // Checks the files, which are then read again each second.
@@ -45,20 +51,23 @@ class Gate {
   explicit Gate(Options options) : options_(std::move(options)) {}
 
   bool open() const;
-  // Returns the job that the caller is confined to, or nothing. An empty `job` is for the caller to
-  // narrow to that one. kUnauthenticated, kPermissionDenied or kResourceExhausted.
-  absl::StatusOr<std::string> Admit(const grpc::ServerContextBase& context, Right right,
-                                    std::string_view job = "");
+  bool takes_accounts() const { return options_.namespace_of != nullptr; }
+  // `job` is as the caller gave it. If it is empty, keeping to the scope is up to the service.
+  // kUnauthenticated, kPermissionDenied, kResourceExhausted, or kUnavailable if it is worth a
+  // retry.
+  absl::StatusOr<Scope> Admit(const grpc::ServerContextBase& context, Right right,
+                              std::string_view job = "");
   void Collect(metrics::Report& report);
 
  private:
   struct Holder {
-    std::string role;  // A file's name, or "job".
-    std::string job;
+    std::string role;  // A file's name, "job" or "account".
+    Scope scope;
 
     auto operator<=>(const Holder&) const = default;
   };
 
+  absl::StatusOr<Holder> Authenticate(const grpc::ServerContextBase& context);
   // Both need mutex_.
   void Refresh();
   absl::StatusOr<Holder> Identify(std::string_view token) const;

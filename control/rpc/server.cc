@@ -19,7 +19,7 @@ namespace weft::rpc {
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const std::string& address,
                                                       const std::vector<grpc::Service*>& services,
                                                       const Gate& gate) {
-  WEFT_ASSIGN_OR_RETURN(const auto credentials, ServerCredentials());
+  WEFT_ASSIGN_OR_RETURN(const auto credentials, ServerCredentials(!gate.takes_accounts()));
   static std::once_flag once;
   std::call_once(once, [] {
     grpc::EnableDefaultHealthCheckService(true);

@@ -10,6 +10,7 @@ cc_binary(
         "reducer.cc",
         "roles.h",
         "sidecar.cc",
+        "webhook.cc",
     ],
     deps = [
         "//base:log",
@@ -18,6 +19,9 @@ cc_binary(
         "//base:units",
         "//collnet:settings",
         "//control/coordinator",
+        "//control/kubernetes:accounts",
+        "//control/kubernetes:https",
+        "//control/kubernetes:webhook",
         "//control/reducer",
         "//control/sidecar",
         "//metrics:exporter",

@@ -12,5 +12,6 @@ int main(int argc, char** argv) {
                          weft::weftd::AddCoordinator(weftd);
                          weft::weftd::AddReducer(weftd);
                          weft::weftd::AddSidecar(weftd);
+                         weft::weftd::AddWebhook(weftd);
                        });
 }

@@ -9,6 +9,7 @@ namespace weft::weftd {
 void AddCoordinator(cli::Command weftd);
 void AddReducer(cli::Command weftd);
 void AddSidecar(cli::Command weftd);
+void AddWebhook(cli::Command weftd);
 
 }  // namespace weft::weftd
 

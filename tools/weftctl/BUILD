@@ -7,6 +7,7 @@ cc_library(
     srcs = ["keeper.cc"],
     hdrs = ["keeper.h"],
     deps = [
+        ":child",
         "//base:clock",
         "//base:encoding",
         "//base:fd",
@@ -22,7 +23,10 @@ cc_binary(
     srcs = [
         "doctor.cc",
         "dump.cc",
+        "exec.cc",
         "finding.h",
+        "gain.cc",
+        "gain.h",
         "jobs.cc",
         "lanes.cc",
         "main.cc",
@@ -39,7 +43,9 @@ cc_binary(
     linkopts = ["-ldl"],
     deps = [
         ":admin",
+        ":child",
         ":globals",
+        ":host_sidecar",
         ":keeper",
         ":table",
         "//api/nccl/runtime:provider_rule",
@@ -48,6 +54,7 @@ cc_binary(
         "//base:release",
         "//base:status",
         "//base:text",
+        "//base:units",
         "//collnet:communicator",
         "//collnet:group_options",
         "//collnet:settings",
@@ -77,6 +84,7 @@ cc_library(
     hdrs = ["admin.h"],
     deps = [
         ":globals",
+        ":host_sidecar",
         "//base:log",
         "//base:status",
         "//base:unix_socket",
@@ -100,4 +108,31 @@ cc_library(
     srcs = ["table.cc"],
     hdrs = ["table.h"],
     deps = ["//base:log"],
+)
+
+cc_library(
+    name = "child",
+    srcs = ["child.cc"],
+    hdrs = ["child.h"],
+    deps = [
+        "//base:log",
+        "//base:status",
+    ],
+)
+
+cc_library(
+    name = "host_sidecar",
+    srcs = ["host_sidecar.cc"],
+    hdrs = ["host_sidecar.h"],
+    deps = [
+        "//base:clock",
+        "//base:fd",
+        "//base:log",
+        "//base:status",
+        "//base:unix_socket",
+        "//collnet:settings",
+        "//control/sidecar",
+        "//third_party:absl",
+        "//tools/cli:daemon",
+    ],
 )

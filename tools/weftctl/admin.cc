@@ -11,6 +11,7 @@
 #include "base/unix_socket.h"
 #include "collnet/agent/messages.h"
 #include "collnet/settings.h"
+#include "tools/weftctl/host_sidecar.h"
 
 namespace weft::weftctl {
 namespace {
@@ -46,7 +47,11 @@ absl::StatusOr<std::unique_ptr<control::AdminClient>> ConnectAdmin(const Globals
   if (status.ok()) return client;
   if (!absl::IsUnavailable(status)) return status;
   if (const auto& settings = collnet::ProcessSettings(); settings.ok()) {
-    if (auto local = Connect(settings->sidecar, globals.timeout); local.ok()) {
+    for (const std::string& socket :
+         {settings->sidecar, OwnSidecarSocket(*settings, globals.coordinator),
+          OwnSidecarSocket(*settings, "")}) {
+      auto local = Connect(socket, globals.timeout);
+      if (!local.ok()) continue;
       std::cerr << "weftctl: the coordinator does not answer, so this covers only the ranks of "
                    "this pod's sidecar\n";
       return local;

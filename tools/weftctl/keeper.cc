@@ -24,22 +24,10 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/unix_socket.h"
+#include "tools/weftctl/child.h"
 
 namespace weft::weftctl {
 namespace {
-
-sigset_t HandledSignals() {
-  sigset_t set;
-  sigemptyset(&set);
-  for (const int number : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
-    sigaddset(&set, number);
-  }
-  return set;
-}
-
-int ExitCode(int status) {
-  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-}
 
 // A child's id cannot be reused before it is reaped, so these are safe to signal.
 std::vector<pid_t> Children() {
@@ -103,7 +91,6 @@ class Ranks {
 
   [[noreturn]] void Exec(int rank, pid_t keeper) {
     setpgid(0, 0);
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != keeper) _exit(1);
     for (const char* name : {"RANK", "LOCAL_RANK"}) setenv(name, absl::StrCat(rank).c_str(), 1);
     for (const char* name : {"WORLD_SIZE", "LOCAL_WORLD_SIZE"}) {
       setenv(name, absl::StrCat(options_.ranks).c_str(), 1);
@@ -112,15 +99,7 @@ class Ranks {
     if (rank != 0 || isatty(STDIN_FILENO) != 0) {
       dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     }
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, nullptr);
-    std::vector<char*> argv(options_.command.size() + 1);
-    std::ranges::transform(options_.command, argv.begin(), [](auto& word) { return word.data(); });
-    execvp(argv[0], argv.data());
-    const int code = errno == ENOENT ? 127 : 126;  // As a shell reports them.
-    base::LogError(base::ErrnoError("cannot run " + options_.command[0]).message());
-    _exit(code);
+    Become(options_.command, keeper);
   }
 
   void Supervise(const base::Fd& parent) {

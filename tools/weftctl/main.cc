@@ -17,8 +17,10 @@ void Declare(cli::Command weftctl, Globals& globals) {
   weftctl.Flag("--json", globals.json, "Print JSON");
   weftctl.Duration("--timeout", globals.timeout, "How long to wait for an answer");
   AddRun(weftctl);
+  AddExec(weftctl, globals);
   AddJobVerbs(weftctl, globals);
   AddStatus(weftctl, globals);
+  AddGain(weftctl, globals);
   AddDump(weftctl, globals);
   AddProbe(weftctl, globals);
   AddLanes(weftctl, globals);

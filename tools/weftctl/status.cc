@@ -18,6 +18,7 @@
 #include "control/admin/json.h"
 #include "control/diagnosis/diagnose.h"
 #include "tools/weftctl/admin.h"
+#include "tools/weftctl/gain.h"
 #include "tools/weftctl/table.h"
 #include "tools/weftctl/verbs.h"
 
@@ -87,7 +88,7 @@ std::string StatusText(const v1::Job& job) {
   for (const auto& [note, ranks] : notes) {
     absl::StrAppend(&text, base::RanksText(ranks), ": ", base::Printable(note), "\n");
   }
-  return text;
+  return job.has_gain() ? absl::StrCat(text, "\n", GainText(job.gain())) : text;
 }
 
 // How much smaller all that it sent since `old` was on the wire, and why most of the raw part was

@@ -8,10 +8,12 @@
 namespace weft::weftctl {
 
 void AddRun(cli::Command weftctl);
+void AddExec(cli::Command weftctl, const Globals& globals);
 // `jobs`, `why`, `events`, `abort` and `version`.
 void AddJobVerbs(cli::Command weftctl, const Globals& globals);
 // `status` and `top`.
 void AddStatus(cli::Command weftctl, const Globals& globals);
+void AddGain(cli::Command weftctl, const Globals& globals);
 void AddDump(cli::Command weftctl, const Globals& globals);
 void AddProbe(cli::Command weftctl, const Globals& globals);
 void AddLanes(cli::Command weftctl, const Globals& globals);

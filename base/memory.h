@@ -2,6 +2,7 @@
 #define WEFT_BASE_MEMORY_H_
 
 #include <cstddef>
+#include <span>
 #include <utility>
 
 #include "absl/status/statusor.h"
@@ -37,6 +38,7 @@ class Mapping {
 
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
+  std::span<std::byte> bytes() const { return {data_, size_}; }
 
  private:
   static absl::StatusOr<Mapping> Map(size_t bytes, int protection, int flags, int fd);

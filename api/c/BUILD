@@ -85,6 +85,7 @@ cc_library(
         ":errors",
         ":member",
         ":weft_h",
+        "//base:bytes",
         "//base:release",
         "//base:status",
         "//collnet:request",
@@ -102,6 +103,7 @@ cc_library(
     ],
     hdrs = ["sidecar_plane.h"],
     deps = [
+        "//base:bytes",
         "//base:encoding",
         "//base:memory",
         "//base:status",

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdint>
+#include <cstddef>
 #include <deque>
 #include <mutex>
 #include <span>
@@ -15,6 +15,7 @@
 #include "api/c/member.h"
 #include "api/c/operation.h"
 #include "api/c/weft.h"
+#include "base/bytes.h"
 
 // NOLINTBEGIN(readability-identifier-naming): weft.h names these.
 struct weft_request {
@@ -45,7 +46,7 @@ struct weft_comm {
   // Whether a request that has not been ended was given some of these bytes.
   bool Uses(const void* start, size_t bytes) {
     const auto inside = [&](const void* buffer) {
-      return reinterpret_cast<uintptr_t>(buffer) - reinterpret_cast<uintptr_t>(start) < bytes;
+      return weft::base::PointsInto({static_cast<const std::byte*>(start), bytes}, buffer);
     };
     const std::scoped_lock lock(mutex);
     return std::ranges::any_of(requests, [&](const weft_request& request) {

@@ -4,9 +4,9 @@
 #include <atomic>
 #include <bit>
 #include <cstring>
-#include <functional>
 #include <new>
 
+#include "base/bytes.h"
 #include "collnet/agent/tenancy.h"
 
 namespace weft::api {
@@ -76,9 +76,7 @@ void Parcels::Await(std::span<const Transfer> transfers, Crate crate, collnet::R
 bool Parcels::Uses(std::span<const std::byte> buffer) const {
   return std::ranges::any_of(awaited_, [&](const Awaited& awaited) {
     return std::ranges::any_of(awaited.transfers, [&](const Transfer& transfer) {
-      return !std::less()(static_cast<const std::byte*>(transfer.data), buffer.data()) &&
-             std::less()(static_cast<const std::byte*>(transfer.data),
-                         buffer.data() + buffer.size());
+      return base::PointsInto(buffer, transfer.data);
     });
   });
 }

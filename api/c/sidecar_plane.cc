@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/bytes.h"
 #include "base/encoding.h"
 #include "base/status.h"
 #include "base/unix_socket.h"
@@ -129,10 +130,8 @@ fifo::Loan SidecarPlane::Lend(const std::byte* data, uint64_t bytes) const {
   const auto after = buffers_.upper_bound(data);
   if (after == buffers_.begin()) return 0;
   const Buffer& buffer = std::prev(after)->second;
-  const uint64_t offset =
-      reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(buffer.memory.data());
-  const bool inside = offset < buffer.memory.size() && bytes <= buffer.memory.size() - offset;
-  return inside ? buffer.id << fifo::kLoanOffsetBits | offset : 0;
+  const std::optional<size_t> offset = base::OffsetIn(buffer.memory.bytes(), data, bytes);
+  return offset.has_value() ? buffer.id << fifo::kLoanOffsetBits | *offset : 0;
 }
 
 absl::Status SidecarPlane::CheckKnown(Kind kind) const {

@@ -73,6 +73,7 @@ cc_library(
         ":end",
         ":layout",
         ":lines",
+        "//base:bytes",
         "//base:clock",
         "//base:queue",
         "//base:signature",

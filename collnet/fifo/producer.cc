@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "base/bytes.h"
 #include "base/status.h"
 #include "collnet/fifo/lines.h"
 
@@ -132,12 +133,9 @@ void Producer::Fail(const absl::Status& status) {
 }
 
 bool Producer::Uses(std::span<const std::byte> buffer) const {
-  const auto inside = [&](const std::byte* pointer) {
-    return reinterpret_cast<uintptr_t>(pointer) - reinterpret_cast<uintptr_t>(buffer.data()) <
-           buffer.size();
-  };
   for (size_t i = 0; i < calls_.size(); ++i) {
-    if (inside(calls_[i].in) || inside(calls_[i].out)) return true;
+    if (base::PointsInto(buffer, calls_[i].in) || base::PointsInto(buffer, calls_[i].out))
+      return true;
   }
   return false;
 }

@@ -58,6 +58,7 @@ cc_library(
     srcs = ["shared_heap.cc"],
     hdrs = ["shared_heap.h"],
     deps = [
+        "//base:bytes",
         "//base:fd",
         "//base:memory",
         "//base:status",

@@ -30,10 +30,8 @@ const Allocation* SharedHeap::Find(const std::byte* data, size_t bytes) const {
   const auto after = allocations_.upper_bound(data);
   if (after == allocations_.begin()) return nullptr;
   const Allocation& allocation = std::prev(after)->second;
-  const size_t offset =
-      reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(allocation.mapping.data());
-  const size_t size = allocation.mapping.size();
-  return offset < size && bytes <= size - offset ? &allocation : nullptr;
+  return base::OffsetIn(allocation.mapping.bytes(), data, bytes).has_value() ? &allocation
+                                                                             : nullptr;
 }
 
 }  // namespace weft::transport

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "absl/status/statusor.h"
+#include "base/bytes.h"
 #include "base/fd.h"
 #include "base/memory.h"
 
@@ -17,10 +18,7 @@ struct Allocation {
   base::Fd memfd;
   base::Mapping mapping;
 
-  bool Holds(const std::byte* pointer) const {
-    return reinterpret_cast<uintptr_t>(pointer) - reinterpret_cast<uintptr_t>(mapping.data()) <
-           mapping.size();
-  }
+  bool Holds(const std::byte* pointer) const { return base::PointsInto(mapping.bytes(), pointer); }
 };
 
 // A place in a peer's allocation. An id of 0 means none.

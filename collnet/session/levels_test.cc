@@ -30,14 +30,6 @@ std::vector<int> RandomLabels(transport::Simulation& simulation, int ranks, int 
   }
 }
 
-std::vector<SimulatedJob::Reducer*> AddLease(SimulatedJob& job, int shards,
-                                             base::Versions versions = transport::kWireVersions) {
-  std::vector<SimulatedJob::Reducer*> lease = {&job.AddReducer(1000, versions)};
-  while (std::ssize(lease) < shards)
-    lease.push_back(&job.AddShard(*lease[0]->node, 1000, versions));
-  return lease;
-}
-
 void StartMixed(SimulatedJob& job) {
   for (const uint64_t most : {400'000, 2000, 150'000, 40'000, 100'000})
     job.StartAll(job.RandomSignature(most));

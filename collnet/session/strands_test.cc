@@ -23,12 +23,6 @@ void AllowStrands(SimulatedJob& job, int strands) {
   for (int rank = 0; rank < job.size(); ++rank) job.rank(rank).strands = strands;
 }
 
-std::vector<SimulatedJob::Reducer*> AddLease(SimulatedJob& job, int shards) {
-  std::vector<SimulatedJob::Reducer*> lease = {&job.AddReducer(1000)};
-  while (std::ssize(lease) < shards) lease.push_back(&job.AddShard(*lease[0]->node, 1000));
-  return lease;
-}
-
 // Small, whole-stripe and striped calls, outstanding together.
 void StartMixed(SimulatedJob& job) {
   for (const uint64_t most : {kLargeBytes, uint64_t{2000}, uint64_t{200'000}, uint64_t{40'000}})

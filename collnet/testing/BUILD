@@ -27,6 +27,7 @@ cc_library(
     hdrs = ["scenarios.h"],
     deps = [
         ":simulated_job",
+        "//base:versions",
         "//third_party:absl",
     ],
 )

@@ -6,10 +6,13 @@
 #include <cstdint>
 #include <cstdlib>
 #include <functional>
+#include <iterator>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "base/versions.h"
 #include "collnet/testing/simulated_job.h"
 #include "gtest/gtest.h"
 
@@ -32,6 +35,15 @@ inline void ForSeeds(uint64_t count, const std::function<void(uint64_t seed)>& b
 
 constexpr Signature Sum(uint64_t count) {
   return {.kind = Kind::kAllreduce, .type = DataType::kFloat32, .count = count};
+}
+
+// One reducer with that many shards.
+inline std::vector<SimulatedJob::Reducer*> AddLease(
+    SimulatedJob& job, int shards, base::Versions versions = transport::kWireVersions) {
+  std::vector<SimulatedJob::Reducer*> lease = {&job.AddReducer(1000, versions)};
+  while (std::ssize(lease) < shards)
+    lease.push_back(&job.AddShard(*lease[0]->node, 1000, versions));
+  return lease;
 }
 
 inline void StartRandom(SimulatedJob& job, int calls) {

@@ -15,6 +15,7 @@ cc_library(
         "crew.cc",
         "crew.h",
         "session.cc",
+        "stripe_cursor.h",
         "striper.cc",
         "striper.h",
     ],

@@ -133,35 +133,28 @@ bool Combiner::Poll() {
 
 bool Combiner::Cut() {
   Backlog& backlog = parts_.backlog;
-  cutting_ = backlog.FirstFrom(cutting_, /*striped=*/true);
-  if (cutting_ == backlog.next() || stripes_.size() == kMostOpenStripes) return false;
-  Backlog::Collective& collective = backlog[cutting_];
-  const Signature& signature = collective.signature;
+  Backlog::Collective* const collective = cursor_.Seek(backlog);
+  if (collective == nullptr || stripes_.size() == kMostOpenStripes) return false;
+  const Signature& signature = collective->signature;
+  const uint64_t offset = cursor_.offset();
   if (!next_.has_value())
     next_ =
-        dealer_.NextCombined(signature.bytes(), offset_, SlicesAcross(signature, parts_.placement));
-  if (collective.fed < offset_ + next_->bytes) return false;
+        dealer_.NextCombined(signature.bytes(), offset, SlicesAcross(signature, parts_.placement));
+  if (collective->fed < offset + next_->bytes) return false;
 
   const uint64_t number = stripes_.next_number();
   Neighbour& carrier = neighbours_[next_->strand % neighbours_.size()];
   const bool carries = carrier.rank == parts_.rank;
   stripes_.Push(
-      {.sequence = cutting_,
-       .offset = offset_,
+      {.sequence = cursor_.sequence(),
+       .offset = offset,
        .bytes = next_->bytes,
-       .range = backlog.FirstRange(collective, {.offset = offset_, .bytes = next_->bytes}),
+       .range = backlog.FirstRange(*collective, {.offset = offset, .bytes = next_->bytes}),
        .strand = next_->strand,
        .waits = carries ? static_cast<int>(neighbours_.size()) : 1});
   (carries ? combining_ : carrier.up).stripes.Push(number);
-  const bool reducers = ShapeOf(signature.kind).owners == Shape::Owners::kWheel &&
-                        parts_.crew.size() > 0 && parts_.crew.UsesReducers(0);
-  collective.path =
-      std::max(collective.path, reducers ? metrics::Path::kReducers : metrics::Path::kRanks);
-  offset_ += std::exchange(next_, std::nullopt)->bytes;
-  if (offset_ == signature.bytes()) {
-    offset_ = 0;
-    ++cutting_;
-  }
+  NoteStripePath(*collective, parts_.crew.size() > 0 && parts_.crew.UsesReducers(0));
+  cursor_.Advance(*collective, std::exchange(next_, std::nullopt)->bytes);
   return true;
 }
 

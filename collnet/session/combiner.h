@@ -13,6 +13,7 @@
 #include "collnet/plan/placement.h"
 #include "collnet/plan/stripes.h"
 #include "collnet/session/crew.h"
+#include "collnet/session/stripe_cursor.h"
 #include "collnet/strand/backlog.h"
 #include "metrics/group_observer.h"
 #include "transport/network.h"
@@ -122,9 +123,8 @@ class Combiner {
   const int host_;
   std::vector<Neighbour> neighbours_;
   Stripes dealer_;
-  uint64_t cutting_ = 0;  // The collective that `offset_` is in.
-  uint64_t offset_ = 0;
-  std::optional<Stripes::Stripe> next_;  // The one at `offset_`.
+  StripeCursor cursor_;
+  std::optional<Stripes::Stripe> next_;  // The one at the cursor.
   base::Queue<Stripe> stripes_;
 
   Line combining_;

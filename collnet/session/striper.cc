@@ -1,9 +1,5 @@
 #include "collnet/session/striper.h"
 
-#include <algorithm>
-
-#include "base/shape.h"
-
 namespace weft::collnet {
 namespace {
 
@@ -29,40 +25,33 @@ bool Striper::Poll() {
 }
 
 bool Striper::PostOne() {
-  posting_ = backlog_.FirstFrom(posting_, /*striped=*/true);
-  if (posting_ == backlog_.next()) return false;
-  Backlog::Collective& collective = backlog_[posting_];
-  if (collective.fed == offset_) return false;
-  const uint64_t bytes = collective.signature.bytes();
-  if (!stripe_.has_value()) stripe_ = stripes_.Next(bytes, offset_);
+  Backlog::Collective* const collective = cursor_.Seek(backlog_);
+  const uint64_t offset = cursor_.offset();
+  if (collective == nullptr || collective->fed == offset) return false;
+  const uint64_t bytes = collective->signature.bytes();
+  if (!stripe_.has_value()) stripe_ = stripes_.Next(bytes, offset);
   const Stripes::Stripe stripe = *stripe_;
 
   std::optional<Signature> begins;
   if (posted_of_stripe_ == 0) {
     if (open_stripes_[stripe.strand] == kMostOpenStripes) return false;
     ++open_stripes_[stripe.strand];
-    begins = collective.signature;
+    begins = collective->signature;
     begins->count = stripe.bytes / SizeOf(begins->type);
-    const bool reducers =
-        ShapeOf(begins->kind).owners == Shape::Owners::kWheel && crew_.UsesReducers(stripe.strand);
-    collective.path =
-        std::max(collective.path, reducers ? metrics::Path::kReducers : metrics::Path::kRanks);
+    NoteStripePath(*collective, crew_.UsesReducers(stripe.strand));
   }
-  const Range range = backlog_.FedAt(collective, offset_, stripe.bytes - posted_of_stripe_);
-  crew_.Post(stripe.strand, begins, collective.digest, range);
-  offset_ += range.bytes;
+  const Range range = backlog_.FedAt(*collective, offset, stripe.bytes - posted_of_stripe_);
+  crew_.Post(stripe.strand, begins, collective->digest, range);
+  const uint64_t end = offset + range.bytes;
   posted_of_stripe_ += range.bytes;
   const bool ends_stripe = posted_of_stripe_ == stripe.bytes;
   posted_.Push(
-      {posting_, {.offset = offset_, .done = offset_ == bytes}, stripe.strand, ends_stripe});
+      {cursor_.sequence(), {.offset = end, .done = end == bytes}, stripe.strand, ends_stripe});
   if (ends_stripe) {
     stripe_.reset();
     posted_of_stripe_ = 0;
   }
-  if (offset_ == bytes) {
-    offset_ = 0;
-    ++posting_;
-  }
+  cursor_.Advance(*collective, range.bytes);
   return true;
 }
 

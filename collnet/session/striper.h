@@ -8,6 +8,7 @@
 #include "base/queue.h"
 #include "collnet/plan/stripes.h"
 #include "collnet/session/crew.h"
+#include "collnet/session/stripe_cursor.h"
 #include "collnet/strand/backlog.h"
 
 namespace weft::collnet {
@@ -39,9 +40,8 @@ class Striper {
   Crew& crew_;
   Stripes stripes_;
   std::vector<int> open_stripes_;  // By strand.
-  uint64_t posting_ = 0;           // The collective that `offset_` is in.
-  uint64_t offset_ = 0;
-  std::optional<Stripes::Stripe> stripe_;  // The one at `offset_`.
+  StripeCursor cursor_;
+  std::optional<Stripes::Stripe> stripe_;  // The one at the cursor.
   uint32_t posted_of_stripe_ = 0;
   base::Queue<Posted> posted_;
 };

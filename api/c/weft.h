@@ -98,7 +98,7 @@ typedef struct weft_config {
 
 #define WEFT_CONFIG_INIT {WEFT_CONFIG_VERSION, -1, -1, NULL, NULL, NULL, -1, -1, NULL, NULL}
 
-/* The library's release, such as "0.1.0". */
+/* The library's release, such as "0.2.0". */
 WEFT_API const char* weft_version(void);
 /* Why the calling thread's last failed call failed. Valid until its next failed call. */
 WEFT_API const char* weft_last_error(void);

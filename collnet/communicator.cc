@@ -241,11 +241,6 @@ void Communicator::ObservePairs(metrics::GroupObserver& observer) {
   session_->ObservePairs(observer);
 }
 
-absl::Status Communicator::Wait(const Request& request) {
-  WaitUntil(request, transport::Loop::kNever);
-  return request.status();
-}
-
 void Communicator::WaitUntil(const Request& request, Nanos deadline) {
   if (request.done()) return;
   const std::scoped_lock lock(worker_->loop());

@@ -91,13 +91,11 @@ class Communicator {
   absl::Status Begin(const Signature& signature);
   absl::Status Feed(const Range& range, Request& request);
   // Starts sends and receives, which have no order with collectives. `request` is done when all
-  // are, and is not used if this returns an error. `waits` promises that Wait follows at once.
+  // are, and is not used if this returns an error. `waits` promises that a wait follows at once.
   absl::Status Exchange(std::span<const Transfer> transfers, Request& request, bool waits = false);
   // From now on `observer`, which must outlive the communicator, gets each of those as a call.
   void ObservePairs(metrics::GroupObserver& observer);
-  // Blocks until `request` is done, and returns its status.
-  absl::Status Wait(const Request& request);
-  // Blocks until it is done or the deadline has passed.
+  // Blocks until `request` is done or the deadline has passed.
   void WaitUntil(const Request& request, Nanos deadline);
 
   // Memory that peers on this host use in place. What is not freed goes with the communicator.

@@ -114,7 +114,7 @@ TEST_P(CommunicatorTest, AnAbortStopsEveryStrandBeforeItsRequestsEnd) {
       Request request;
       if (!communicator.Start(Sum(data.size()), data.data(), data.data(), request).ok()) break;
       if (rank == 0 && call == 3) communicator.Abort("enough");
-      communicator.Wait(request).IgnoreError();
+      communicator.WaitUntil(request, transport::Loop::kNever);
     }
     EXPECT_THAT(communicator.status().ToString(), HasSubstr("rank 0 aborted: enough"));
   });
@@ -228,7 +228,8 @@ TEST_P(CommunicatorTest, ABufferInUseIsNotFreed) {
       EXPECT_THAT(communicator.Free(buffer).ToString(), HasSubstr("unfinished request"));
       refused.count_down();
     }
-    EXPECT_EQ(communicator.Wait(request), absl::OkStatus());
+    communicator.WaitUntil(request, transport::Loop::kNever);
+    EXPECT_EQ(request.status(), absl::OkStatus());
     EXPECT_EQ(communicator.Free(buffer), absl::OkStatus());
     EXPECT_THAT(communicator.Free(buffer).ToString(), HasSubstr("freed already"));
   });

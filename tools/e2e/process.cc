@@ -75,15 +75,6 @@ bool Eventually(const std::function<bool()>& condition, Nanos timeout) {
   return true;
 }
 
-std::string FindOnPath(std::string_view program) {
-  const std::string folders = Inherited()["PATH"];
-  for (const std::string_view folder : absl::StrSplit(folders, ':')) {
-    std::string path = absl::StrCat(folder, "/", program);
-    if (access(path.c_str(), X_OK) == 0) return path;
-  }
-  return "";
-}
-
 Process::Process(std::vector<std::string> argv, const Environment& environment) {
   std::vector<std::string> assignments = Assignments(environment);
   const std::vector<char*> words = Pointers(argv);

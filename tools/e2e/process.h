@@ -25,9 +25,6 @@ using Environment = std::map<std::string, std::string>;
 // Polls until `condition` holds. Returns false if it never did.
 bool Eventually(const std::function<bool()>& condition, Nanos timeout = kPatience);
 
-// Empty if `program` is not on PATH.
-std::string FindOnPath(std::string_view program);
-
 // A child in a process group of its own, which is killed with this object, or when the thread that
 // started it ends. Its output is kept in memory, so it never blocks on a full pipe.
 class Process {

@@ -1,7 +1,6 @@
 #include "api/c/arguments.h"
 
 #include <algorithm>
-#include <functional>
 #include <string>
 
 #include "absl/strings/str_cat.h"

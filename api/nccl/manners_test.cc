@@ -7,7 +7,6 @@
 #include <cstring>
 #include <filesystem>
 #include <iterator>
-#include <string>
 #include <vector>
 
 #include "api/nccl/testing/host.h"

@@ -2,10 +2,8 @@
 #include <sys/socket.h>
 
 #include <array>
-#include <cstring>
 #include <deque>
 #include <mutex>
-#include <numeric>
 #include <random>
 #include <thread>
 #include <vector>

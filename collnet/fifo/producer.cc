@@ -1,7 +1,6 @@
 #include "collnet/fifo/producer.h"
 
 #include <cstring>
-#include <string_view>
 
 #include "absl/strings/str_cat.h"
 #include "base/bytes.h"

@@ -1,7 +1,6 @@
 #ifndef WEFT_COLLNET_FIFO_PRODUCER_H_
 #define WEFT_COLLNET_FIFO_PRODUCER_H_
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>

@@ -2,7 +2,6 @@
 
 #include <sys/timerfd.h>
 
-#include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"

@@ -1,7 +1,6 @@
 // The kernels beside memcpy. Rates count every byte read and written, so a copy moves twice its
 // buffer and a reduction of two inputs three times. Names are CASE/INPUTS/BYTES.
 #include <cstring>
-#include <memory>
 #include <string>
 #include <vector>
 

@@ -8,7 +8,6 @@
 
 #include "absl/functional/function_ref.h"
 #include "base/clock.h"
-#include "collnet/plan/plan.h"
 #include "collnet/strand/contributions.h"
 #include "collnet/wire/piece.h"
 #include "transport/channel/channel.h"

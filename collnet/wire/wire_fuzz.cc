@@ -1,7 +1,6 @@
 // What a peer can do to a channel and an owner: write its ring, and send immediate data and acks.
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <string_view>
 #include <vector>
 

@@ -1,6 +1,5 @@
 #include "tools/bench/pattern.h"
 
-#include <cstring>
 #include <vector>
 
 #include "gtest/gtest.h"

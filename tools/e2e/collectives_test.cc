@@ -1,6 +1,4 @@
 // Results through the C API, bit for bit against the scalar reference.
-#include <array>
-#include <cstring>
 #include <random>
 #include <thread>
 #include <tuple>

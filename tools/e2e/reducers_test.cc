@@ -8,7 +8,6 @@
 #include <thread>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "api/c/weft.h"
 #include "collnet/kernels/reference.h"
 #include "collnet/news_box.h"

@@ -5,7 +5,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <utility>
 
 #include "transport/channel/channel.h"
 #include "transport/channel/lane.h"

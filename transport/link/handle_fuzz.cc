@@ -1,9 +1,7 @@
 // Listen handles, hellos, control frames and offers of lanes.
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <string_view>
-#include <vector>
 
 #include "base/encoding.h"
 #include "transport/link/frames.h"

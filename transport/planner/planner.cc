@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <numeric>
 #include <optional>
-#include <string_view>
 #include <tuple>
 #include <utility>
 

@@ -4,7 +4,6 @@
 #include <array>
 #include <random>
 #include <set>
-#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "base/encoding.h"

@@ -1,7 +1,5 @@
 #include "transport/port/rail.h"
 
-#include <utility>
-
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/status.h"

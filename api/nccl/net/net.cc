@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "api/nccl/abi.h"
 #include "base/status.h"

@@ -10,7 +10,6 @@
 #include "api/nccl/net/piece_codec.h"
 #include "base/bytes.h"
 #include "base/encoding.h"
-#include "base/status.h"
 #include "transport/loop/task.h"
 
 namespace weft::nccl {

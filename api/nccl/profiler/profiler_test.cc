@@ -4,7 +4,6 @@
 #include <array>
 #include <csignal>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <tuple>

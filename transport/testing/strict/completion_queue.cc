@@ -4,7 +4,6 @@
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 
-#include <cstring>
 #include <utility>
 
 #include "transport/testing/strict/endpoint.h"

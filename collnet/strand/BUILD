@@ -77,7 +77,6 @@ cc_library(
         ":contributions",
         "//base:bytes",
         "//base:clock",
-        "//collnet/plan",
         "//collnet/wire:piece",
         "//third_party:absl",
         "//transport/channel",

@@ -34,6 +34,7 @@ cc_library(
 
 cc_library(
     name = "link_model",
+    testonly = True,
     srcs = ["link_model.cc"],
     hdrs = ["link_model.h"],
     deps = [

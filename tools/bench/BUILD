@@ -111,7 +111,6 @@ cc_library(
         ":pattern",
         ":rank",
         ":samples",
-        "//base:signature",
         "//base:status",
         "//collnet/cuda:device_memory",
         "//third_party:absl",

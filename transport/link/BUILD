@@ -13,7 +13,6 @@ cc_library(
         ":listen_handle",
         ":listener",
         "//base:encoding",
-        "//base:process",
         "//third_party:absl",
         "//transport/loop",
     ],

@@ -53,7 +53,6 @@ cc_library(
         "//api/nccl/runtime:place",
         "//base:bytes",
         "//base:encoding",
-        "//base:status",
         "//third_party:absl",
         "//transport:network",
         "//transport/loop:task",

@@ -93,7 +93,7 @@ class VerdictsTest(DeploymentTest):
         ranks = self.start()
         for index, rank in enumerate(ranks):
             rank.tell("train", sleep=0.05 if index == 3 else 0)
-        self.site.verdict("slow", [3])
+        self.assertEqual(self.site.verdict("slow", [3])["cause"], "compute")
         blocked = "weft_blocked_others_seconds_total"
         self.assertGreater(self.site.metric(self.site.coordinator, blocked, 'rank="3"'), 0)
 

@@ -58,6 +58,17 @@ filegroup(
     ],
 )
 
+# Things that happen to jobs, with the true verdict for each.
+filegroup(
+    name = "scenarios",
+    srcs = [
+        "scenarios.py",
+        "stage.py",
+        "truth.py",
+        ":group",
+    ],
+)
+
 cc_binary(
     name = "bare_sockets",
     srcs = ["bare_sockets.cc"],

@@ -18,8 +18,10 @@ from tools.lab import (
     scale,
     setups,
     sharing,
+    sound,
     speedup,
     striping,
+    verdicts,
 )
 
 _LINK, _SIZE, _FAST_SIZE = "500M", "16M", "256M"
@@ -45,6 +47,8 @@ SUITES: dict[str, console.Suite] = {
     "round-trip": adapting.round_trip,
     "setups": setups.setups,
     "churn": churn.churn,
+    "verdicts": verdicts.verdicts,
+    "sound": sound.sound,
     "fast-links": fast_links.fast_links,
     "codecs": codecs.codecs,
     "codecs-fast": codecs.codecs_fast,
@@ -100,9 +104,11 @@ def main() -> int:
     add("--rounds", type=console.count, default=1, help="runs of each case (default 1)")
     add("--batches", type=console.count, default=3, help="timed batches in a run (default 3)")
     add("--chart", type=_new_file, metavar="FILE.svg", help="where to draw the table")
-    for suite in (fast_links, nodes, setups, churn):
+    for suite in (fast_links, nodes, setups, churn, verdicts, sound):
         suite.add_flags(parser)
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
+    end = options.suites.index("verdicts") + 1 if "verdicts" in options.suites else None
+    options.suites, options.words = options.suites[:end], options.suites[end:] if end else []
     if options.hosts and options.suites != ["fast-links"]:
         parser.error("only the suite fast-links takes --hosts")
     if options.hosts and not options.link:

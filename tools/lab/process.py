@@ -86,6 +86,12 @@ class Rank(Program):
         except BrokenPipeError:
             raise AssertionError(f"a rank has ended:\n{self.log()[-4000:]}") from None
 
+    def exit(self) -> None:
+        """Ends its orders, and waits until it has exited of its own accord."""
+        assert self.process.stdin is not None
+        self.process.stdin.close()
+        eventually(lambda: self.process.poll() is not None, lambda: f"an exit:\n{self.log()}")
+
     def answer(self, timeout: float = PATIENCE) -> Answer:
         assert self.process.stdout is not None
         line = b""

@@ -1,22 +1,20 @@
 """Two releases, run together on loopback. A check raises if it fails, and may return a remark."""
 
 import re
-import select
-import signal
-import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
 
 from tools.compat import running, surface
+from tools.compat.guarded import GuardedSite
+from tools.compat.services import MODES, STEP_COUNT, Site
 from tools.lab import samples
 from tools.lab.deployment import Deployment
 from tools.lab.process import (
     PATIENCE,
     Rank,
-    Service,
     apply,
     do,
     eventually,
@@ -24,85 +22,18 @@ from tools.lab.process import (
     succeed,
     tell,
 )
-from tools.lab.programs import LIBWEFT, PLUGIN, WEFTCTL, locate
+from tools.lab.programs import WEFTCTL, locate
 from tools.release.tarball import output
 
 Check = Callable[[], str | None]
 
 _HERE = Path(__file__).parent
-# The ways in which a rank can use Weft.
-_MODES = {
-    "thread": {},
-    "sidecar": {"WEFT_PROGRESS": "sidecar"},
-    "collnet": {"NCCL_COLLNET_ENABLE": "1"},
-    "mapped": {"WEFT_LANES": "auto"},
-}
 _COUNTS = [1, 1025, 131_073, 2_000_000]
-_STEP_COUNT = 200_000
 _TWO_VERSIONS = r"(?i)\b(versions?|releases?|Weft) \d.*\b(and|but|to|not)\b.*\d"
 
 
-class Site(Deployment):
-    """A coordinator, a sidecar and two reducers of one release."""
-
-    def __init__(self, services: Path) -> None:
-        # With two threads a lease can have several shards.
-        super().__init__(built=services, env={"WEFT_LANES": "fabric"}, reducer_threads=2)
-
-    def populate(self) -> None:
-        self.pod = self.sidecar()
-        self.serving = [self.observed_reducer() for _ in range(2)]
-
-    def observed_reducer(self) -> Service:
-        return self.reducer("", "--metrics=127.0.0.1:0")
-
-    def gather(
-        self, packages: Sequence[Path], mode: str, env: Mapping[str, str] | None = None
-    ) -> list[Rank]:
-        """Starts a rank from each package, and tells them to join."""
-        collnet = mode == "collnet"
-        puppet = "tools.lab.collnet_puppet" if collnet else "tools.lab.puppet"
-        ranks = []
-        for index, package in enumerate(packages):
-            library = locate(package, PLUGIN if collnet else LIBWEFT)
-            command: list[str | Path] = [sys.executable, "-B", "-m", puppet, library]
-            variables = {**_MODES[mode], **(env or {})}
-            ranks.append(self.rank(index, len(packages), variables, command=command))
-        if collnet:
-            handles = [answer["handle"] for answer in do(ranks, "listen")]
-            for index, rank in enumerate(ranks):
-                rank.tell("join", handles=handles, rank=index)
-        else:
-            tell(ranks, "join")
-        return ranks
-
-    def await_reducers(self, ranks: Sequence[Rank]) -> None:
-        """Waits until each reducer, and the sidecar, has counted several more steps' bytes."""
-        counters = [(reducer, "weft_reducer_bytes_total", "sent") for reducer in self.serving]
-        for counter in [*counters, (self.pod, "weft_bytes_total", "reducers")]:
-            self._await_growth(ranks, *counter)
-
-    def _await_growth(self, ranks: Sequence[Rank], service: Service, name: str, label: str) -> None:
-        # A sidecar's series appear with their history, which is not growth.
-        eventually(lambda: self.metric(service, name, label) or _ended(ranks), service.log)
-        goal = self.metric(service, name, label) + 10 * 4 * _STEP_COUNT
-        eventually(
-            lambda: self.metric(service, name, label) > goal or _ended(ranks),
-            lambda: f"growth of {name}\n{service.log()}{ranks[0].log()}",
-        )
-
-
-def _ended(ranks: Sequence[Rank]) -> bool:
-    """Raises with the reason if a rank has stopped training."""
-    for rank in ranks:
-        assert rank.process.stdout is not None
-        if select.select([rank.process.stdout], [], [], 0)[0]:
-            raise AssertionError(rank.answer())
-    return False
-
-
 def _train(ranks: Sequence[Rank]) -> None:
-    tell(ranks, "train", count=_STEP_COUNT, sleep=0.005)
+    tell(ranks, "train", count=STEP_COUNT, sleep=0.005)
 
 
 def _exercise(site: Site, ranks: Sequence[Rank], reducers: bool = True) -> None:
@@ -115,35 +46,43 @@ def _exercise(site: Site, ranks: Sequence[Rank], reducers: bool = True) -> None:
         do(ranks, "sum", count=count)
 
 
-def _retire(service: Service) -> None:
-    service.signal(signal.SIGTERM)
-    if service.process.wait(PATIENCE) != 0 or "--drain-timeout" in service.log():
-        raise AssertionError(f"a service did not end cleanly:\n{service.log()}")
+def _roll(site: Site, old: Path, new: Path, mode: str, order: Sequence[str]) -> str:
+    """Replaces the services, one at a time, while old ranks train through the reducers."""
+    site.populate()
+    ranks = site.gather([old] * 3, mode)
+    succeed(ranks)
+    _train(ranks)
+    site.await_reducers(ranks)
+    site.services = new
+    for role in order:
+        site.replace(role)
+        site.await_reducers(ranks)
+    eventually(lambda: site.ask("status").get("running") == len(ranks), "all ranks reported")
+    steps = stop_training(ranks)[0]["steps"]
+    _exercise(site, ranks, reducers=False)
+    return f"{steps} exact steps"
 
 
 def upgrade(old: Path, new: Path, mode: str, order: Sequence[str]) -> str:
     with Site(old) as site:
-        site.populate()
-        ranks = site.gather([old] * 3, mode)
-        succeed(ranks)
-        _train(ranks)
-        site.await_reducers(ranks)
-        site.services = new
-        for role in order:
-            if role == "coordinator":
-                _retire(site.coordinator)
-                site.start_coordinator()
-            elif role == "sidecar":
-                _retire(site.pod)
-                site.pod = site.sidecar()
-            else:
-                _retire(site.serving.pop(0))
-                site.serving.append(site.observed_reducer())
-            site.await_reducers(ranks)
-        eventually(lambda: site.ask("status").get("running") == len(ranks), "all ranks reported")
-        steps = stop_training(ranks)[0]["steps"]
-        _exercise(site, ranks, reducers=False)
-    return f"{steps} exact steps"
+        return _roll(site, old, new, mode, order)
+
+
+def guarded_upgrade(old: Path, new: Path, mode: str, order: Sequence[str], chart: bool) -> str:
+    """With `chart`, the new coordinator also takes service accounts, as the chart has it do."""
+    with tempfile.TemporaryDirectory() as folder, GuardedSite(old, Path(folder)) as site:
+        site.check_guards(old)
+        if chart:
+            site.take_service_accounts()
+        remark = _roll(site, old, new, mode, order)
+        # The job starts again with the token that it has, on each release.
+        for attempt, package in [("old", old), ("new", new)]:
+            site.check_guards(package)
+            env = {"WEFT_ATTEMPT": attempt, "WEFT_REDUCERS": "require"}
+            ranks = site.gather([package] * 3, "thread", env)
+            succeed(ranks)
+            _exercise(site, ranks, reducers=False)
+        return remark
 
 
 def serve(package: Path, services: Path, mode: str) -> None:
@@ -182,7 +121,7 @@ def _hashes(program: Path, package: Path, mode: str) -> list[str]:
     """What five ranks of bits.c print, on that package's library and services."""
     with Site(package) as site:
         site.populate()
-        env = {**_MODES[mode], "LD_LIBRARY_PATH": str(package / "lib")}
+        env = {**MODES[mode], "LD_LIBRARY_PATH": str(package / "lib")}
         ranks = [site.rank(index, 5, env, command=[program]) for index in range(5)]
         lines = []
         for index, rank in enumerate(ranks):
@@ -210,7 +149,7 @@ def same_bits(old: Path, new: Path, mode: str) -> str:
 
 def old_reducers(old: Path, new: Path, mode: str, compress: str) -> None:
     """They know no codec, so they get raw data. That must change no bit, even under int8."""
-    inputs = [samples.bell(rank, _STEP_COUNT) for rank in range(3)]
+    inputs = [samples.bell(rank, STEP_COUNT) for rank in range(3)]
     with Site(new) as site:
         site.pod = site.sidecar()
         site.services = old
@@ -236,7 +175,8 @@ def old_reducers(old: Path, new: Path, mode: str, compress: str) -> None:
 
 def administer(package: Path, services: Path) -> None:
     with Deployment(built=services) as site:
-        surface.require("json", running.observe(site, locate(package, WEFTCTL))["json"])
+        found = running.observe(site, locate(package, WEFTCTL))["json"]
+    surface.require(surface.RELEASES[0], "json", found)
 
 
 def every(old: Path, new: Path) -> Iterator[tuple[str, Check]]:
@@ -246,6 +186,10 @@ def every(old: Path, new: Path) -> Iterator[tuple[str, Check]]:
     for mode, order in [("thread", roles), ("collnet", roles), ("sidecar", roles[:-1])]:
         yield f"upgrade/{mode}/coordinator-first", partial(upgrade, old, new, mode, order)
         yield f"upgrade/{mode}/coordinator-last", partial(upgrade, old, new, mode, order[::-1])
+        name, guarded = f"guarded-upgrade/{mode}", partial(guarded_upgrade, old, new, mode)
+        yield f"{name}/coordinator-first", partial(guarded, order, chart=False)
+        yield f"{name}/coordinator-last", partial(guarded, order[::-1], chart=False)
+        yield f"{name}/service-accounts", partial(guarded, order, chart=True)
     for name, one, other in [("new-on-old", new, old), ("old-on-new", old, new)]:
         for mode in ["thread", "sidecar", "collnet"]:
             yield f"ranks/{name}/{mode}", partial(serve, one, other, mode)

@@ -25,12 +25,16 @@ _QUERIES = [
 ]
 # Fields that are there or not by the moment. The list of protos has them.
 _FLEETING = {"silent", "waited", "seconds", "tens", "frozen_ago", "digests"}
+# Maps whose keys come and go.
+_MAPS = (".raw_bytes", ".paths")
 # Labels whose values Weft chooses, and that a counter always has all of.
 _ENUMERATED = {"dir", "kind", "lane", "path", "reason", "state", "what"}
 
 
 def _fields(value: object, path: str = "") -> Iterator[str]:
-    if isinstance(value, dict):
+    if isinstance(value, dict) and path.endswith(_MAPS):
+        yield f"{path}: map"
+    elif isinstance(value, dict):
         for name, part in value.items():
             if not (path.endswith("groups[]") and name in _FLEETING):
                 yield from _fields(part, f"{path}.{name}")
@@ -84,6 +88,9 @@ def observe(site: Deployment, weftctl: Path) -> dict[str, set[str]]:
     }
     (site.folder / "job-key").write_text("k" * 32)
     commands = [query.split() for query in _QUERIES]
+    # Release 1 has no such verb, and its services no such answer.
+    if any(".gain." in field for field in _ask(site, weftctl, "status")):
+        commands.append(["gain"])
     commands += [["status", f"--sidecar={site.socket}"], ["token", JOB, f"--tokens={site.folder}"]]
     commands += [["drain", "r"], ["abort", JOB, "--reason=done"]]
     fields = {field for words in commands for field in _ask(site, weftctl, *words)}

@@ -1,4 +1,4 @@
-"""Lists what users of a package rely on, one file for each kind. Release 1's are frozen."""
+"""Lists what users of a package rely on, one file for each kind. Each release's are frozen."""
 
 import argparse
 from collections.abc import Callable, Iterable
@@ -8,7 +8,7 @@ from tools.compat import files, header, running
 from tools.lab import programs
 from tools.lab.deployment import Deployment
 
-RELEASE_1 = Path(__file__).with_name("release1")
+RELEASES = sorted(Path(__file__).parent.glob("release*"))
 STATIC: dict[str, Callable[[Path], Iterable[str]]] = {
     "chart": files.chart,
     "flags": files.flags,
@@ -37,10 +37,10 @@ def missing(listed: Iterable[str], found: Iterable[str]) -> list[str]:
     return [line for line in listed if not kept(line)]
 
 
-def require(kind: str, found: Iterable[str]) -> None:
-    """Raises unless `found` has all of release 1's list."""
-    if lost := missing((RELEASE_1 / f"{kind}.txt").read_text().splitlines(), found):
-        raise AssertionError("\n  ".join([f"missing, of release 1's {kind}.txt:", *lost]))
+def require(release: Path, kind: str, found: Iterable[str]) -> None:
+    """Raises unless `found` has all of the list in that one of RELEASES."""
+    if lost := missing((release / f"{kind}.txt").read_text().splitlines(), found):
+        raise AssertionError("\n  ".join([f"missing, of {release.name}/{kind}.txt:", *lost]))
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Today's package still has everything in release1/. It may have more."""
+"""Today's package still has all that each release's folder lists. It may have more."""
 
 import unittest
 
@@ -7,15 +7,18 @@ from tools.release.tarball import package
 
 
 class SurfaceTest(unittest.TestCase):
+    def require(self, kind, found):
+        for release in surface.RELEASES:
+            with self.subTest(release=release.name, kind=kind):
+                surface.require(release, kind, found)
+
     def test_files_header_flags_and_variables(self):
         for kind, read in surface.STATIC.items():
-            with self.subTest(kind):
-                surface.require(kind, read(package()))
+            self.require(kind, set(read(package())))
 
     def test_json_fields_and_metrics(self):
         for kind, found in surface.observe(package()).items():
-            with self.subTest(kind):
-                surface.require(kind, found)
+            self.require(kind, found)
 
     def test_only_losses_count(self):
         listed = ["kept", "lost", "same >= 8", "grown >= 8", "shrunk >= 16", "gone >= 8"]

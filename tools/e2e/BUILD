@@ -141,19 +141,26 @@ filegroup(
         "//transport/port:port_test",
         "//transport/testing/strict:libstrict-fi.so",
     ],
+    "exec_test": ["//tools/lab:group"],
     "faults_test": [
         "soak.py",
         "//transport/testing/strict:libstrict-fi.so",
+    ],
+    "gain_test": [
+        "bystander.py",
+        "//tools/lab:group",
     ],
     "leases_test": ["//tools/lab:group"],
     "links_test": [],
     "rates_test": ["//tools/lab:group"],
     "reach_test": ["//tools/lab:wiring"],
     "restarts_test": [],
+    "scenarios_test": ["//tools/lab:scenarios"],
     "security_test": [],
     "monitoring_test": [
         "//:docs/metrics.md",
         "//metrics/monitoring",
+        "//tools/lab:group",
     ],
     "nodes_test": [
         "caller.py",

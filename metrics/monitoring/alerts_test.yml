@@ -20,6 +20,10 @@ tests:
         values: 0x9 3x60
       - series: 'weft_errors_total{train_job="llama",kind="aborted"}'
         values: 0+1x60
+      - series: 'weft_errors_total{train_job="team/stopped",kind="peer_lost"}'
+        values: 0x9 3x60
+      - series: 'weft_job_verdict{train_job="team/stopped",verdict="aborted"}'
+        values: _x9 1x9
     alert_rule_test:
       - {alertname: WeftCommunicatorFailed, eval_time: 5m}
       - alertname: WeftCommunicatorFailed
@@ -29,6 +33,46 @@ tests:
             exp_annotations:
               summary: Ranks disagreed on a collective, or lost a peer
               runbook: "Run `weftctl why JOB`, with `--previous` if the job has restarted"
+  - interval: 1m
+    input_series:
+      - series: 'weft_job_verdict{train_job="team/train",verdict="unmet"}'
+        values: 1 1 1 stale 1x20
+      - series: 'weft_job_verdict{train_job="4242",verdict="no_reducer"}'
+        values: 1x20
+      - series: 'weft_job_verdict{train_job="slow-start",verdict="unmet"}'
+        values: 1x3 stale
+      - series: 'weft_job_verdict{train_job="team/stopped",verdict="aborted"}'
+        values: 1x20
+    alert_rule_test:
+      - {alertname: WeftJobCannotStart, eval_time: 5m}
+      - alertname: WeftJobCannotStart
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {"severity": "page", "train_job": "team/train", "verdict": "unmet"}
+            exp_annotations:
+              summary: A job's ranks have not met, or it has no reducer and requires one
+              runbook: "Run `weftctl why JOB`, which gives the cause"
+          - exp_labels: {"severity": "page", "train_job": "4242", "verdict": "no_reducer"}
+            exp_annotations:
+              summary: A job's ranks have not met, or it has no reducer and requires one
+              runbook: "Run `weftctl why JOB`, which gives the cause"
+  - interval: 1m
+    input_series:
+      - series: 'weft_job_change{train_job="team/train",change="fix_link",text="rank 2"}'
+        values: 1x4 stale
+      - series: 'weft_job_change{train_job="team/train",change="fix_link",text="ranks 2, 3"}'
+        values: _x5 1x20
+      - series: 'weft_job_change{train_job="llama",change="add_reducers",text="add 4"}'
+        values: 1x20
+    alert_rule_test:
+      - {alertname: WeftPathSlow, eval_time: 5m}
+      - alertname: WeftPathSlow
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {"severity": "ticket", "train_job": "team/train", "change": "fix_link"}
+            exp_annotations:
+              summary: A slow link or a slow reducer holds a job up
+              runbook: "Run `weftctl why JOB`, which names it; `weftctl drain NAME` retires a reducer"
   - interval: 1m
     input_series:
       - series: 'weft_ranks_attached{pod="a"}'
@@ -58,7 +102,7 @@ tests:
           - exp_labels: {"severity": "ticket", "train_job": "llama", "rank": "5"}
             exp_annotations:
               summary: One rank keeps the others waiting over 10% of the time
-              runbook: "Find its node with `weftctl status JOB`; check its GPU clocks and data loader"
+              runbook: "Run `weftctl why JOB`, which says whether its compute or its link is slow"
   - interval: 1m
     input_series:
       - series: 'weft_fallback_total{train_job="llama"}'
@@ -75,7 +119,7 @@ tests:
           - exp_labels: {"severity": "ticket", "train_job": "llama"}
             exp_annotations:
               summary: A job wanted reducers, and sends them nothing
-              runbook: "Run `weftctl reducers`; the log of rank 0 says why each was refused"
+              runbook: "Run `weftctl gain JOB`, which says why, and `weftctl reducers`"
   - interval: 1m
     input_series:
       - series: 'weft_step_seconds_sum{train_job="llama"}'
@@ -90,7 +134,7 @@ tests:
           - exp_labels: {"severity": "ticket", "train_job": "llama"}
             exp_annotations:
               summary: Steps take 20% longer than half an hour ago
-              runbook: "Run `weftctl top JOB`, then `weftctl probe JOB` to find a slow link"
+              runbook: "Run `weftctl gain JOB`, which says what holds the job up"
   - interval: 1m
     input_series:
       - series: 'weft_reducer_memory_used_bytes{pod="r"}'

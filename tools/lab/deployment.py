@@ -123,6 +123,13 @@ class Deployment(ExitStack):
     ) -> Service:
         return Service(*self.start([*wrapper, self.locate(WEFTD), *words], env, host))
 
+    def save_logs(self, folder: Path) -> None:
+        """Those that are not empty, numbered in the order in which their programs started."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for log in self.folder.glob("*.log"):
+            if text := log.read_bytes():
+                (folder / log.name).write_bytes(text)
+
     def new_host(self, rate: str | int | None = None) -> Host | None:
         return self.network.add_host(rate) if self.network else None
 

@@ -10,7 +10,7 @@ from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
 
 from tools.lab.group import NCCL_KINDS
 from tools.lab.stage import LARGE, SMALL, Shape
-from tools.lab.truth import NO_ANSWER, Scenario, Truth
+from tools.lab.truth import Scenario, Truth
 
 _LIBWEFT, _REDUCING = ("libweft",), ("libweft", "nccl-collnet")
 
@@ -60,9 +60,11 @@ def _slow_reducer(lasts: float = 3) -> Truth:
     return Truth("slow", words="r0", cause="reducer", reducers=["r0"], lasts=lasts)
 
 
+# In a ring, only the path between two neighbours then has a queue.
+_EITHER_END = Truth("slow", words="one of ranks", cause="link", vague=True)
 _NEVER_CAME = Truth("unmet", [3], "never came")
 # NCCL's ranks do not meet at the coordinator, so one that is absent may only lack a sidecar.
-_MAY_NEVER_HAVE_COME = _NEVER_CAME | Truth("unmet", words="rank 3")
+_MAY_NEVER_HAVE_COME = _NEVER_CAME | Truth("unmet", words="rank 3", vague=True)
 _ABORTED = Truth("aborted", words="bad data")
 _NO_REDUCER = Truth("no_reducer", words="reducer")
 
@@ -72,7 +74,9 @@ _SOUND = [
         "finish, one rank 5 s after the rest",
         [*_RESTS, act("finish", 1, 2, 3), replace(_HEALTHY, lasts=5), act("finish", 0), _FINISHED],
     ),
-    Scenario("finish with no cleanup", [*_RESTS, act("exit"), _FINISHED]),
+    Scenario(
+        "finish with no cleanup", [*_RESTS, act("exit", 0), act("wait", 2), act("exit"), _FINISHED]
+    ),
     Scenario("staggered start", [act("launch"), act("meet", stagger=2), act("train"), _HEALTHY]),
     Scenario("idle job", [act("launch"), act("meet"), _STAYS_HEALTHY]),
     Scenario(
@@ -100,7 +104,7 @@ _SOUND = [
 _SERVICES = [
     Scenario(
         "no sidecar",
-        [act("start"), Truth(NO_ANSWER, words="no sidecar", lasts=12)],
+        [act("start"), Truth("unknown", words="no sidecar", lasts=12)],
         Shape(unwatched=range(4)),
     ),
     Scenario(
@@ -184,12 +188,12 @@ _LINKS = [
     ),
     Scenario(
         "link drops, outwards only",
-        [*_RUNS_A_WHILE, act("throttle", 1, ways="out"), _slow_link(1)],
+        [*_RUNS_A_WHILE, act("throttle", 1, ways="out"), _slow_link(1) | _EITHER_END],
         _BUSY,
     ),
     Scenario(
         "link drops, inwards only",
-        [*_RUNS_A_WHILE, act("throttle", 1, ways="in"), _slow_link(1)],
+        [*_RUNS_A_WHILE, act("throttle", 1, ways="in"), _slow_link(1) | _EITHER_END],
         _BUSY,
     ),
     Scenario(

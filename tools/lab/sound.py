@@ -123,6 +123,8 @@ def sound(options: Namespace) -> None:
     built, start = options.package or programs.build(programs.PLUGIN), time.monotonic()
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     with Deployment(lab=True, built=built) as site:
+        if options.logs:
+            site.callback(site.save_logs, options.logs)
         for _ in range(options.hogs):
             site.start([sys.executable, "-c", "while True: pass"])
         jobs, loads = _soak(site, 60 * options.minutes)
@@ -131,7 +133,8 @@ def sound(options: Namespace) -> None:
     after, seconds = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic() - start
     cores = (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) / seconds
 
-    false = [e for e in events if e["verdict"] not in BLAMELESS or e["ranks"] or e.get("reducers")]
+    false = [e for e in events if e["verdict"] not in BLAMELESS]
+    unseen = sum(event["verdict"] == "unknown" and bool(event["ranks"]) for event in events)
     wrong = Counter(event["job"] for event in false)
     rows = []
     for kind in KINDS:
@@ -142,7 +145,7 @@ def sound(options: Namespace) -> None:
     print(
         f"\n{seconds / 60:.0f} minutes and {len(events)} changes of verdict. It used {cores:.2f} "
         f"of {os.cpu_count()} cores, at a load average of {statistics.mean(loads):.1f} "
-        f"(at most {max(loads):.1f})."
+        f"(at most {max(loads):.1f}). {unseen} times, ranks were `unknown` for want of a report."
     )
     kinds = {job.name: job.kind for job in jobs}
     for event in false:

@@ -13,10 +13,9 @@ from tools.lab.puppet import Answer
 from tools.lab.stage import Shape, Stage
 
 KINDS = ("libweft", *NCCL_KINDS)
-NO_ANSWER = "no answer"  # Stands for a verdict where weftctl gives an error.
 # The ranks of `unknown` are those that nothing is known of, which is no blame.
-BLAMELESS = ("healthy", "unknown", NO_ANSWER)
-_POLL_SECONDS = 0.5
+BLAMELESS = ("healthy", "unknown")
+_POLL_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class Truth:
     lasts: float = 3
     bar: float | None = None  # The most seconds that it may take, where that is promised.
     previous: bool = False
+    vague: bool = False  # True, but it leaves out a rank that the evidence cannot give.
     otherwise: "Truth | None" = None
 
     def __or__(self, other: "Truth") -> "Truth":
@@ -46,16 +46,18 @@ class Truth:
             parts = [one.previous and "previous:", one.verdict, one.cause and f"({one.cause})"]
             return " ".join(str(part) for part in [*parts, names] if part)
 
-        return " or ".join(map(show, self))
+        return " or ".join(show(one) for one in self if not one.vague)
 
-    def fits(self, answer: Answer) -> bool:
-        return any(
-            (answer["verdict"], answer.get("cause", "")) == (one.verdict, one.cause)
-            and answer.get("ranks", []) == list(one.ranks)
-            and answer.get("reducers", []) == list(one.reducers)
-            and one.words in answer["summary"]
-            for one in self
-        )
+    def fits(self, answer: Answer) -> "Truth | None":
+        for one in self:
+            if (
+                (answer["verdict"], answer.get("cause", "")) == (one.verdict, one.cause)
+                and answer.get("ranks", []) == list(one.ranks)
+                and answer.get("reducers", []) == list(one.reducers)
+                and one.words in answer["summary"]
+            ):
+                return one
+        return None
 
 
 Act = Callable[[Stage], None]
@@ -75,6 +77,7 @@ class Scenario:
 @dataclass
 class Outcome:
     miss: str = ""
+    vague: bool = False
     timed: list[tuple[float, float]] = field(default_factory=list)  # Seconds taken, and the bar.
 
 
@@ -100,22 +103,31 @@ def _why(site: Deployment, previous: bool) -> Answer:
     answer = json.loads(done.stdout or "{}")
     if "verdict" in answer:
         return dict(answer)
-    return {"verdict": NO_ANSWER, "summary": f"{done.stdout}{done.stderr}".strip()}
+    return {"verdict": "no answer", "summary": f"{done.stdout}{done.stderr}".strip()}
 
 
-def _await(site: Deployment, truth: Truth) -> float:
-    """Returns the seconds until it was first said."""
-    start = time.monotonic()
-    while not truth.fits(answer := _why(site, truth.previous)):
+def _answers(site: Deployment, previous: bool) -> Iterator[Answer]:
+    """Asking takes CPU time from the jobs, so it is done after events, and otherwise seldom."""
+    while True:
+        log, due = site.coordinator.log(), time.monotonic() + _POLL_SECONDS
+        yield _why(site, previous)
+        while site.coordinator.log() == log and time.monotonic() < due:
+            time.sleep(0.1)
+
+
+def _await(site: Deployment, truth: Truth, outcome: Outcome) -> None:
+    start, answers = time.monotonic(), _answers(site, truth.previous)
+    while not truth.fits(answer := next(answers)):
         if time.monotonic() > start + PATIENCE:
             raise AssertionError(f"never said {truth}, but {quote(answer)}")
-        time.sleep(_POLL_SECONDS)
     said = time.monotonic()
-    while (held := time.monotonic() - said) < truth.lasts:
-        time.sleep(2 * _POLL_SECONDS)
-        if not truth.fits(answer := _why(site, truth.previous)):
+    if truth.bar:
+        outcome.timed.append((said - start, truth.bar))
+    while time.monotonic() < said + truth.lasts:
+        if not truth.fits(answer := next(answers)):
+            held = time.monotonic() - said
             raise AssertionError(f"said {truth} for only {held:.0f} s, then {quote(answer)}")
-    return said - start
+    outcome.vague |= (truth.fits(answer) or truth).vague
 
 
 def _follow(site: Deployment, scenario: Scenario, kind: str, outcome: Outcome) -> None:
@@ -127,9 +139,7 @@ def _follow(site: Deployment, scenario: Scenario, kind: str, outcome: Outcome) -
             step(stage)
             coordinators.add(site.coordinator)
             continue
-        seconds = _await(site, step)
-        if step.bar:
-            outcome.timed.append((seconds, step.bar))
+        _await(site, step, outcome)
         guilty.update(*(accused(vars(one)) for one in step))
         for coordinator in coordinators:
             for event in verdict_events(coordinator):
@@ -146,10 +156,7 @@ def play(scenario: Scenario, kind: str, built: Path, folder: Path | None = None)
         except AssertionError as miss:
             outcome.miss = str(miss)
         if folder:
-            folder.mkdir(parents=True, exist_ok=True)
+            site.save_logs(folder)
             if outcome.miss:
                 (folder / "status.json").write_text(site.ctl("status", JOB, "--json").stdout)
-            for log in site.folder.glob("*.log"):
-                if text := log.read_bytes():
-                    (folder / log.name).write_bytes(text)
     return outcome

@@ -20,7 +20,7 @@ def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("verdicts", about).add_argument
     add("--kind", action="append", choices=KINDS, help="only this kind of rank; may be repeated")
     add("--at-once", type=console.count, default=4, help="jobs side by side (default %(default)s)")
-    add("--logs", type=Path, metavar="DIR", help="keeps logs, and the status after each miss")
+    add("--logs", type=Path, metavar="DIR", help="for logs and misses; sound takes it too")
 
 
 def _answers(scenario: Scenario) -> str:
@@ -36,7 +36,8 @@ def _miss(outcome: Outcome) -> str:
 
 def _cell(outcome: Outcome) -> str:
     seconds = [f"{took:.0f} s" for took, _ in outcome.timed]
-    return ", ".join(["MISS" if _miss(outcome) else "right", *seconds])
+    word = "MISS" if _miss(outcome) else "no rank" if outcome.vague else "right"
+    return ", ".join([word, *seconds])
 
 
 def verdicts(options: Namespace) -> None:
@@ -70,11 +71,15 @@ def verdicts(options: Namespace) -> None:
 
     widths = [max(len(s.name) for s in chosen), max(len(_answers(s)) for s in chosen)]
     try:
-        console.stream_table(["Scenario", "Truth", *kinds], widths + [12] * len(kinds), rows())
+        console.stream_table(["Scenario", "Truth", *kinds], widths + [13] * len(kinds), rows())
     finally:
         pool.shutdown(cancel_futures=True)
     misses = {key: miss for key, run in runs.items() if (miss := _miss(run.result()))}
     print(f"\n{len(runs) - len(misses)} of {len(runs)} runs of {len(chosen)} scenarios were right.")
+    if vague := sum(run.result().vague for key, run in runs.items() if key not in misses):
+        print(
+            f"{vague} of those gave the true verdict but no rank, which the evidence cannot give."
+        )
     for (name, kind), miss in misses.items():
         print(f"\n- {name}, {kind}:\n{textwrap.indent(miss, '  ')}")
     if misses:

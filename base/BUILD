@@ -178,3 +178,9 @@ cc_library(
         "//third_party:absl",
     ],
 )
+
+cc_library(
+    name = "parent",
+    srcs = ["parent.cc"],
+    hdrs = ["parent.h"],
+)

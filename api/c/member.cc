@@ -65,12 +65,13 @@ absl::Status Member::Join(const weft_config* config) {
   on_abort_ = agent_->OnAbort([this](std::string_view reason) { plane_->Abort(reason); });
   const absl::StatusOr<uint64_t> met = plane_->Meet();
   if (!met.ok()) {
-    // Or the process would seem to have finished its work when it exits.
+    // Or the process would seem to have finished its work when it exits. Of the kinds, only a
+    // lost peer makes release 1's coordinator blame nobody.
     agent_->page()
         .OpenGroup(
             {.id = agent::kUnmetGroup, .name = options_.name, .rank = rank(), .size = size()})
         ->NoteFailure(absl::IsAborted(met.status()) ? metrics::ErrorKind::kAborted
-                                                    : metrics::ErrorKind::kLocal,
+                                                    : metrics::ErrorKind::kPeerLost,
                       /*culprit=*/-1, met.status().message());
     return met.status();
   }

@@ -26,6 +26,7 @@ cc_library(
         "//base:fd",
         "//base:log",
         "//base:memory",
+        "//base:parent",
         "//base:process",
         "//base:release",
         "//base:status",

@@ -8,10 +8,12 @@
 #include <array>
 #include <cstdlib>
 #include <set>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/parent.h"
 #include "base/process.h"
 #include "base/release.h"
 #include "base/status.h"
@@ -23,6 +25,14 @@ namespace {
 
 constexpr Nanos kBeat = 200 * kMillisecond;
 constexpr Nanos kLinkReportPause = 400 * kMillisecond;
+
+std::vector<int32_t> Ancestors() {
+  constexpr size_t kMost = 16;
+  std::vector<int32_t> ancestors;
+  for (pid_t pid = getppid(); pid > 0 && ancestors.size() < kMost; pid = base::ParentOf(pid))
+    ancestors.push_back(pid);
+  return ancestors;
+}
 
 // The pages to mark when the process exits, since few programs close their groups first.
 class ExitList {
@@ -93,7 +103,8 @@ Agent::Agent(std::string socket, Identity identity, base::Fd memfd, base::Mappin
                 .incarnation = base::RandomWord(),
                 .pid = getpid(),
                 .release = kVersion,
-                .identity = std::move(identity)} {
+                .identity = std::move(identity),
+                .ancestors = Ancestors()} {
   ExitList::Get().Add(&page_);
 }
 

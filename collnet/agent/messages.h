@@ -62,10 +62,12 @@ struct Announce {
   int32_t pid = 0;           // As the process sees it, for people.
   std::string release;
   Identity identity;
+  std::vector<int32_t> ancestors;  // Their ids, in the same way.
 
   void Fields(auto& visit) {
     visit(versions.oldest, incarnation, pid, release, identity);
     visit.Appended(versions.newest, versions.features);
+    visit.Appended(ancestors);
   }
 };
 
@@ -110,8 +112,16 @@ struct LinkReport {
   void Fields(auto& visit) { visit(mbps, load); }
 };
 
-using ToSidecar =
-    std::variant<Announce, Reidentify, FindAdmin, LeaseRequest, Release, tenancy::Join, LinkReport>;
+// From `weftctl exec`, which has had a signal to stop. It speaks for the job's ranks below it.
+struct Stopping {
+  std::string job;
+  int32_t pid = 0;
+
+  void Fields(auto& visit) { visit(job, pid); }
+};
+
+using ToSidecar = std::variant<Announce, Reidentify, FindAdmin, LeaseRequest, Release,
+                               tenancy::Join, LinkReport, Stopping>;
 
 // The sidecar does not watch this process, and says why.
 struct Refusal {

@@ -157,6 +157,7 @@ cc_library(
         "//collnet/wire:messages",
         "//metrics:group_observer",
         "//third_party:absl",
+        "//transport/loop:task",
     ],
 )
 

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
+#include "transport/loop/task.h"
 
 namespace weft::collnet {
 
@@ -39,10 +40,16 @@ void Epochs::OnLost(const Unreached& reducer) {
 
 void Epochs::Measure() {
   const metrics::ReducerTrouble quiet = parts_.reducers.Quietest();
-  parts_.observer.SetReducerTrouble(quiet.name.empty() && leader_.has_value() ? leader_->Slowest()
-                                                                              : quiet);
+  // With no large allreduce, a reducer cannot show that it has been mended.
+  constexpr int kRecentTicks = transport::Ticks(30 * kSecond);
+  ticks_since_sample_ = std::min(ticks_since_sample_ + 1, kRecentTicks);
+  const bool measured = leader_.has_value() && ticks_since_sample_ < kRecentTicks;
+  parts_.observer.SetReducerTrouble(quiet.name.empty() && measured ? leader_->Slowest() : quiet);
   if (!leader_.has_value() || !committed_) return;
-  if (const std::optional<Sample> sample = strand_->TakeSample()) leader_->OnSample(*sample);
+  if (const std::optional<Sample> sample = strand_->TakeSample()) {
+    leader_->OnSample(*sample);
+    ticks_since_sample_ = 0;
+  }
   for (const std::string& line : leader_->TakeNews()) {
     if (logs()) base::LogWarning(line);
   }

@@ -73,6 +73,7 @@ class Epochs {
   std::vector<Candidate> candidates_;  // Proposed, and not dialled yet.
   bool owes_reached_ = false;
   bool committed_ = false;
+  int ticks_since_sample_ = 0;
 };
 
 }  // namespace weft::collnet

@@ -87,6 +87,13 @@ std::vector<v1::Verdict> JobFile::Judge(Nanos now, double patience, const Joinin
   Regroup();
   std::vector<v1::Verdict> changed;
   for (Attempt& attempt : attempts_) {
+    attempt.verdict.set_attempt(attempt.number);
+    if (attempt.closed_with == attempt.processes.size()) continue;
+    const auto long_over = [](const v1::Process* process) {
+      return !Running(process) && process->ended_ago() > diagnosis::kStale;
+    };
+    if (std::ranges::all_of(attempt.processes, long_over))
+      attempt.closed_with = attempt.processes.size();
     const std::string& name = attempt.processes[0]->attempt();
     diagnosis::Evidence evidence{attempt.processes, joinings(name), patience};
     for (const Attempt& other : attempts_) {

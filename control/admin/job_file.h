@@ -40,6 +40,9 @@ class JobFile {
     std::vector<const v1::Process*> processes;  // Into the entries; never empty.
     v1::Verdict verdict;
     std::optional<v1::Verdict> standing;
+    // How many processes it had when it was judged well after the last had ended. Ages jitter from
+    // report to report, so judging it again could only change the order of their ends.
+    size_t closed_with = 0;
 
     std::vector<const v1::Process*> ByRank() const {
       std::vector<const v1::Process*> sorted = processes;

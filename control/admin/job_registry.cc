@@ -14,6 +14,19 @@ namespace {
 
 constexpr size_t kMaxJobs = 1024;
 
+// From the namespace with most jobs, so that no tenant can push out another's records.
+void Evict(std::map<std::string, JobFile>& jobs) {
+  std::map<std::string, std::multimap<Nanos, std::string>> by_namespace;
+  for (const auto& [name, file] : jobs)
+    by_namespace[name.substr(0, name.find('/') + 1)].emplace(file.active_at(), name);
+  while (jobs.size() > kMaxJobs) {
+    auto& largest = std::ranges::max_element(by_namespace, {}, [](const auto& entry) {
+                      return entry.second.size();
+                    })->second;
+    jobs.erase(largest.extract(largest.begin()).mapped());
+  }
+}
+
 }  // namespace
 
 JobRegistry::JobRegistry(JobRegistryOptions options, const Meetings* meetings)
@@ -49,10 +62,7 @@ void JobRegistry::Tick() {
   std::erase_if(jobs_, [&](const auto& job) {
     return job.second.entries().empty() || now - job.second.active_at() > options_.job_lifetime;
   });
-  while (jobs_.size() > kMaxJobs) {
-    jobs_.erase(std::ranges::min_element(jobs_, {},
-                                         [](const auto& job) { return job.second.active_at(); }));
-  }
+  if (jobs_.size() > kMaxJobs) Evict(jobs_);
   for (auto& [name, file] : jobs_) Judge(name, file);
 }
 

@@ -1,6 +1,7 @@
 #include "control/admin/queries.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
@@ -54,17 +55,22 @@ absl::StatusOr<v1::Verdict> Why(JobRegistry& registry, const v1::JobRequest& req
   verdict.set_verdict(diagnosis::kUnknown);
   verdict.set_summary(found.status().message());
   if (registry.meetings() == nullptr || request.previous()) return verdict;
-  for (const Meetings::Incomplete& meeting : registry.meetings()->incomplete()) {
-    if (base::Printable(meeting.key.job) != request.job()) continue;
-    if (static_cast<double>(base::Now() - meeting.since) >=
-        diagnosis::kStartFactor * static_cast<double>(registry.options().patience)) {
-      verdict.set_verdict(diagnosis::kUnmet);
-    }
-    verdict.mutable_ranks()->Assign(meeting.missing.begin(), meeting.missing.end());
-    verdict.set_summary(absl::StrCat("a communicator is waiting for ",
-                                     base::RanksText(meeting.missing), " to join, and ",
-                                     found.status().message()));
+  std::vector<Meetings::Incomplete> meetings = registry.meetings()->incomplete();
+  std::erase_if(meetings,
+                [&](const auto& one) { return base::Printable(one.key.job) != request.job(); });
+  if (meetings.empty()) return verdict;
+  const Meetings::Incomplete& meeting =
+      *std::ranges::min_element(meetings, {}, &Meetings::Incomplete::since);
+  if (static_cast<double>(base::Now() - meeting.since) >=
+      diagnosis::kStartFactor * static_cast<double>(registry.options().patience)) {
+    verdict.set_verdict(diagnosis::kUnmet);
   }
+  // Of several, each may lack those that wait in another.
+  if (meetings.size() == 1)
+    verdict.mutable_ranks()->Assign(meeting.missing.begin(), meeting.missing.end());
+  verdict.set_summary(
+      absl::StrCat("a communicator is waiting for ", base::RanksText(meeting.missing),
+                   " to join, by its own numbering, and ", found.status().message()));
   return verdict;
 }
 

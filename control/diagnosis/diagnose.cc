@@ -86,7 +86,10 @@ v1::Verdict Diagnose(const Evidence& evidence) {
 }
 
 v1::Verdict Diagnose(const Evidence& evidence, std::optional<v1::Verdict>& standing) {
-  v1::Verdict now = Diagnose(evidence);
+  Evidence remembered = evidence;
+  if (standing && standing->verdict() == kLinkDown)
+    remembered.cut_off.assign(standing->ranks().begin(), standing->ranks().end());
+  v1::Verdict now = Diagnose(remembered);
   if (standing && standing->has_group() && Reported(evidence, standing->group())) {
     // The records of a mismatch scroll away, and later ones say less.
     const bool sharper = now.has_group() && now.ranks_size() > 0 &&

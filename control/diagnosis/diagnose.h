@@ -57,6 +57,8 @@ struct Evidence {
   double patience = 2;
   // Of the same job, under another WEFT_ATTEMPT.
   std::vector<const v1::Process*> others;
+  // The ranks whose link was down at the last look.
+  std::vector<int> cut_off;
 };
 
 // Safe on any field values. Leaves the verdict's job and attempt unset.

@@ -252,8 +252,8 @@ std::vector<Case> Cases() {
                    40);
        },
        kSlow,
-       {2, 3},
-       "one or the other's link"},
+       {},
+       "one of ranks 2-3"},
       {"a slow link and a straggler",
        [](Job& job) {
          job.QueueAt(2, 40);
@@ -271,6 +271,24 @@ std::vector<Case> Cases() {
        kSlow,
        {},
        "reducer r1 has not answered"},
+      {"one node hears no reducer",
+       [](Job& job) {
+         job.Enter({0, 1, 2, 3});
+         for (int rank = 0; rank < 4; ++rank) job.ranks[rank].set_node(rank < 2 ? "a" : "b");
+         for (int rank = 0; rank < 2; ++rank) job.Trouble(rank, 4);
+       },
+       kUnknown,
+       {}},
+      {"NCCL is unseen, and has yet to send",
+       [](Job& job) {
+         job.NeverMet();
+         for (v1::Process& process : job.ranks) {
+           process.set_nccl_abi("v11");
+           process.set_node(process.pod());
+         }
+       },
+       kUnknown,
+       {}},
       {"an abort that one rank saw only as a loss",
        [](Job& job) {
          job.Fail(1, 0, "peer_lost", -1, 5.1);
@@ -280,6 +298,33 @@ std::vector<Case> Cases() {
        kAborted,
        {},
        "new kernel"},
+      {"a scheduler stops all, and one goes first",
+       [](Job& job) {
+         job.End(2, v1::Process::KILLED, 5);
+         job.ranks[2].set_told_to_stop_ago(5);
+         job.Fail(0, 0, "peer_lost", 2, 4.9);
+       },
+       kAborted,
+       {},
+       "a time limit"},
+      {"a scheduler stops the rest after a crash",
+       [](Job& job) {
+         job.End(2, v1::Process::KILLED, 5);
+         job.End(1, v1::Process::KILLED, 4.9);
+         job.ranks[1].set_told_to_stop_ago(4.9);
+       },
+       kDead,
+       {2}},
+      {"one report is from before the call ended",
+       [](Job& job) {
+         job.Enter({0, 1, 2, 3});
+         for (const int rank : {0, 1, 2}) {
+           job.Group(rank).set_current(6);
+           job.Group(rank).mutable_calls(0)->set_finished_ago(0.1);
+         }
+       },
+       kHealthy,
+       {}},
       {"an abort long after a kill",
        [](Job& job) {
          job.End(2, v1::Process::KILLED, 20);
@@ -313,8 +358,8 @@ std::vector<Case> Cases() {
            group.set_id(agent::kUnmetGroup);
            group.set_rank(rank);
            group.set_size(4);
-           job.Fail(rank, 0, "local", -1, 5, "timed out joining; missing rank 3");
-           job.End(rank, v1::Process::EXITED, 4);
+           job.Fail(rank, 0, "peer_lost", -1, 5, "timed out joining; missing rank 3");
+           job.End(rank, v1::Process::KILLED, 4);
          }
        },
        kUnmet,
@@ -353,6 +398,15 @@ TEST(DiagnoseTest, AHangIsStillTheCauseAfterAWatchdogKillsAWaiter) {
   EXPECT_EQ(verdict.verdict(), kLate);
   EXPECT_THAT(verdict.ranks(), ElementsAre(2));
   EXPECT_TRUE(verdict.ended());
+}
+
+TEST(DiagnoseTest, TheLastConnectionOfAMendedLinkBlamesNoOneNew) {
+  Job job;
+  std::optional<v1::Verdict> standing;
+  for (const int rank : {0, 1, 3}) job.Cut(rank, 2);
+  Diagnose(job.evidence(), standing);
+  for (const int rank : {0, 3}) job.Group(rank).clear_silent();
+  EXPECT_THAT(Diagnose(job.evidence(), standing).ranks(), ElementsAre(2));
 }
 
 TEST(DiagnoseTest, TheFewerRanksHaveTheWrongAttemptWhicheverIsAskedAbout) {

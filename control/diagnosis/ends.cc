@@ -14,7 +14,9 @@ namespace {
 constexpr double kTogether = 0.05;
 constexpr double kSlack = 1;
 
-double EndedAgo(const v1::Process& process) { return process.ended_ago() + process.report_age(); }
+// The most that a trainer is given to save its work, once it is told to stop.
+constexpr double kGrace = 600;
+
 double FailedAgo(const Participant& participant) {
   return participant.group->failure().ago() + participant.process->report_age();
 }
@@ -163,15 +165,32 @@ Finding FindBlameless(const Scene& scene, double before) {
   return std::nullopt;
 }
 
+// Of the ranks that a scheduler stops, one goes first, and the others lose it.
+Finding FindStopped(const Scene& scene, const v1::Process* first) {
+  if (first == nullptr || !first->has_told_to_stop_ago() ||
+      first->told_to_stop_ago() > first->ended_ago() + kGrace)
+    return std::nullopt;
+  return scene.Verdict(
+      kAborted, {},
+      absl::StrCat("a signal to `weftctl exec` stopped the job, as on a cancel or at "
+                   "a time limit; ",
+                   scene.Who({first->rank()}), " went first"));
+}
+
 Finding Find(const Scene& scene) {
   const std::optional<Participant> cause = FirstCause(scene);
-  const bool lost = cause && cause->group->failure().kind() == "peer_lost";
+  const bool lost = cause && cause->group->failure().kind() == "peer_lost" &&
+                    cause->group->id() != agent::kUnmetGroup;
   const int named = lost ? Culprit(scene, *cause) : -1;
   const Ranks deserters = Deserters(scene, named);
   double earliest = cause ? FailedAgo(*cause) : 0;
   for (const int rank : deserters) earliest = std::max(earliest, EndedAgo(*scene.Find(rank)));
   if (Finding blameless = FindBlameless(scene, earliest)) return blameless;
-  if (deserters.empty()) return cause ? Finding(Explain(scene, *cause)) : std::nullopt;
+  if (deserters.empty()) {
+    if (!cause) return std::nullopt;
+    const Finding stopped = FindStopped(scene, scene.Find(Culprit(scene, *cause)));
+    return stopped ? stopped : Explain(scene, *cause);
+  }
 
   const v1::Process* first = scene.Find(
       std::ranges::max(deserters, {}, [&](int rank) { return EndedAgo(*scene.Find(rank)); }));
@@ -183,6 +202,7 @@ Finding Find(const Scene& scene) {
   if (cause && FailedAgo(*cause) > EndedAgo(*first) + (lost ? 5 * kSlack : kTogether)) {
     return Explain(scene, *cause);
   }
+  if (Finding stopped = FindStopped(scene, first)) return stopped;
   return Died(scene, deserters, *first);
 }
 

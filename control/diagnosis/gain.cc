@@ -64,7 +64,7 @@ struct Activity {
 // The part of the allreduces that reducers sum. A host sends them each byte once.
 double ReducedShare(const Tally& tally, double shrinkage) {
   if (tally.to_reducers == 0) return 0;
-  const double buffers = tally.ring_allreduce_bytes * tally.hosts / (2.0 * (tally.hosts - 1));
+  const double buffers = tally.allreduce_buffers;
   return buffers > 0 ? std::min(1.0, tally.to_reducers * shrinkage / buffers)
                      : tally.to_reducers / tally.wire_bytes();
 }
@@ -174,7 +174,7 @@ Answer FindChange(const Scene& scene, const v1::Verdict& verdict, const Tally& t
   const std::string who = scene.Who({verdict.ranks().begin(), verdict.ranks().end()});
   if (limit == "late_rank") return {"fix_rank", absl::StrCat("mend ", who)};
   if (limit == "link" && (verdict.cause() == kLink || verdict.verdict() == kLinkDown))
-    return {"fix_link", absl::StrCat("mend the link of ", who)};
+    return {"fix_link", "mend the link that `weftctl why` names"};
   if (limit == "reducers" && !verdict.reducers().empty())
     return {"fix_reducer", absl::StrCat("mend or drain reducer ", verdict.reducers(0))};
   if (Bypassed(tally)) return {"load_net", "set NCCL_NET=weft, so that NCCL uses Weft's network"};

@@ -65,7 +65,7 @@ TEST_F(GainTest, ARingLeavesEachHostOnce) {
 }
 
 TEST_F(GainTest, WithEnoughReducersOnlyRoundingIsLeft) {
-  Send("reducers", 1);
+  Send("reducers", 0.9);
   EXPECT_EQ(Get().limit(), "link");
   EXPECT_EQ(Get().change(), "int8");
   EXPECT_EQ(Get().unused(), "");

@@ -52,8 +52,8 @@ Network Survey(const Scene& scene) {
   std::vector<std::pair<int, const v1::LinkLoad*>> loads;
   for (const auto& [rank, process] : scene.processes()) {
     const v1::LinkLoad& load = process->link();
-    if (!Current(*process) || load.own_addresses().empty() || load.seconds() < kLeastSeconds)
-      continue;
+    if (!Current(*process) || load.own_addresses().empty()) continue;
+    if (load.seconds() < kLeastSeconds) return {};
     int index = static_cast<int>(network.hosts.size());
     for (const std::string& address : load.own_addresses()) {
       if (host_at.contains(address)) index = host_at[address];
@@ -85,12 +85,20 @@ Network Survey(const Scene& scene) {
 bool StandsOut(const Network& network, int index) {
   const double queued = network.hosts[index].queued();
   bool witnessed = false;
+  int own = 0;
+  bool to_a_rank = false;
   for (const Path& path : network.paths) {
-    if (path.from == index || path.to == index) continue;
+    if (path.from == index || path.to == index) {
+      const bool counts = kQueueRatio * path.queued > queued;
+      own += counts ? 1 : 0;
+      to_a_rank |= counts && path.to != kNoHost;
+      continue;
+    }
     if (kQueueRatio * path.queued > queued) return false;
     witnessed = true;
   }
-  return witnessed;
+  // One queue on the way to a reducer may be the reducer's.
+  return witnessed && (own > 1 || to_a_rank);
 }
 
 // How it is known that the host's link should do far better. Empty if that is not known.
@@ -131,14 +139,17 @@ Finding FindSlowLink(const Scene& scene) {
   if (shortfall.empty()) return std::nullopt;
   Ranks ranks;
   for (const Host* host : suspects) ranks.insert(host->ranks.begin(), host->ranks.end());
-  v1::Verdict verdict = scene.Verdict(
-      kSlow, ranks,
-      absl::StrFormat(
-          "%s %s the job up by %s link, not its compute: %s; data queues there %.0f%% "
-          "of the time",
-          scene.Who(ranks), Plural(ranks, "holds", "hold"),
-          suspects.size() > 1 ? "one or the other's" : Plural(ranks, "its", "their host's"),
-          shortfall, 100 * suspects[0]->queued()));
+  const std::string evidence = absl::StrFormat(": %s; data queues there %.0f%% of the time",
+                                               shortfall, 100 * suspects[0]->queued());
+  v1::Verdict verdict =
+      suspects.size() > 1
+          ? scene.Verdict(kSlow, {},
+                          absl::StrCat("one of ", List(ranks),
+                                       " holds the job up by its link, not its compute", evidence,
+                                       "; `weftctl probe` can tell which"))
+          : scene.Verdict(kSlow, ranks,
+                          absl::StrCat(scene.Who(ranks), Plural(ranks, "", " are on a host that"),
+                                       " holds the job up by its link, not its compute", evidence));
   verdict.set_cause(kLink);
   return verdict;
 }

@@ -37,6 +37,14 @@ inline bool Current(const v1::Process& process) {
   return Running(process) && process.report_age() < kStale;
 }
 
+inline double StartedAgo(const v1::Process& process) {
+  return process.started_ago() + process.report_age();
+}
+// Of one that still runs, when that was last reported.
+inline double EndedAgo(const v1::Process& process) {
+  return process.ended_ago() + process.report_age();
+}
+
 // Whether it runs the NCCL plugin, and not only libweft.
 bool UsesPlugin(const v1::Process& process);
 uint64_t Sum(const google::protobuf::Map<std::string, uint64_t>& counts);

@@ -71,6 +71,13 @@ Ranks BlameLinks(const Scene& scene, double silence, bool failed) {
   for (const auto& [rank, peers] : links) {
     if (2 * peers.size() > most) blamed.insert(rank);
   }
+  // A mended link's connections come back one by one, and the last has two ends.
+  const Ranks known(scene.evidence().cut_off.begin(), scene.evidence().cut_off.end());
+  const bool explained = std::ranges::all_of(links, [&](const auto& link) {
+    return known.contains(link.first) || std::ranges::includes(known, link.second);
+  });
+  if (explained && std::ranges::any_of(blamed, [&](int rank) { return known.contains(rank); }))
+    std::erase_if(blamed, [&](int rank) { return !known.contains(rank); });
   return blamed;
 }
 

@@ -37,6 +37,8 @@ void CountRing(const Scene& scene, bool rank_is_host, Tally& tally) {
       if (hosts < 2) continue;
       const double allreduce = static_cast<double>(bytes.allreduce()) * hosts / ranks;
       tally.ring_allreduce_bytes += allreduce;
+      const double size = std::max(2, participant.group->size());
+      tally.allreduce_buffers += allreduce * size / (2 * (size - 1));
       tally.ring_bytes +=
           allreduce + static_cast<double>(bytes.other_ring()) * hosts / ranks +
           static_cast<double>(bytes.direct()) * (ranks - ranks / hosts) / (ranks - 1);
@@ -52,6 +54,7 @@ void CountRing(const Scene& scene, bool rank_is_host, Tally& tally) {
   if (listed == 0 || calls == 0) return;
   tally.ring_bytes *= all / listed;
   tally.ring_allreduce_bytes *= all / listed;
+  tally.allreduce_buffers *= all / listed;
   tally.bytes_per_call = all / calls;
 }
 
@@ -79,7 +82,7 @@ Tally::Tally(const Scene& scene) {
     raw_off += Get(process->raw_bytes(), "off");
     for (const auto& [reason, count] : process->fallbacks()) fallbacks[reason] += count;
   }
-  const bool rank_is_host = places.size() == 1 && wire_bytes() > shared;
+  const bool rank_is_host = places.size() == 1 && wire_bytes() > shared && scene.Unseen().empty();
   hosts = static_cast<int>(rank_is_host ? scene.processes().size() : places.size());
   CountRing(scene, rank_is_host, *this);
 }

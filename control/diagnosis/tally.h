@@ -29,6 +29,8 @@ struct Tally {
   // What a plain ring would have sent across the network, and how much of that for allreduce.
   double ring_bytes = 0;
   double ring_allreduce_bytes = 0;
+  // The allreduces' buffers, once for each host.
+  double allreduce_buffers = 0;
   // What it would have sent for an average call on one rank, or -1 if no call was seen.
   double bytes_per_call = -1;
 

@@ -23,10 +23,6 @@ bool HasMet(const v1::Process& process) {
          });
 }
 
-double StartedAgo(const v1::Process& process) {
-  return process.started_ago() + process.report_age();
-}
-
 double Age(const Scene& scene) {
   double age = 0;
   for (const auto& [rank, process] : scene.processes()) age = std::max(age, StartedAgo(*process));
@@ -36,10 +32,13 @@ double Age(const Scene& scene) {
 // The ranks that are missing here may have waited under another attempt at the same time.
 Finding FindOtherAttempt(const Scene& scene) {
   const double age = Age(scene);
+  double ended_ago = age;
+  for (const auto& [rank, process] : scene.processes())
+    ended_ago = std::min(ended_ago, EndedAgo(*process));
   Ranks strays;
   std::set<std::string> attempts;
   for (const v1::Process* other : scene.evidence().others) {
-    const bool overlaps = Current(*other) || other->ended_ago() + other->report_age() < age;
+    const bool overlaps = EndedAgo(*other) < age && StartedAgo(*other) > ended_ago;
     if (!overlaps || HasMet(*other) || other->rank() < 0 || scene.Find(other->rank()) != nullptr)
       continue;
     strays.insert(other->rank());
@@ -96,20 +95,21 @@ v1::Verdict ExplainFailedJoin(const Scene& scene, const Participant& cause) {
 Finding FindUnmet(const Scene& scene) {
   bool running = false;
   bool plugin = false;
+  bool other_net = false;
   std::set<std::string_view> nodes;
   for (const auto& [rank, process] : scene.processes()) {
     if (HasMet(*process) || (Running(*process) && !Current(*process))) return std::nullopt;
     running |= Running(*process);
     plugin |= UsesPlugin(*process);
-    // NCCL may work unseen, on another network or with another profiler.
-    if (UsesPlugin(*process) && process->nccl_abi().empty()) return std::nullopt;
+    other_net |= UsesPlugin(*process) && process->nccl_abi().empty();
     nodes.insert(process->node());
   }
   const Ranks unseen = scene.Unseen();
-  if (scene.world_size() < 2 || (plugin && nodes.size() == 1 && unseen.empty()))
-    return std::nullopt;
+  if (scene.world_size() < 2) return std::nullopt;
   if (running && Age(scene) < kStartFactor * scene.patience())
     return scene.Verdict(kUnknown, {}, "the job is starting, and its ranks have yet to meet");
+  // NCCL may work unseen there, with another profiler.
+  if (other_net || (plugin && nodes.size() == 1 && unseen.empty())) return std::nullopt;
 
   const std::string lead =
       running ? absl::StrCat("the ranks have not met in ", SecondsText(Age(scene)), ": ")
@@ -122,12 +122,16 @@ Finding FindUnmet(const Scene& scene) {
                           absl::StrCat(lead, "no sidecar reports on ", List(unseen),
                                        ", which may never have started"));
   }
+  if (!found && plugin) {
+    found =
+        scene.Verdict(kUnknown, {},
+                      "every rank has loaded the plugin, but NCCL has sent nothing: it is still "
+                      "starting, or idle without Weft's profiler");
+  }
   if (!found) {
     found = scene.Verdict(
         kUnmet, {},
-        lead + (plugin
-                    ? "all loaded the plugin, but NCCL has made no communicator and sent nothing"
-                    : "all started, but none waits at this coordinator; check WEFT_COORDINATOR"));
+        lead + "all started, but none waits at this coordinator; check WEFT_COORDINATOR");
   }
   found->set_ended(!running);
   return found;

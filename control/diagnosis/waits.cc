@@ -99,8 +99,14 @@ std::optional<Stall> CollectiveStall(const Scene& scene, const Communicator& com
               .partly_seen = std::ssize(communicator) < first->group->size()};
   bool under_way = false;
   for (const auto& [member, participant] : communicator) {
+    // Reports differ in age, so a waiter's may be from before a thaw that another's shows.
+    const v1::Process& process = *participant.process;
+    if (process.has_frozen_ago()) stall.stalled = std::min(stall.stalled, process.frozen_ago());
     if (participant.group->current() > sequence) {
       under_way = true;
+      const v1::Call* call = participant.FindCall(sequence);
+      if (call != nullptr && call->has_finished_ago())
+        stall.stalled = std::min(stall.stalled, call->finished_ago() + process.report_age());
       if (first->group->current() > sequence) stall.waiters.insert(participant.rank());
     } else if (!Comparable(*first, seconds, *participant.process)) {
       stall.partly_seen = true;

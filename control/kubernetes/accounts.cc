@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -26,6 +27,7 @@ constexpr Nanos kUsable = 3600 * kSecond;
 constexpr std::chrono::milliseconds kLongestTurn(200);
 constexpr size_t kMaxTokenBytes = 4096;
 constexpr size_t kMaxEntries = 65536;
+constexpr size_t kMostAtATime = 256;
 
 }  // namespace
 
@@ -57,29 +59,36 @@ absl::StatusOr<std::string> Accounts::NamespaceOf(std::string_view token, Nanos 
   if (token.size() > kMaxTokenBytes || !std::ranges::all_of(token, absl::ascii_isgraph))
     return absl::UnauthenticatedError("that is not a service account's token");
   std::unique_lock lock(mutex_);
-  Forget(now);
-  const auto known = entries_.find(token);
-  if (known != entries_.end() && now < known->second.ask_again_at) return known->second.answer;
-  // Other calls go by the old answer meanwhile, and after a failure.
-  if (known != entries_.end()) known->second.ask_again_at = now + kRetryPause;
+  if (const auto known = entries_.find(token); known != entries_.end()) {
+    known->second.wanted = now - known->second.answered_at > kFresh;
+    return known->second.answer;
+  }
   lock.unlock();
   absl::StatusOr<std::string> answer = Review(token);
   lock.lock();
-  const auto entry = entries_.find(token);
-  if (absl::IsUnavailable(answer.status()))
-    return entry != entries_.end() ? entry->second.answer : answer;
   // Refusals leave room for the tokens that are good.
-  if (entry != entries_.end() || entries_.size() < (answer.ok() ? kMaxEntries : kMaxEntries / 2))
-    entries_[std::string(token)] = {answer, now, now + (answer.ok() ? kFresh : kRetryPause)};
+  if (!absl::IsUnavailable(answer.status()) &&
+      entries_.size() < (answer.ok() ? kMaxEntries : kMaxEntries / 2))
+    entries_[std::string(token)] = {answer, now};
   return answer;
 }
 
-void Accounts::Forget(Nanos now) {
-  if (now < next_sweep_) return;
-  next_sweep_ = now + kRetryPause;
+void Accounts::Refresh(Nanos now) {
+  std::vector<std::string> tokens;
+  std::unique_lock lock(mutex_);
   std::erase_if(entries_, [&](const auto& item) {
     return now - item.second.answered_at > (item.second.answer.ok() ? kUsable : kRetryPause);
   });
+  for (const auto& [token, entry] : entries_) {
+    if (entry.wanted && tokens.size() < kMostAtATime) tokens.push_back(token);
+  }
+  lock.unlock();
+  for (const std::string& token : tokens) {
+    absl::StatusOr<std::string> answer = Review(token);
+    if (absl::IsUnavailable(answer.status())) return;
+    const std::scoped_lock storing(mutex_);
+    entries_[token] = {std::move(answer), now};
+  }
 }
 
 absl::StatusOr<std::string> Accounts::Review(std::string_view token) {

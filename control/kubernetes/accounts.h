@@ -32,18 +32,20 @@ class Accounts {
   Accounts(std::string audience, Reviewer reviewer)
       : audience_(std::move(audience)), reviewer_(std::move(reviewer)) {}
 
-  // kUnauthenticated, or kUnavailable if it cannot be told now. It may block for a few seconds.
+  // kUnauthenticated, or kUnavailable if it cannot be told now. It may block for a few seconds
+  // on a token that is new.
   absl::StatusOr<std::string> NamespaceOf(std::string_view token, Nanos now);
+  // Reviews again the tokens that have been shown since their answers grew old. Call it often.
+  void Refresh(Nanos now);
 
  private:
   struct Entry {
     absl::StatusOr<std::string> answer;
     Nanos answered_at = 0;
-    Nanos ask_again_at = 0;
+    bool wanted = false;
   };
 
   absl::StatusOr<std::string> Review(std::string_view token);
-  void Forget(Nanos now);  // Needs mutex_.
 
   const std::string audience_;
   const Reviewer reviewer_;
@@ -51,7 +53,6 @@ class Accounts {
   std::counting_semaphore<> reviews_{8};
   std::mutex mutex_;
   std::map<std::string, Entry, std::less<>> entries_;  // By token.
-  Nanos next_sweep_ = 0;
 };
 
 }  // namespace weft::kubernetes

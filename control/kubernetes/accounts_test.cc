@@ -29,7 +29,10 @@ TEST_F(AccountsTest, AnAnswerIsKeptForAMinute) {
   EXPECT_EQ(*accounts_.NamespaceOf("a", kSecond), "team");
   answer_ = R"({"status": {"error": "the pod is gone"}})";
   EXPECT_EQ(*accounts_.NamespaceOf("a", 50 * kSecond), "team");
+  accounts_.Refresh(50 * kSecond);
+  EXPECT_EQ(*accounts_.NamespaceOf("a", 69 * kSecond), "team");
   EXPECT_EQ(reviews_, 1);
+  accounts_.Refresh(69 * kSecond);
   const absl::Status status = accounts_.NamespaceOf("a", 70 * kSecond).status();
   EXPECT_TRUE(absl::IsUnauthenticated(status));
   EXPECT_THAT(status.message(), testing::HasSubstr("the pod is gone"));
@@ -39,7 +42,10 @@ TEST_F(AccountsTest, KnownTokensOutlastTheApiServerForAnHour) {
   ASSERT_TRUE(accounts_.NamespaceOf("a", kSecond).ok());
   answer_ = absl::UnavailableError("down");
   EXPECT_EQ(*accounts_.NamespaceOf("a", 3000 * kSecond), "team");
+  accounts_.Refresh(3000 * kSecond);
+  EXPECT_EQ(*accounts_.NamespaceOf("a", 3000 * kSecond), "team");
   EXPECT_TRUE(absl::IsUnavailable(accounts_.NamespaceOf("b", 3000 * kSecond).status()));
+  accounts_.Refresh(4000 * kSecond);
   EXPECT_TRUE(absl::IsUnavailable(accounts_.NamespaceOf("a", 4000 * kSecond).status()));
 }
 

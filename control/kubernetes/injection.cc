@@ -118,14 +118,22 @@ void Equip(const Json& model, const Json& job, Json& container,
 }
 
 // It must agree with the ranks on the job, the coordinator and the network.
-void FitSidecar(const std::vector<Json*>& trainers, const Json& job, Json& sidecar) {
+void FitSidecar(const std::vector<Json*>& trainers, const Json& job, Json& sidecar,
+                std::vector<std::string>& warnings) {
   JsonList own;
   *own.Add() = job;
   AddVariables(std::move(own), sidecar);
   for (const Json& variable : ListAt(*trainers[0], "env")) {
     const std::string& name = TextAt(variable, "name");
-    if (name.starts_with("WEFT_") || name.starts_with("FI_") || name == "NCCL_SOCKET_IFNAME")
+    if (!name.starts_with("WEFT_") && !name.starts_with("FI_") && name != "NCCL_SOCKET_IFNAME")
+      continue;
+    // The sidecar lacks what it refers to, and would not start on the text as it stands.
+    if (absl::StrContains(TextAt(variable, "value"), "$(")) {
+      warnings.push_back(
+          absl::StrCat(name, " refers to another variable, so Weft's sidecar does not get it"));
+    } else {
       SetVariable(variable, sidecar);
+    }
   }
   int64_t gpus = 0;
   for (const Json* trainer : trainers) {
@@ -175,16 +183,16 @@ absl::StatusOr<std::vector<std::string>> Inject(const Json& fragment,
   const Json& spec = At(fragment, "spec");
   for (const char* list : {"initContainers", "volumes", "imagePullSecrets"})
     AddMissing(ListAt(spec, list), "name", EditList(pod, "spec", list));
+  std::vector<std::string> warnings;
   const Json& restricted = At(ListAt(spec, "initContainers")[0], "securityContext");
   for (Json& container : EditList(pod, "spec", "initContainers")) {
-    if (TextAt(container, "name") == kSidecar) FitSidecar(trainers, job, container);
+    if (TextAt(container, "name") == kSidecar) FitSidecar(trainers, job, container, warnings);
     // The PyTorchJob operator adds it to wait for the master, and a job's author cannot change it.
     if (TextAt(container, "name") == "init-pytorch" && Exists(restricted) &&
         At(container, "securityContext").struct_value().fields().empty()) {
       Edit(container, "securityContext") = restricted;
     }
   }
-  std::vector<std::string> warnings;
   for (Json* trainer : trainers) Equip(ListAt(spec, "containers")[0], job, *trainer, warnings);
   if (At(pod, "spec", "hostNetwork").bool_value() &&
       TextAt(pod, "spec", "dnsPolicy") != "ClusterFirstWithHostNet") {

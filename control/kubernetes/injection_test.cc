@@ -48,6 +48,12 @@ TEST(InjectionTest, WhatTheUserSetWinsAndReachesTheSidecar) {
   EXPECT_FALSE(WantsWeft(pod));
 }
 
+TEST(InjectionTest, TheSidecarGetsNoVariableThatItCouldNotExpand) {
+  Json pod = Pod(R"json("env": [{"name": "WEFT_LINK_SPEED", "value": "$(SPEED)"}],)json");
+  EXPECT_THAT(*AddTo(pod), ElementsAre(HasSubstr("WEFT_LINK_SPEED refers to another")));
+  EXPECT_THAT(Variables(pod, "initContainers"), ElementsAre("WEFT_JOB=team/a", "RANKS_PER_POD=1"));
+}
+
 TEST(InjectionTest, SomePodsAreLeftAlone) {
   EXPECT_FALSE(WantsWeft(Pod("", "")));
   EXPECT_FALSE(WantsWeft(Pod("", R"("labels": {"weft-job": "False"})")));

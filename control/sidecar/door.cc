@@ -178,6 +178,10 @@ void Door::Handle(Client& client, const agent::LinkReport& report, const base::F
   if (client.incarnation) pod_.SetLink(*client.incarnation, report);
 }
 
+void Door::Handle(Client& /*client*/, const agent::Stopping& stopping, const base::Fd& /*fd*/) {
+  pod_.NoteStopping(stopping);
+}
+
 void Door::Handle(Client& client, agent::tenancy::Join& join, base::Fd& fd) {
   if (!client.announced)
     options_.on_tenant(std::move(client.socket), std::move(join), std::move(fd));

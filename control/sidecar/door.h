@@ -61,6 +61,7 @@ class Door {
   void Handle(Client& client, const agent::LeaseRequest& request, const base::Fd& fd);
   void Handle(Client& client, const agent::Release& release, const base::Fd& fd);
   void Handle(Client& client, const agent::LinkReport& report, const base::Fd& fd);
+  void Handle(Client& client, const agent::Stopping& stopping, const base::Fd& fd);
   void Handle(Client& client, agent::tenancy::Join& join, base::Fd& fd);
 
   const Options options_;

@@ -62,6 +62,11 @@ void Pod::SetLink(uint64_t incarnation, const agent::LinkReport& report) {
   if (WatchedProcess* process = Find(incarnation)) process->SetLink(report);
 }
 
+void Pod::NoteStopping(const agent::Stopping& stopping) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& process : processes_) process->NoteStopping(stopping);
+}
+
 void Pod::End(uint64_t incarnation) {
   const std::scoped_lock lock(mutex_);
   // If the page has gone bad, the next refresh drops it.

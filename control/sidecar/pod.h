@@ -38,6 +38,7 @@ class Pod {
   std::string JobOf(const agent::Identity& identity) const;
   void Reidentify(uint64_t incarnation, agent::Identity identity);
   void SetLink(uint64_t incarnation, const agent::LinkReport& report);
+  void NoteStopping(const agent::Stopping& stopping);
   void End(uint64_t incarnation);
 
   // Whether there have been processes, and all have ended.

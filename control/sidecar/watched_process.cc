@@ -156,6 +156,16 @@ void WatchedProcess::SetLink(const agent::LinkReport& report) {
   }
 }
 
+void WatchedProcess::NoteStopping(const agent::Stopping& stopping) {
+  // A signal that went to both may be heard of just after the end that it caused.
+  constexpr Nanos kAfterEnd = 200 * kMillisecond;
+  if (base::Printable(stopping.job) == identity().job &&
+      std::ranges::count(announce_.ancestors, stopping.pid) > 0 &&
+      (!ended_at_ || base::Now() - *ended_at_ < kAfterEnd)) {
+    told_to_stop_at_ = base::Now();
+  }
+}
+
 Nanos WatchedProcess::Now() const {
   // A heartbeat is a little old whenever it is read, so a small lag means that the clocks agree.
   return sampled_at_ + (lead_ <= 0 && lead_ > -kSecond ? 0 : lead_);
@@ -255,6 +265,7 @@ v1::Process WatchedProcess::Describe(const metrics::PageSnapshot& page) const {
   out.set_ended_ago(Ago(Last()));
   out.set_beat_age(ToSeconds(Last() - page.beat));
   if (frozen_at_) out.set_frozen_ago(Ago(*frozen_at_));
+  if (told_to_stop_at_) out.set_told_to_stop_ago(ToSeconds(sampled_at_ - *told_to_stop_at_));
 
   out.set_steps(page.totals[metrics::counter::kSteps]);
   out.set_step_seconds(ToSeconds(page.step_nanos));

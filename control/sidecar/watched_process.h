@@ -27,6 +27,8 @@ class WatchedProcess {
   // Keeps the job and the attempt.
   void Reidentify(agent::Identity identity);
   void SetLink(const agent::LinkReport& report);
+  // Does nothing unless it is about this process.
+  void NoteStopping(const agent::Stopping& stopping);
   // Reads the page again. After an error, drop this object.
   absl::Status Sample();
   // The process has gone. Sample first.
@@ -80,6 +82,7 @@ class WatchedProcess {
   // The most that a heartbeat has been ahead of this process's clock.
   Nanos lead_ = INT64_MIN;
   std::optional<Nanos> frozen_at_;
+  std::optional<Nanos> told_to_stop_at_;  // By this process's clock.
   v1::LinkLoad link_;
   std::map<uint64_t, History> histories_;  // By the group's stamp.
 };

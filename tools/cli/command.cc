@@ -131,6 +131,8 @@ void Command::Rest(std::vector<std::string>& words) {
   });
 }
 
+bool Command::Given(const std::string& name) const { return app_->count(name) > 0; }
+
 void Command::Action(std::function<Outcome()> action) {
   app_->final_callback([chosen = chosen_, action = std::move(action)] { *chosen = action; });
 }

@@ -61,6 +61,9 @@ class Command {
   // Everything from the first positional argument on, options included.
   void Rest(std::vector<std::string>& words);
 
+  // Whether the command line has that option. Only once it is parsed.
+  bool Given(const std::string& name) const;
+
   void Action(std::function<Outcome()> action);
 
  private:

@@ -15,6 +15,7 @@
 #include "base/status.h"
 #include "base/units.h"
 #include "collnet/settings.h"
+#include "control/rpc/address.h"
 #include "tools/weftctl/child.h"
 #include "tools/weftctl/host_sidecar.h"
 #include "tools/weftctl/verbs.h"
@@ -43,14 +44,15 @@ void SetDefault(const char* name, const std::string& value) {
 }
 
 // It must be the same on every host. A scheduler's comes first, since it is the one people know.
-std::string NameOfJob(const collnet::Settings& settings) {
+// Empty if there is none.
+std::string NameFromLauncher() {
   for (const char* name :
        {"WEFT_JOB", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", "PMIX_NAMESPACE"}) {
     if (!Get(name).empty()) return Get(name);
   }
   if (std::string run = Get("TORCHELASTIC_RUN_ID"); !run.empty() && run != "none") return run;
   if (!Get("MASTER_ADDR").empty()) return absl::StrCat(Get("MASTER_ADDR"), ":", Get("MASTER_PORT"));
-  return absl::StrCat(settings.node, "-", getpid());
+  return "";
 }
 
 absl::Status SetPluginVariables() {
@@ -79,15 +81,24 @@ absl::Status SetPluginVariables() {
   return absl::OkStatus();
 }
 
+// A scheduler may be told to warn a job of its end by any of these.
+sigset_t PassedOn() {
+  sigset_t set = HandledSignals();
+  for (const int number : {SIGALRM, SIGURG, SIGXCPU}) sigaddset(&set, number);
+  return set;
+}
+
 // Passes on signals and keeps the sidecar running, until the child ends. Returns its exit code.
 int Supervise(pid_t child, HostSidecar& sidecar) {
-  const sigset_t handled = HandledSignals();
+  const sigset_t handled = PassedOn();
   Nanos next_check = 0;
   int status = 0;
-  while (waitpid(child, &status, WNOHANG) == 0) {
+  // Signals first: one that ended the child may have come here at the same time.
+  for (bool ended = false; !ended; ended = waitpid(child, &status, WNOHANG) != 0) {
     siginfo_t info{};
     const timespec pause{.tv_nsec = 500 * kMillisecond};
     const int number = sigtimedwait(&handled, &info, &pause);
+    if (number == SIGTERM || number == SIGINT || number == SIGHUP) sidecar.TellStopping();
     // A terminal's signals have reached the child already, but for a hang-up.
     if (number > 0 && number != SIGCHLD && (info.si_code != SI_KERNEL || number == SIGHUP))
       kill(child, number);
@@ -100,13 +111,12 @@ int Supervise(pid_t child, HostSidecar& sidecar) {
   return ExitCode(status);
 }
 
-cli::Outcome Exec(ExecOptions options, const Globals& globals) {
+cli::Outcome Exec(ExecOptions options) {
   if (options.command.empty())
     return absl::InvalidArgumentError("no command; write `weftctl exec -- COMMAND`");
   WEFT_ASSIGN_OR_RETURN(collnet::Settings settings, collnet::ProcessSettings());
-  // The option may also stand before the verb.
-  if (options.coordinator.empty() && globals.coordinator != kDefaultCoordinator)
-    options.coordinator = globals.coordinator;
+  if (const absl::Status status = rpc::ParseHostPort(options.metrics).status(); !status.ok())
+    return absl::InvalidArgumentError(absl::StrCat("--metrics: ", status.message()));
   if (options.coordinator.empty()) options.coordinator = settings.coordinator;
   if (!options.coordinator.empty()) {
     if (const absl::Status status = base::CheckHostPort(options.coordinator); !status.ok()) {
@@ -115,31 +125,35 @@ cli::Outcome Exec(ExecOptions options, const Globals& globals) {
     }
     setenv("WEFT_COORDINATOR", options.coordinator.c_str(), 1);
   }
-  settings.job = options.job.empty() ? NameOfJob(settings) : options.job;
+  settings.job = options.job.empty() ? NameFromLauncher() : options.job;
+  if (settings.job.empty()) {
+    constexpr char kFix[] = "no launcher names this job; give --job NAME, the same on every host";
+    if (settings.world_size.value_or(1) > 1) return absl::InvalidArgumentError(kFix);
+    if (!options.coordinator.empty()) base::LogWarning(kFix);
+    settings.job = absl::StrCat(settings.node, "-", getpid());
+  }
   setenv("WEFT_JOB", settings.job.c_str(), 1);
   SetDefault("WEFT_ATTEMPT", Get("SLURM_RESTART_COUNT"));
   WEFT_RETURN_IF_ERROR(SetPluginVariables());
 
   (void)std::signal(SIGCHLD, SIG_DFL);  // If it came ignored, no child could be waited for.
-  WEFT_ASSIGN_OR_RETURN(
-      const auto sidecar,
-      HostSidecar::Hold(settings, {Get("WEFT_SIDECAR"), options.coordinator, options.metrics}));
-  WEFT_ASSIGN_OR_RETURN(const bool started, sidecar->Ensure());
-  setenv("WEFT_SIDECAR", sidecar->socket().c_str(), 1);
+  HostSidecar sidecar(settings, {Get("WEFT_SIDECAR"), options.coordinator, options.metrics});
+  WEFT_ASSIGN_OR_RETURN(const bool started, sidecar.Ensure());
+  setenv("WEFT_SIDECAR", sidecar.socket().c_str(), 1);
   if (started && !options.quiet) {
     std::cerr << base::Printable(absl::StrCat("weftctl: started a sidecar for job ", settings.job,
-                                              "; its log is ", sidecar->log())) +
+                                              "; its log is ", sidecar.log())) +
                      "\n";
   }
 
-  sigset_t blocked = HandledSignals();
+  sigset_t blocked = PassedOn();
   sigaddset(&blocked, SIGPIPE);
   pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
   const pid_t parent = getpid();
   const pid_t child = fork();
   if (child == 0) Become(options.command, parent);
   if (child < 0) return base::ErrnoError("starting " + options.command[0]);
-  return Supervise(child, *sidecar);
+  return Supervise(child, sidecar);
 }
 
 // NOLINTEND(concurrency-mt-unsafe)
@@ -158,7 +172,12 @@ void AddExec(cli::Command weftctl, const Globals& globals) {
   exec.Option("--metrics", options->metrics, "HOST:PORT for /metrics, if this starts the sidecar");
   exec.Flag("-q,--quiet", options->quiet, "Do not say that a sidecar was started");
   exec.Rest(options->command);
-  exec.Action([options, &globals] { return Exec(*options, globals); });
+  exec.Action([options, weftctl, &globals] {
+    // The option may also stand before the verb.
+    if (options->coordinator.empty() && weftctl.Given("--coordinator"))
+      options->coordinator = globals.coordinator;
+    return Exec(*options);
+  });
 }
 
 }  // namespace weft::weftctl

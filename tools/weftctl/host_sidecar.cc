@@ -1,6 +1,7 @@
 #include "tools/weftctl/host_sidecar.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -9,10 +10,13 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <memory>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -22,6 +26,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/unix_socket.h"
+#include "collnet/agent/messages.h"
 #include "control/sidecar/sidecar.h"
 #include "tools/cli/daemon.h"
 
@@ -92,27 +97,37 @@ std::string OwnSidecarSocket(const collnet::Settings& settings, const std::strin
   return absl::StrCat(OwnFolder(), "/", absl::Hex(std::hash<std::string>()(key)), ".sock");
 }
 
-absl::StatusOr<std::unique_ptr<HostSidecar>> HostSidecar::Hold(const collnet::Settings& settings,
-                                                               Options options) {
-  if (options.socket.empty() && Listens(settings.sidecar)) options.socket = settings.sidecar;
-  if (options.socket.empty()) {
-    WEFT_RETURN_IF_ERROR(MakeOwnFolder());
-    options.socket = OwnSidecarSocket(settings, options.coordinator);
+HostSidecar::HostSidecar(const collnet::Settings& settings, Options options)
+    : settings_(settings), options_(std::move(options)) {
+  if (!options_.socket.empty()) return;
+  options_.socket = Listens(settings.sidecar) ? settings.sidecar
+                                              : OwnSidecarSocket(settings, options_.coordinator);
+}
+
+// It may be called again: a cleaner of /tmp may have removed the folder, or the log.
+absl::Status HostSidecar::Hold() {
+  if (struct stat file{}; hold_.valid() && fstat(hold_.get(), &file) == 0 && file.st_nlink > 0)
+    return absl::OkStatus();
+  const bool listens = Listens(socket());
+  if (socket().starts_with('@')) {
+    return listens ? absl::OkStatus()
+                   : absl::InvalidArgumentError(
+                         absl::StrCat("no sidecar listens on ", socket(),
+                                      "; start one, or set WEFT_SIDECAR to a path"));
   }
-  std::unique_ptr<HostSidecar> self(new HostSidecar(settings, std::move(options)));
-  const bool listens = Listens(self->socket());
-  if (self->socket().starts_with('@')) {
-    if (listens) return self;
-    return absl::InvalidArgumentError(absl::StrCat("no sidecar listens on ", self->socket(),
-                                                   "; start one, or set WEFT_SIDECAR to a path"));
-  }
+  const std::filesystem::path folder = std::filesystem::path(log()).parent_path();
+  if (folder == OwnFolder()) WEFT_RETURN_IF_ERROR(MakeOwnFolder());
   std::error_code ignored;  // Opening fails, and says why.
-  std::filesystem::create_directories(std::filesystem::path(self->log()).parent_path(), ignored);
-  self->hold_ = base::Fd(OpenLog(self->log(), listens ? 0 : O_CREAT));
-  if (listens && !self->hold_.valid()) return self;
-  if (!self->hold_.valid() || !Lock(self->hold_.get(), kHolders, F_RDLCK, F_OFD_SETLKW))
-    return base::ErrnoError("locking " + self->log());
-  return self;
+  std::filesystem::create_directories(folder, ignored);
+  base::Fd file(OpenLog(log(), listens ? 0 : O_CREAT));
+  if (listens && !file.valid()) return absl::OkStatus();
+  if (!file.valid() || !Lock(file.get(), kHolders, F_RDLCK, F_OFD_SETLKW)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(base::ErrnoError("locking " + log()).message(),
+                     "; unset WEFT_SIDECAR, or give a path of your own"));
+  }
+  hold_ = std::move(file);
+  return absl::OkStatus();
 }
 
 HostSidecar::~HostSidecar() {
@@ -126,6 +141,7 @@ HostSidecar::~HostSidecar() {
 }
 
 absl::StatusOr<bool> HostSidecar::Ensure() {
+  WEFT_RETURN_IF_ERROR(Hold());
   bool started = false;
   const Nanos deadline = base::Now() + kPatience;
   for (; hold_.valid() && !Listens(socket()); std::this_thread::sleep_for(kPause)) {
@@ -139,6 +155,11 @@ absl::StatusOr<bool> HostSidecar::Ensure() {
     WEFT_ASSIGN_OR_RETURN(started, Spawn());
   }
   return started;
+}
+
+void HostSidecar::TellStopping() const {
+  if (const absl::StatusOr<base::Fd> door = base::ConnectUnix(socket()); door.ok())
+    base::SendPacket(*door, agent::Encode(agent::Stopping{settings_.job, getpid()})).IgnoreError();
 }
 
 absl::StatusOr<bool> HostSidecar::Spawn() {
@@ -161,6 +182,10 @@ absl::StatusOr<bool> HostSidecar::Spawn() {
 void HostSidecar::Serve(int log) const {
   KeepOnly(log);
   prctl(PR_SET_NAME, "weft-sidecar");
+  // It serves all of the host's tasks, and not only the one whose CPUs it has inherited.
+  cpu_set_t every_cpu;
+  std::memset(&every_cpu, 0xff, sizeof(every_cpu));
+  sched_setaffinity(0, sizeof(every_cpu), &every_cpu);
   setenv("FI_HMEM", "system", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe): as weftd does.
   // A launcher signals all of a job's processes, and this one must still report how they end.
   sigset_t all;

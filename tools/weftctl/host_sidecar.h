@@ -1,9 +1,7 @@
 #ifndef WEFT_TOOLS_WEFTCTL_HOST_SIDECAR_H_
 #define WEFT_TOOLS_WEFTCTL_HOST_SIDECAR_H_
 
-#include <memory>
 #include <string>
-#include <utility>
 
 #include "absl/status/statusor.h"
 #include "base/fd.h"
@@ -30,28 +28,29 @@ class HostSidecar {
   };
 
   // `settings` must outlive it. Starts nothing.
-  static absl::StatusOr<std::unique_ptr<HostSidecar>> Hold(const collnet::Settings& settings,
-                                                           Options options);
+  HostSidecar(const collnet::Settings& settings, Options options);
   // The last holder waits here for the sidecar to send its last report and end.
   ~HostSidecar();
+  HostSidecar(const HostSidecar&) = delete;
+  HostSidecar& operator=(const HostSidecar&) = delete;
 
   // Returns once a sidecar listens, with whether this call started it.
   absl::StatusOr<bool> Ensure();
+  // Says that this process has been told to stop, so that its ranks' ends are blamed on no one.
+  void TellStopping() const;
 
   const std::string& socket() const { return options_.socket; }
   std::string log() const { return options_.socket + ".log"; }
 
  private:
-  HostSidecar(const collnet::Settings& settings, Options options)
-      : settings_(settings), options_(std::move(options)) {}
-
+  absl::Status Hold();
   // Returns false if another holder has started one.
   absl::StatusOr<bool> Spawn();
   [[noreturn]] void Serve(int log) const;
 
   const collnet::Settings& settings_;
-  const Options options_;
-  base::Fd hold_;  // Not valid if the sidecar is not one of these.
+  Options options_;
+  base::Fd hold_;  // Not valid while the sidecar is of another kind, or another user's.
 };
 
 }  // namespace weft::weftctl

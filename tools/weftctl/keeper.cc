@@ -13,15 +13,14 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <map>
 #include <optional>
-#include <sstream>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/encoding.h"
 #include "base/log.h"
+#include "base/parent.h"
 #include "base/status.h"
 #include "base/unix_socket.h"
 #include "tools/weftctl/child.h"
@@ -36,12 +35,7 @@ std::vector<pid_t> Children() {
   for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
     pid_t pid = 0;
     if (!absl::SimpleAtoi(entry.path().filename().string(), &pid)) continue;
-    std::string stat;
-    std::getline(std::ifstream(entry.path() / "stat"), stat, '\0');
-    char state = 0;
-    pid_t parent = 0;
-    std::istringstream(stat.substr(stat.rfind(')') + 1)) >> state >> parent;
-    if (parent == getpid()) children.push_back(pid);
+    if (base::ParentOf(pid) == getpid()) children.push_back(pid);
   }
   return children;
 }

@@ -16,6 +16,7 @@ cc_binary(
         "//base:log",
         "//base:status",
         "//base:text",
+        "//base:ticker",
         "//base:units",
         "//collnet:settings",
         "//control/coordinator",

@@ -2,8 +2,10 @@
 
 #include <iostream>
 #include <memory>
+#include <optional>
 
 #include "base/status.h"
+#include "base/ticker.h"
 #include "control/kubernetes/accounts.h"
 #include "tools/cli/daemon.h"
 #include "tools/weftd/roles.h"
@@ -36,9 +38,11 @@ void AddCoordinator(cli::Command weftd) {
   };
   command.Action([options, accounts]() -> cli::Outcome {
     const cli::Daemon daemon;
+    std::optional<base::Ticker> refreshing;
     if (!accounts->server.empty()) {
       WEFT_ASSIGN_OR_RETURN(const std::shared_ptr<kubernetes::Accounts> opened,
                             kubernetes::Accounts::Open(*accounts));
+      refreshing.emplace(kSecond, [opened] { opened->Refresh(base::Now()); });
       options->gate.namespace_of = [opened](std::string_view token) {
         return opened->NamespaceOf(token, base::Now());
       };

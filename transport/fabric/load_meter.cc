@@ -24,6 +24,9 @@ constexpr Nanos kLookPause = 100 * kMillisecond;
 constexpr Nanos kSearchPause = kSecond;
 // Fewer segments may only be waiting for a delayed acknowledgement.
 constexpr uint32_t kQueuedSegments = 3;
+constexpr uint32_t kQueueMicroseconds = 200;
+// A remote that was sent data in fewer looks says nothing by having no queue.
+constexpr uint32_t kLeastBusyShare = 100;
 // More than heartbeats and acks come to.
 constexpr int kDataBytes = 16 << 10;
 
@@ -43,6 +46,12 @@ std::optional<tcp_info> InfoOf(int fd) {
   socklen_t length = sizeof(info);
   return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 ? std::optional(info)
                                                                     : std::nullopt;
+}
+
+// On a fast or a long path much is in flight with no queue, and then the round trip stays short.
+bool Queued(const tcp_info& info) {
+  const bool delayed = info.tcpi_rtt > 2 * uint64_t{info.tcpi_min_rtt} + kQueueMicroseconds;
+  return info.tcpi_unacked >= kQueuedSegments && (delayed || info.tcpi_ca_state >= TCP_CA_Recovery);
 }
 
 Nanos CpuTime() {
@@ -113,7 +122,7 @@ LoadMeter::Look LoadMeter::TakeLook() {
     look.received += info->tcpi_bytes_received - socket.received;
     socket = {socket.remote, info->tcpi_bytes_acked, info->tcpi_bytes_received};
     if (sent >= kDataBytes) busy.insert(socket.remote);
-    if (info->tcpi_unacked >= kQueuedSegments) queued.insert(socket.remote);
+    if (Queued(*info)) queued.insert(socket.remote);
     int unread = 0;
     look.unread = look.unread || (ioctl(fd, SIOCINQ, &unread) == 0 && unread >= kDataBytes);
   }
@@ -125,12 +134,13 @@ LoadMeter::Look LoadMeter::TakeLook() {
 LinkLoad LoadMeter::Load() const {
   if (sockets_.empty()) return {};
   Look total;
+  std::map<int, size_t> busy_with;
   std::map<int, size_t> queued_to;
   for (const Look& look : looks_) {
     total.span += look.span;
     total.sent += look.sent;
     total.received += look.received;
-    for (const int remote : look.busy) queued_to.try_emplace(remote);
+    for (const int remote : look.busy) ++busy_with[remote];
     for (const int remote : look.queued) ++queued_to[remote];
   }
   const auto share = [&](size_t count) {
@@ -143,8 +153,11 @@ LinkLoad LoadMeter::Load() const {
                 .rate = Rate(std::max(total.sent, total.received), total.span),
                 .peak_rate = peak_rate_,
                 .own_addresses = {own_addresses_.begin(), own_addresses_.end()}};
-  for (const auto& [remote, count] : queued_to)
-    load.remotes.push_back({remotes_[remote], share(count)});
+  for (const auto& [remote, count] : busy_with) queued_to.try_emplace(remote);
+  for (const auto& [remote, count] : queued_to) {
+    if (share(std::max(count, busy_with[remote])) >= kLeastBusyShare)
+      load.remotes.push_back({remotes_[remote], share(count)});
+  }
   std::ranges::stable_sort(load.remotes, std::greater(), &LinkLoad::Remote::queued_share);
   load.remotes.resize(std::min(load.remotes.size(), LinkLoad::kMostAddresses));
   return load;

@@ -273,9 +273,29 @@ _OPERATORS = [
         kinds=_LIBWEFT,
     ),
     Scenario(
+        "never met: another size",
+        [
+            *(act("launch", {3: {"WORLD_SIZE": "5"}}), act("begin")),
+            Truth("unmet", [3], "size") | Truth("unmet", words="size", vague=True),
+        ],
+        kinds=_LIBWEFT,
+    ),
+    Scenario(
+        "never met: coordinator not reached",
+        [
+            act("launch", {3: {"WEFT_COORDINATOR": "10.77.0.1:1"}}),  # A closed port of the switch.
+            *(act("begin"), Truth("unmet", [3], "did not reach")),
+        ],
+        kinds=_LIBWEFT,
+    ),
+    Scenario(
         "another WEFT_ATTEMPT, which NCCL ignores",
         [_OTHER_ATTEMPT, act("meet"), act("train"), _STAYS_HEALTHY],
         kinds=NCCL_KINDS,
+    ),
+    Scenario(
+        "the scheduler kills a sound job",
+        [*_RUNS, *_LAUNCHER_KILLS_ALL, _dead(0, 1, 2, 3) | _dead()],
     ),
     Scenario(
         "operator abort",

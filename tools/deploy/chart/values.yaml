@@ -51,6 +51,32 @@ reducers:
   nodeSelector: {}
   tolerations: []
 
+# Adds Weft to each new pod that has the label weft-job.
+webhook:
+  # Without it the chart makes nothing outside its namespace, and jobs need components/weft.
+  enabled: true
+  # A selector of the namespaces to serve. If empty, networkPolicy.jobNamespaces.
+  namespaces: {}
+  # For the jobs' containers, such as {WEFT_LINK_SPEED: 25G} or {NCCL_COLLNET_ENABLE: 0}.
+  # These replace Weft's defaults, and a container's own replace these.
+  env: {}
+  # Each job's sidecar. Under WEFT_PROGRESS=sidecar it needs about 2 cores and 2Gi.
+  sidecar: {cpu: 250m, memory: 128Mi}
+  replicas: 2
+  # The API server must be able to reach this port of a pod.
+  port: 9443
+  metricsPort: 9473
+  cpu: 250m
+  memory: 128Mi
+  nodeSelector: {}
+  tolerations: []
+  # A Secret with tls.crt and tls.key for RELEASE-webhook.NAMESPACE.svc. If empty, the chart makes it.
+  tlsSecret: ""
+  # With tlsSecret, give its CA as PEM, or annotations that make something else fill it in, such as
+  # {cert-manager.io/inject-ca-from: weft/my-certificate}.
+  caBundle: ""
+  annotations: {}
+
 monitoring:
   # These two are made where the Prometheus Operator's types exist.
   podMonitor: true

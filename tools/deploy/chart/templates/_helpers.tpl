@@ -23,7 +23,6 @@ annotations:
 
 {{/* These take a list of the root context and a component's values. */}}
 {{- define "weft.pod" -}}
-automountServiceAccountToken: false
 # A Service named weft would otherwise set WEFT_ variables.
 enableServiceLinks: false
 securityContext:
@@ -40,11 +39,9 @@ imagePullSecrets:
 {{- end }}
 
 {{- define "weft.container" -}}
-{{- $image := (first .).Values.image -}}
 {{- $own := last . -}}
 {{- $resources := merge (pick $own "cpu" "memory") ($own.devices | default dict) -}}
-image: {{ printf "%s:%s" $image.repository ($image.tag | default (first .).Chart.AppVersion) | quote }}
-imagePullPolicy: {{ $image.pullPolicy }}
+{{ include "weft.image" (first .) }}
 resources:
   requests: {{ toJson $resources }}
   limits: {{ toJson $resources }}
@@ -56,11 +53,50 @@ livenessProbe:
   httpGet: {path: /healthz, port: weft-metrics}
   timeoutSeconds: 5
   failureThreshold: 6
-{{- if (first .).Values.security.enabled }}
+{{- end }}
+
+{{/* Takes a map, and gives its entries as a container's variables. */}}
+{{- define "weft.env" -}}
+{{- range $name, $value := . }}
+- {name: {{ quote $name }}, value: {{ kindIs "string" $value | ternary $value (int64 $value) | quote }}}
+{{- end }}
+{{- end }}
+
+{{/* These take the root context. */}}
+{{- define "weft.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{- define "weft.coordinator" -}}
+{{ .Release.Name }}.{{ .Release.Namespace }}.svc:{{ .Values.coordinator.port }}
+{{- end }}
+
+{{/* For objects outside any namespace. No other release can have it: a namespace's name has no dot. */}}
+{{- define "weft.clusterName" -}}
+weft.{{ .Release.Namespace }}.{{ .Release.Name }}
+{{- end }}
+
+{{/*
+The webhook's values, as JSON. `helm upgrade --reuse-values` from release 1 does not read
+values.yaml, so its defaults stand here too. It may also keep that release's image, which has no webhook.
+*/}}
+{{- define "weft.webhook" -}}
+{{- $own := dict "enabled" true "replicas" 2 "port" 9443 "metricsPort" 9473 "cpu" "250m" "memory" "128Mi" }}
+{{- $own = merge $own (dict "sidecar" (dict "cpu" "250m" "memory" "128Mi") "nodeSelector" (dict) "tolerations" (list)) }}
+{{- $own = mergeOverwrite $own (.Values.webhook | default dict) }}
+{{- if regexMatch "^v?0\\.1\\." .Values.image.tag }}{{ $_ := set $own "enabled" false }}{{ end }}
+{{- toJson $own }}
+{{- end }}
+
+{{- define "weft.credentialMounts" -}}
 volumeMounts:
   - {name: tls, mountPath: /etc/weft/tls, readOnly: true}
   - {name: tokens, mountPath: /etc/weft/tokens, readOnly: true}
 {{- end }}
+
+{{- define "weft.clientTlsSecret" -}}
+{{ .Values.security.clientTlsSecret | default (printf "%s-client-tls" .Release.Name) | quote }}
 {{- end }}
 
 {{- define "weft.tokensSecret" -}}

@@ -1,5 +1,6 @@
 {{- $self := list . "coordinator" }}
 {{- $own := .Values.coordinator }}
+{{- $reviews := and .Values.security.enabled (include "weft.webhook" . | fromJson).enabled }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -27,6 +28,10 @@ spec:
       {{- include "weft.podMetadata" $self | nindent 6 }}
     spec:
       {{- include "weft.pod" (list . $own) | nindent 6 }}
+      automountServiceAccountToken: {{ $reviews }}
+      {{- if $reviews }}
+      serviceAccountName: {{ .Release.Name }}-coordinator
+      {{- end }}
       containers:
         - name: coordinator
           {{- include "weft.container" (list . $own) | nindent 10 }}
@@ -39,6 +44,9 @@ spec:
             {{- if .Values.security.enabled }}
             - --tokens=/etc/weft/tokens
             {{- end }}
+            {{- if $reviews }}
+            - --kubernetes=https://kubernetes.default.svc
+            {{- end }}
           ports:
             - {name: grpc, containerPort: {{ $own.port }}}
             - {name: weft-metrics, containerPort: {{ $own.metricsPort }}}
@@ -48,6 +56,7 @@ spec:
       {{- if .Values.security.enabled }}
             - {name: WEFT_TOKEN_FILE, value: /etc/weft/tokens/act}
             - {name: WEFT_TLS_DIR, value: /etc/weft/tls}
+          {{- include "weft.credentialMounts" . | nindent 10 }}
       volumes:
         - name: tls
           secret:
@@ -56,3 +65,30 @@ spec:
           secret:
             secretName: {{ include "weft.tokensSecret" . }}
       {{- end }}
+{{- if $reviews }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "weft.metadata" $self | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "weft.clusterName" . }}
+  labels:
+    {{- include "weft.selector" $self | nindent 4 }}
+rules:
+  # To ask whose token a pod has shown.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "weft.clusterName" . }}
+  labels:
+    {{- include "weft.selector" $self | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "weft.clusterName" . }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ .Release.Name }}-coordinator, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}

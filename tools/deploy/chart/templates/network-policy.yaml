@@ -1,10 +1,16 @@
-{{- if .Values.networkPolicy.enabled }}
-{{- /* Most network plugins see a pod on the host's network as its node, which no selector matches. */}}
-{{- $hosts := .Values.networkPolicy.ipBlocks }}
-{{- if and (not $hosts) .Values.security.enabled (not .Values.networkPolicy.jobNamespaces) }}
-{{- $hosts = list (dict "cidr" "0.0.0.0/0") (dict "cidr" "::/0") }}
+{{- $policy := .Values.networkPolicy }}
+{{- if $policy.enabled }}
+{{- $range := dict "port" .Values.reducers.ports.first "endPort" .Values.reducers.ports.last }}
+{{- $ports := dict "coordinator" (dict "port" "grpc") "reducer" $range }}
+{{- if (include "weft.webhook" . | fromJson).enabled }}
+{{- $_ := set $ports "webhook" (dict "port" "https") }}
 {{- end }}
-{{- range $component := list "coordinator" "reducer" }}
+{{- /*
+No selector matches the API server or a pod on the host's network, and some network plugins match no
+ipBlock against a node, not even 0.0.0.0/0. Only a rule that names no source lets them in everywhere.
+*/}}
+{{- $narrow := or $policy.ipBlocks $policy.jobNamespaces (not .Values.security.enabled) }}
+{{- range $component, $port := $ports }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -16,30 +22,29 @@ spec:
       {{- include "weft.selector" (list $ $component) | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - from:
-        - namespaceSelector: {{ toJson $.Values.networkPolicy.monitoringNamespaces }}
-        {{- range $.Values.networkPolicy.monitoringIpBlocks }}
+    - ports:
+        - port: weft-metrics
+      from:
+        - namespaceSelector: {{ toJson $policy.monitoringNamespaces }}
+        {{- range $policy.monitoringIpBlocks }}
         - ipBlock: {{ toJson . }}
         {{- end }}
-      ports:
-        - port: weft-metrics
-    - from:
-        - namespaceSelector: {{ toJson $.Values.networkPolicy.jobNamespaces }}
+    - ports:
+        - {{ toJson $port }}
+      {{- if and $narrow (ne $component "webhook") }}
+      from:
+        - namespaceSelector: {{ toJson $policy.jobNamespaces }}
           podSelector:
             matchExpressions:
               - {key: weft-job, operator: Exists}
-        {{- range $hosts }}
+        {{- range $policy.ipBlocks }}
         - ipBlock: {{ toJson . }}
         {{- end }}
-      {{- if eq $component "coordinator" }}
+        {{- if eq $component "coordinator" }}
         - podSelector:
             matchLabels:
               {{- include "weft.selector" (list $ "reducer") | nindent 14 }}
-      ports:
-        - port: grpc
-      {{- else }}
-      ports:
-        - {port: {{ $.Values.reducers.ports.first }}, endPort: {{ $.Values.reducers.ports.last }}}
+        {{- end }}
       {{- end }}
 {{- end }}
 {{- end }}

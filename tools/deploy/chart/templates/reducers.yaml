@@ -25,6 +25,7 @@ spec:
         {{- with $own.annotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       {{- include "weft.pod" (list . $own) | nindent 6 }}
+      automountServiceAccountToken: false
       # SIGTERM starts a drain.
       terminationGracePeriodSeconds: {{ $grace }}
       {{- if $own.hostNetwork }}
@@ -66,20 +67,19 @@ spec:
           ports:
             - {name: weft-metrics, containerPort: {{ $own.metricsPort }}}
           env:
-            - {name: WEFT_COORDINATOR, value: "{{ .Release.Name }}.{{ .Release.Namespace }}.svc:{{ .Values.coordinator.port }}"}
+            - {name: WEFT_COORDINATOR, value: {{ include "weft.coordinator" . | quote }}}
             - {name: WEFT_POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: WEFT_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: WEFT_PORTS, value: "{{ $own.ports.first }}-{{ $own.ports.last }}"}
-            {{- range $name, $value := $own.env }}
-            - {name: {{ quote $name }}, value: {{ kindIs "string" $value | ternary $value (int64 $value) | quote }}}
-            {{- end }}
+            {{- include "weft.env" $own.env | indent 12 }}
       {{- if .Values.security.enabled }}
             - {name: WEFT_TOKEN_FILE, value: /etc/weft/tokens/reducer}
             - {name: WEFT_TLS_DIR, value: /etc/weft/tls}
+          {{- include "weft.credentialMounts" . | nindent 10 }}
       volumes:
         - name: tls
           secret:
-            secretName: {{ .Values.security.clientTlsSecret | default (printf "%s-client-tls" .Release.Name) | quote }}
+            secretName: {{ include "weft.clientTlsSecret" . }}
         - name: tokens
           secret:
             secretName: {{ include "weft.tokensSecret" . }}

@@ -15,7 +15,7 @@ spec:
         - {name: weft-tokens, secret: {secretName: weft-job-tokens}}
       initContainers:
         - name: weft-copy
-          image: weft:0.1.0
+          image: weft:0.2.0
           command: [cp, -R, /opt/weft/bin, /opt/weft/lib, /package/]
           volumeMounts:
             - {name: weft-package, mountPath: /package}
@@ -30,7 +30,7 @@ spec:
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
         - name: weft-sidecar
-          image: weft:0.1.0
+          image: weft:0.2.0
           restartPolicy: Always
           command: [weftd, sidecar]
           args: ["--metrics=0.0.0.0:9470", "--expect-ranks=$(RANKS_PER_POD)"]

@@ -20,7 +20,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: trainer
-          image: weft:0.1.0
+          image: weft:0.2.0
           command: [/opt/weft/bin/weft-bench]
           args: ["--sizes=8,1M,16M", --hold=15]
           env:

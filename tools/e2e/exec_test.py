@@ -21,6 +21,7 @@ NAMES = ["WEFT_JOB", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", "P
 NAMES += ["TORCHELASTIC_RUN_ID"]
 NCCL = ["NCCL_NET_PLUGIN", "NCCL_PROFILER_PLUGIN", "NCCL_NET", "NCCL_COLLNET_ENABLE"]
 PASSED_ON = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"]
+PASSED_ON += ["SIGALRM", "SIGURG", "SIGXCPU"]
 # Names each signal that it gets, until its input ends.
 CATCHER = f"""
 import os, signal, sys
@@ -169,6 +170,10 @@ class CommandTest(ExecTest):
         self.assertEqual(node.variables(env=env)["WEFT_JOB"], "n1:295")
         name, parent = node.run("sh", "-c", "echo $WEFT_JOB $PPID").stdout.split()
         self.assertEqual(name, f"{os.uname().nodename}-{parent}")
+        # Under such names, the ranks of one job would never meet.
+        refused = node.run("true", env={"RANK": "0", "WORLD_SIZE": "2"})
+        self.assertEqual(refused.returncode, 2)
+        self.assertIn("--job", refused.stderr)
 
     def test_the_status_is_the_commands(self):
         node = self.node()
@@ -180,11 +185,14 @@ class CommandTest(ExecTest):
             self.assertEqual(done.returncode, status)
             self.assertIn(command, done.stderr)
         self.assertEqual(node.run().returncode, 2)
+        for flag in ["--metrics", "--coordinator"]:
+            refused = node.run("true", flags=[flag, "no-port"])
+            self.assertEqual((refused.returncode, flag in refused.stderr), (2, True))
         self.assertEqual(node.processes(), {})
 
     def test_each_signal_is_passed_on_once(self):
         node = self.node()
-        catcher = node.hold("-q", command=[sys.executable, "-c", CATCHER])
+        catcher = node.hold("-q", "--job=j", command=[sys.executable, "-c", CATCHER])
         for name in PASSED_ON:
             catcher.signal(getattr(signal, name))
             eventually(lambda name=name: name in catcher.log(), catcher.log)
@@ -201,7 +209,9 @@ class CommandTest(ExecTest):
         words = ["", "a b", "--job", "[a,b]", "--", "-q"]
         command = ["sh", "-c", 'cat; printf "%s|" "$@" >&2', "sh", *words]
         streams = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE}
-        first, _, _ = node.site.start([*node.exec("-q"), *command], host=node.host, **streams)
+        first, _, _ = node.site.start(
+            [*node.exec("-q", "--job=j"), *command], host=node.host, **streams
+        )
         # The sidecar that it starts will outlive it, and so must not hold these pipes.
         eventually(node.sockets)
         node.hold()
@@ -301,11 +311,26 @@ class SidecarTest(ExecTest):
         group.kill()
         eventually(lambda: not node.processes(), node.processes)
 
-    def test_jobs_get_their_own_verdicts_whatever_becomes_of_the_sidecar(self):
-        def case(name):
-            self.killed_under_a_job() if name == "killed" else self.two_jobs(name)
+    def cancelled(self):
+        node = self.node()
+        cancelled, crashed = node.job("41"), node.job("42")
+        for rank in cancelled.ranks:  # As scancel does.
+            rank.signal(signal.SIGTERM)
+        node.says("41", "aborted", [])
 
-        self.together(case, ["coordinator", "no coordinator", "tokens", "killed"])
+        # A launcher also ends the others once one has crashed, and that one is still named.
+        first, second = crashed.ranks
+        first.tell("sum", count=crashed.count)
+        second.signal(signal.SIGKILL)
+        self.assertIn("error", first.answer())
+        first.signal(signal.SIGTERM)
+        eventually(lambda: not node.processes(), node.processes)
+        node.says("42", "dead", [1])
+
+    def test_jobs_get_their_own_verdicts_whatever_becomes_of_the_sidecar(self):
+        cases = [(self.two_jobs, setup) for setup in ["coordinator", "no coordinator", "tokens"]]
+        cases += [(self.killed_under_a_job,), (self.cancelled,)]
+        self.together(lambda body, *arguments: body(*arguments), cases)
 
     def test_one_that_runs_already_is_used_and_left_running(self):
         node = self.node()

@@ -7,12 +7,17 @@ from tools.dev import run_unittest
 _MODULES = [
     "package_test",
     "chart_test",
-    "pods_test",
     "units_test",
     "manual_test",
     "wheel_test",
     "pytorch_test",
     "compat.surface_test",
+    "image_test",
+    # Last, since the cluster that they share runs until the end.
+    "webhook_test",
+    "operators_test",
+    "accounts_test",
+    "pods_test",
 ]
 
 if __name__ == "__main__":

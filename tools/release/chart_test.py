@@ -1,33 +1,26 @@
-"""The chart, the components and the examples, against a real API server."""
+"""The chart, the components and their examples, against a real API server. No webhook runs."""
 
+import base64
 import json
 import re
-import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
-from tools.compat.build import RELEASE_1
-from tools.release.cluster import Cluster
-from tools.release.tarball import output, scratch
+from tools.release.cluster import Cluster, pod_templates, release_1, variables
 
-
-def pod_templates(value):
-    if isinstance(value, dict) and "containers" in value.get("spec", {}):
-        yield value
-    elif isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from pod_templates(part)
-
-
-def variables(container):
-    return {entry["name"]: entry.get("value") for entry in container["env"]}
+_ADMISSION = "mutatingwebhookconfiguration/0-weft.weft.weft"
+_ANYWHERE = None
 
 
 def blocks(policy):
     """The addresses that each rule of a NetworkPolicy lets in."""
-    rules = policy["spec"]["ingress"]
-    return [[p["ipBlock"]["cidr"] for p in rule["from"] if "ipBlock" in p] for rule in rules]
+    return [
+        [peer["ipBlock"]["cidr"] for peer in rule["from"] if "ipBlock" in peer]
+        if "from" in rule
+        else _ANYWHERE
+        for rule in policy["spec"]["ingress"]
+    ]
 
 
 class ChartTest(unittest.TestCase):
@@ -35,15 +28,12 @@ class ChartTest(unittest.TestCase):
     def setUpClass(cls):
         cls.cluster = cluster = Cluster()
         cls.addClassCleanup(cluster.close)
-        cluster.define("monitoring.coreos.com", "v1", "PodMonitor", "PrometheusRule")
-        cluster.define("jobset.x-k8s.io", "v1alpha2", "JobSet")
-        cluster.define("kubeflow.org", "v1", "PyTorchJob")
-        cluster.define("trainer.kubeflow.org", "v1alpha1", "TrainJob", "TrainingRuntime")
+        cluster.define(dict.fromkeys(["PodMonitor", "PrometheusRule"], "monitoring.coreos.com/v1"))
+        cluster.define_operators()
         cluster.install()
 
     def created(self, *words, namespace="team"):
-        text = self.cluster.kubectl("-n", namespace, "create", "--dry-run=server", "-ojson", *words)
-        return json.loads("[" + text.replace("\n}\n{", "\n},\n{") + "]")
+        return self.cluster.would_create(namespace, *words)
 
     def pods_of(self, folder):
         pods = list(pod_templates(self.created("-k", folder)))
@@ -60,16 +50,19 @@ class ChartTest(unittest.TestCase):
         (folder / "kustomization.yaml").write_text(text)
         return folder
 
+    def text(self, *words):
+        chart = self.cluster.share / "chart"
+        return self.cluster.must("helm", "template", "other", chart, "-n", "team", *words)
+
     def rendered(self, template, *values):
-        """The objects of one of the chart's templates, by kind, as the API server sees them."""
-        words = ["template", "other", self.cluster.share / "chart", "-n", "team"]
-        words += [f"--show-only=templates/{template}.yaml", *(f"--set={v}" for v in values)]
+        """The objects of one of the chart's templates, or all, as the API server sees them."""
+        only = [f"--show-only=templates/{template}.yaml"] if template else []
         path = self.cluster.folder / "rendered.yaml"
-        path.write_text(self.cluster.must("helm", *words))
+        path.write_text(self.text(*only, *(f"--set={value}" for value in values)))
         return sorted(self.created("-f", path), key=lambda made: made["kind"])
 
     def test_the_services_pods_are_restricted(self):
-        for name in ["coordinator", "reducer"]:
+        for name in ["coordinator", "reducer", "webhook"]:
             pod = self.cluster.fetch("weft", f"deploy/weft-{name}")["spec"]["template"]
             self.cluster.admit("weft", pod)
         del pod["spec"]["securityContext"]
@@ -85,45 +78,82 @@ class ChartTest(unittest.TestCase):
         self.assertEqual(monitor["podMetricsEndpoints"], [{"port": "weft-metrics"}])
 
     def test_an_upgrade_keeps_the_secrets(self):
-        names = [f"secret/weft-{name}" for name in ["server-tls", "client-tls", "tokens"]]
+        roles = ["server-tls", "client-tls", "tokens", "webhook-tls"]
+        names = [f"secret/weft-{role}" for role in roles]
         before = [self.cluster.fetch("weft", name)["data"] for name in names]
         self.cluster.install("--set=reducers.replicas=5,reducers.env.N=1000000,bindAddress=[::]")
         self.assertEqual([self.cluster.fetch("weft", name)["data"] for name in names], before)
+        (hook,) = self.cluster.fetch("weft", _ADMISSION)["webhooks"]
+        self.assertEqual(hook["clientConfig"]["caBundle"], before[-1]["ca.crt"])
         reducers = self.cluster.fetch("weft", "deploy/weft-reducer")["spec"]
         self.assertEqual(reducers["replicas"], 5)
         self.assertEqual(variables(reducers["template"]["spec"]["containers"][0])["N"], "1000000")
 
     def test_release_1_can_be_upgraded_with_its_values(self):
-        cluster, folder = self.cluster, scratch()
-        archive = ["archive", "-o", folder / "old.tar", RELEASE_1, "tools/deploy", "metrics"]
-        if subprocess.run(["git", *archive], capture_output=True, check=False).returncode != 0:
-            self.skipTest("needs the history of release 1")
-        output("tar", "-xf", "old.tar", cwd=folder)
+        cluster = self.cluster
         helm = ["helm", "upgrade", "--install", "-n", "default", "old"]
-        cluster.must(*helm, folder / "tools/deploy/chart", "--set=reducers.hostNetwork=true")
+        values = "--set=reducers.hostNetwork=true,image.tag=0.1.0"
+        cluster.must(*helm, release_1() / "chart", values)
         tokens = cluster.fetch("default", "secret/old-tokens")["data"]
-        # With the first flag, the values that this chart has added are absent.
-        for flag, required in [("--reuse-values", True), ("--reset-values", False)]:
-            cluster.must(*helm, cluster.share / "chart", flag)
-            reducers = cluster.fetch("default", "deploy/old-reducer")["spec"]
-            self.assertEqual(reducers["strategy"]["rollingUpdate"]["maxSurge"], 0)
-            self.assertEqual("requiredDuringScheduling" in json.dumps(reducers), required)
+        # With --reuse-values, the values that this chart has added are absent.
+        for flags, required, webhook in [
+            (["--reuse-values"], True, False),
+            (["--reuse-values", "--set=image.tag="], True, True),
+            (["--reset-values"], False, True),
+        ]:
+            notes = cluster.must(*helm, cluster.share / "chart", *flags)
+            made = cluster.fetch("default", "deployments")["items"]
+            made = {each["metadata"]["name"]: json.dumps(each["spec"]) for each in made}
+            self.assertIn('"maxSurge": 0', made["old-reducer"])
+            self.assertEqual("requiredDuringScheduling" in made["old-reducer"], required)
+            self.assertEqual("old-webhook" in made, webhook)
+            self.assertEqual("--kubernetes" in made["old-coordinator"], webhook)
+            self.assertEqual("image.tag names release 1" in notes, not webhook)
         self.assertEqual(cluster.fetch("default", "secret/old-tokens")["data"], tokens)
 
-    def test_other_choices_are_accepted(self):
-        for values in [
-            "security.enabled=false,networkPolicy.enabled=false",
-            "security.serverTlsSecret=a,security.clientTlsSecret=b,security.tokensSecret=c",
-            r"reducers.antiAffinity=required,reducers.devices.rdma/hca=1,monitoring.labels.a=b",
+    def test_absent_values_give_the_default_webhook(self):
+        only = "--show-only=templates/webhook.yaml"
+        self.assertEqual(self.text(only, "--set=webhook=null"), self.text(only))
+
+    def test_each_choice_makes_only_what_it_needs(self):
+        own = "security.serverTlsSecret=a,security.clientTlsSecret=b,security.tokensSecret=c"
+        outside = {"ClusterRole", "ClusterRoleBinding", "MutatingWebhookConfiguration"}
+        for values, secrets, expected in [
+            ("security.enabled=false,networkPolicy.enabled=false", 1, {max(outside)}),
+            (f"{own},webhook.tlsSecret=d,webhook.annotations.a=b", 0, outside),
+            ("webhook.enabled=false,reducers.devices.rdma/hca=1,monitoring.labels.a=b", 3, set()),
         ]:
-            path = self.cluster.folder / "rendered.yaml"
-            chart = self.cluster.share / "chart"
-            path.write_text(
-                self.cluster.must("helm", "template", "other", chart, "-n", "team", "--set", values)
-            )
-            created = self.cluster.kubectl("create", "--dry-run=server", "-f", path)
-            self.assertIn("other-reducer", created)
-            self.assertEqual("secret/" in created, values.startswith("reducers"))
+            made = self.rendered("", values)
+            self.assertEqual(sum(each["kind"] == "Secret" for each in made), secrets)
+            kinds = {each["kind"] for each in made if "namespace" not in each["metadata"]}
+            self.assertEqual(kinds, expected)
+            self.assertEqual("--kubernetes" in json.dumps(made), expected == outside)
+
+    def test_the_webhook_takes_a_certificate_and_namespaces_of_your_own(self):
+        path = self.cluster.server_ca
+        (hook,) = self.rendered(
+            "admission",
+            f"webhook.tlsSecret=mine,webhook.caBundle={path.read_text()}",
+            "networkPolicy.jobNamespaces.matchLabels.team=a",
+        )[0]["webhooks"]
+        self.assertEqual(base64.b64decode(hook["clientConfig"]["caBundle"]), path.read_bytes())
+        self.assertEqual(hook["namespaceSelector"], {"matchLabels": {"team": "a"}})
+
+    def test_values_reach_the_pods_of_jobs(self):
+        settings, *_ = self.rendered(
+            "webhook",
+            "webhook.env.NCCL_COLLNET_ENABLE=0,webhook.env.WEFT_LINK_SPEED=25G",
+            "webhook.sidecar.cpu=2,image.pullSecrets={pull},image.repository=registry/weft",
+        )
+        pod = json.loads(settings["data"]["pod.json"])["spec"]
+        (_, sidecar), (trainer,) = pod["initContainers"], pod["containers"]
+        self.assertEqual(len(trainer["env"]), len(variables(trainer)))
+        self.assertEqual(variables(trainer)["NCCL_COLLNET_ENABLE"], "0")
+        self.assertEqual([variables(c)["WEFT_LINK_SPEED"] for c in [trainer, sidecar]], ["25G"] * 2)
+        self.assertEqual(sidecar["resources"]["limits"], {"cpu": 2, "memory": "128Mi"})
+        version = self.cluster.ctl("--version").stdout.split()[-1]
+        self.assertEqual(sidecar["image"], f"registry/weft:{version}")
+        self.assertEqual(pod["imagePullSecrets"], [{"name": "pull"}])
 
     def test_reducers_keep_jobs_off_their_nodes_only_if_asked(self):
         for values in [[], ["reducers.antiAffinity=required"]]:
@@ -151,15 +181,17 @@ class ChartTest(unittest.TestCase):
     def test_the_host_network_is_let_in_unless_that_would_undo_a_choice(self):
         narrow = "networkPolicy.jobNamespaces.matchLabels.team=a"
         for values, scrapers, callers in [
-            ([], [], ["0.0.0.0/0", "::/0"]),
+            ([], [], _ANYWHERE),
             (["security.enabled=false"], [], []),
             ([narrow, "networkPolicy.monitoringIpBlocks[0].cidr=fd00::/8"], ["fd00::/8"], []),
             ([narrow, "networkPolicy.ipBlocks[0].cidr=10.0.0.0/16"], [], ["10.0.0.0/16"]),
         ]:
             policies = self.rendered("network-policy", *values)
-            self.assertEqual(len(policies), 2)
+            self.assertEqual(len(policies), 3)
             for policy in policies:
-                self.assertEqual(blocks(policy), [scrapers, callers], values)
+                # The API server's address is not known.
+                webhook = policy["metadata"]["name"] == "other-webhook"
+                self.assertEqual(blocks(policy), [scrapers, _ANYWHERE if webhook else callers])
                 self.assertTrue(all(rule["ports"] for rule in policy["spec"]["ingress"]))
 
     def test_bad_values_are_refused_by_name(self):
@@ -170,11 +202,14 @@ class ChartTest(unittest.TestCase):
             ("networkPolicy.ipBlocks[0].cidr=10.0.0.1", "ipBlocks"),
             ("coordinator.port=80", "port"),
             ("security.serverTlsSecret=mine", "clientTlsSecret"),
+            ("webhook.tlsSecret=mine", "caBundle"),
+            ("webhook.namespaces.team=a", "team"),
+            ("webhook.env.WEFT_JOB=all", "WEFT_JOB"),
         ]:
             with self.assertRaisesRegex(AssertionError, f"(?s)Error.*{name}"):
                 self.cluster.install("--set", values)
 
-    def test_each_example_has_weft_and_is_restricted(self):
+    def test_each_kustomization_has_weft_and_is_restricted(self):
         for name in ["indexed-job", "jobset", "pytorchjob", "trainjob", "compare"]:
             for pod in self.pods_of(self.cluster.share / "examples" / name):
                 copy, sidecar = pod["spec"]["initContainers"]

@@ -325,6 +325,21 @@ std::vector<Case> Cases() {
        },
        kHealthy,
        {}},
+      {"all finish, and close nothing",
+       [](Job& job) {
+         for (int rank = 0; rank < 4; ++rank) job.End(rank, v1::Process::EXITED, 9 - rank);
+         for (int rank = 1; rank < 4; ++rank) job.Fail(rank, 0, "peer_lost", 0, 9);
+       },
+       kHealthy,
+       {}},
+      {"one leaves, and the others call again",
+       [](Job& job) {
+         job.End(0, v1::Process::EXITED, 9);
+         job.Fail(1, 0, "peer_lost", 0, 9);
+         job.Group(1).add_calls()->set_sequence(5);
+       },
+       kDead,
+       {0}},
       {"an abort long after a kill",
        [](Job& job) {
          job.End(2, v1::Process::KILLED, 20);

@@ -21,33 +21,43 @@ double FailedAgo(const Participant& participant) {
   return participant.group->failure().ago() + participant.process->report_age();
 }
 
-std::optional<Participant> FirstFailure(const v1::Process& process) {
+int Culprit(const Scene& scene, const Participant& participant) {
+  return scene.RankOf(participant, participant.group->failure().culprit());
+}
+
+// Few programs close their communicators, so at a job's end each loses the first rank to exit.
+bool LostNothing(const Scene& scene, const Participant& participant) {
+  const v1::Group& group = *participant.group;
+  const v1::Process* peer = scene.Find(Culprit(scene, participant));
+  return group.failure().kind() == "peer_lost" && peer != nullptr &&
+         peer->state() == v1::Process::EXITED && group.entered() > 0 &&
+         group.current() == group.entered() && participant.FindCall(group.current()) == nullptr;
+}
+
+std::optional<Participant> FirstFailure(const Scene& scene, const v1::Process& process) {
   std::optional<Participant> first;
   for (const v1::Group& group : process.groups()) {
     const Participant participant{&process, &group};
     // That is how a sidecar records the death of a process whose collectives it ran.
     if (group.failure().kind() == "peer_lost" && group.failure().culprit() == group.rank())
       continue;
-    if (group.has_failure() && (!first || FailedAgo(participant) > FailedAgo(*first)))
-      first = participant;
+    if (!group.has_failure() || LostNothing(scene, participant)) continue;
+    if (!first || FailedAgo(participant) > FailedAgo(*first)) first = participant;
   }
   return first;
-}
-
-int Culprit(const Scene& scene, const Participant& participant) {
-  return scene.RankOf(participant, participant.group->failure().culprit());
 }
 
 std::optional<Participant> FirstCause(const Scene& scene) {
   std::optional<Participant> cause;
   for (const auto& [rank, process] : scene.processes()) {
-    const std::optional<Participant> own = FirstFailure(*process);
+    const std::optional<Participant> own = FirstFailure(scene, *process);
     if (own && (!cause || FailedAgo(*own) > FailedAgo(*cause))) cause = own;
   }
   for (Ranks visited; cause && cause->group->failure().kind() != "peer_timeout";) {
     visited.insert(cause->rank());
     const v1::Process* named = scene.Find(Culprit(scene, *cause));
-    const std::optional<Participant> next = named == nullptr ? std::nullopt : FirstFailure(*named);
+    const std::optional<Participant> next =
+        named == nullptr ? std::nullopt : FirstFailure(scene, *named);
     if (!next || visited.contains(next->rank())) break;
     cause = next;
   }
@@ -73,7 +83,7 @@ Ranks Deserters(const Scene& scene, int named) {
   }
   Ranks deserters;
   for (const auto& [rank, process] : scene.processes()) {
-    if (Running(*process) || FirstFailure(*process)) continue;
+    if (Running(*process) || FirstFailure(scene, *process)) continue;
     if (process->state() == v1::Process::KILLED || needed.contains(rank)) deserters.insert(rank);
   }
   return deserters;

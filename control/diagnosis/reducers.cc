@@ -13,7 +13,7 @@ namespace weft::diagnosis {
 namespace {
 
 // On a busy host a sound reducer can pause for less. Ranks leave it after 5 s.
-constexpr double kSilence = 3;
+constexpr double kReducerSilence = 3;
 
 // `findings` has what to say of each reducer.
 Finding Blame(const Scene& scene, const std::map<std::string, std::string>& findings) {
@@ -53,7 +53,7 @@ Finding FindSilentReducer(const Scene& scene) {
       suspected = true;
       // The few that hear nothing may be the ones that are cut off.
       if (complaint.ranks < 2 || 2 * complaint.nodes.size() <= nodes.size() ||
-          complaint.silent < kSilence)
+          complaint.silent < kReducerSilence)
         continue;
       findings[name] = absl::StrCat(" has not answered for ", SecondsText(complaint.silent),
                                     ", and the ranks will soon go on without it");

@@ -17,26 +17,29 @@ absl::StatusOr<Json> Parse(std::string_view text);
 Json String(std::string_view text);
 
 // Follows keys. What is missing, or of another type, reads as empty.
-inline const Json& At(const Json& json) { return json; }
-const Json& At(const Json& json, std::string_view key, auto... keys) {
-  const auto found = json.struct_value().fields().find(key);
-  return found == json.struct_value().fields().end() ? Json::default_instance()
-                                                     : At(found->second, keys...);
+const Json& At(const Json& json, const auto&... keys) {
+  const Json* at = &json;
+  for (const std::string_view key : {std::string_view(keys)...}) {
+    const auto& fields = at->struct_value().fields();
+    const auto found = fields.find(key);
+    at = found == fields.end() ? &Json::default_instance() : &found->second;
+  }
+  return *at;
 }
-const std::string& TextAt(const Json& json, auto... keys) {
+const std::string& TextAt(const Json& json, const auto&... keys) {
   return At(json, keys...).string_value();
 }
-const JsonList& ListAt(const Json& json, auto... keys) {
+const JsonList& ListAt(const Json& json, const auto&... keys) {
   return At(json, keys...).list_value().values();
 }
 inline bool Exists(const Json& json) { return json.kind_case() > Json::kNullValue; }
 
 // Follows keys, and makes what is missing.
 inline Json& Edit(Json& json) { return json; }
-Json& Edit(Json& json, std::string_view key, auto... keys) {
+Json& Edit(Json& json, std::string_view key, const auto&... keys) {
   return Edit((*json.mutable_struct_value()->mutable_fields())[key], keys...);
 }
-JsonList& EditList(Json& json, auto... keys) {
+JsonList& EditList(Json& json, const auto&... keys) {
   return *Edit(json, keys...).mutable_list_value()->mutable_values();
 }
 

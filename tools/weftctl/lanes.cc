@@ -20,9 +20,9 @@ namespace weft::weftctl {
 namespace {
 
 // By the lines that they have in common.
-using Ranks = std::map<std::vector<std::string>, std::vector<int>>;
+using RanksByLanes = std::map<std::vector<std::string>, std::vector<int>>;
 
-absl::StatusOr<Ranks> OfThisHost() {
+absl::StatusOr<RanksByLanes> OfThisHost() {
   WEFT_RETURN_IF_ERROR(collnet::ProcessSettings().status());
   base::SetLogLevel(base::LogLevel::kWarning);
   WEFT_ASSIGN_OR_RETURN(const auto host, transport::Host::Create(
@@ -32,12 +32,12 @@ absl::StatusOr<Ranks> OfThisHost() {
   WEFT_ASSIGN_OR_RETURN(transport::RailPlan plan, transport::PlanRails(offer, offer));
   for (const std::string& line : host->discovery().left_out)
     plan.description.push_back("left out: " + line);
-  return Ranks{{plan.description, {}}};
+  return RanksByLanes{{plan.description, {}}};
 }
 
-absl::StatusOr<Ranks> OfJob(const JobChoice& choice, const Globals& globals) {
+absl::StatusOr<RanksByLanes> OfJob(const JobChoice& choice, const Globals& globals) {
   WEFT_ASSIGN_OR_RETURN(const auto admin, ConnectAdmin(globals));
-  Ranks ranks;
+  RanksByLanes ranks;
   WEFT_RETURN_IF_ERROR(admin->Dump(choice.request(), [&](const v1::Process& process) {
     ranks[{process.lanes().begin(), process.lanes().end()}].push_back(process.rank());
   }));
@@ -45,7 +45,7 @@ absl::StatusOr<Ranks> OfJob(const JobChoice& choice, const Globals& globals) {
 }
 
 cli::Outcome Lanes(const JobChoice& choice, const Globals& globals) {
-  WEFT_ASSIGN_OR_RETURN(const Ranks groups,
+  WEFT_ASSIGN_OR_RETURN(const RanksByLanes groups,
                         choice.job.empty() ? OfThisHost() : OfJob(choice, globals));
   std::string text;
   std::vector<std::string> objects;

@@ -25,6 +25,8 @@ constexpr Nanos kSearchPause = kSecond;
 // Fewer segments may only be waiting for a delayed acknowledgement.
 constexpr uint32_t kQueuedSegments = 3;
 constexpr uint32_t kQueueMicroseconds = 200;
+// In a row, for one segment.
+constexpr uint8_t kOutageTimeouts = 3;
 // A remote that was sent data in fewer looks says nothing by having no queue.
 constexpr uint32_t kLeastBusyShare = 100;
 // More than heartbeats and acks come to.
@@ -78,6 +80,8 @@ Nanos LoadMeter::Poll() {
     peak_rate_ =
         std::max(peak_rate_, Rate(std::max(look.sent, look.received), now - looks_.back().began));
   }
+  // Or the link would pass for a slow one after it has been mended.
+  if (look.outage) looks_.clear();
   looks_.push_back(std::move(look));
   while (looks_.size() > 1 && now - looks_.front().began > kWindow) looks_.pop_front();
   if (now >= next_search_) {
@@ -123,6 +127,7 @@ LoadMeter::Look LoadMeter::TakeLook() {
     socket = {socket.remote, info->tcpi_bytes_acked, info->tcpi_bytes_received};
     if (sent >= kDataBytes) busy.insert(socket.remote);
     if (Queued(*info)) queued.insert(socket.remote);
+    look.outage |= info->tcpi_retransmits >= kOutageTimeouts;
     int unread = 0;
     look.unread = look.unread || (ioctl(fd, SIOCINQ, &unread) == 0 && unread >= kDataBytes);
   }

@@ -35,6 +35,7 @@ class LoadMeter {
     uint64_t sent = 0;
     uint64_t received = 0;
     bool unread = false;
+    bool outage = false;
     std::vector<int> busy;    // The remotes that took data,
     std::vector<int> queued;  // and those that have yet to acknowledge some.
   };

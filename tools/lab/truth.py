@@ -30,7 +30,7 @@ class Truth:
     lasts: float = 3
     bar: float | None = None  # The most seconds that it may take, where that is promised.
     previous: bool = False
-    vague: bool = False  # True, but it leaves out a rank that the evidence cannot give.
+    vague: bool = False  # True, but it names no rank, where the evidence leaves a doubt.
     otherwise: "Truth | None" = None
 
     def __or__(self, other: "Truth") -> "Truth":

@@ -77,9 +77,7 @@ def verdicts(options: Namespace) -> None:
     misses = {key: miss for key, run in runs.items() if (miss := _miss(run.result()))}
     print(f"\n{len(runs) - len(misses)} of {len(runs)} runs of {len(chosen)} scenarios were right.")
     if vague := sum(run.result().vague for key, run in runs.items() if key not in misses):
-        print(
-            f"{vague} of those gave the true verdict but no rank, which the evidence cannot give."
-        )
+        print(f"{vague} of those gave the true verdict, but left `ranks` empty.")
     for (name, kind), miss in misses.items():
         print(f"\n- {name}, {kind}:\n{textwrap.indent(miss, '  ')}")
     if misses:

@@ -18,9 +18,13 @@ def unit(role):
 
 
 def start(site, role, etc, settings):
-    """Stands in for systemd. `etc` is the host's /etc/weft, and `settings` its .env file."""
+    """Stands in for systemd. `etc` is the host's /etc/weft, and `settings` add to its .env file."""
     text = unit(role).replace("/etc/weft", str(etc)).replace("%H", "this-host")
-    env = dict(re.findall(r"^Environment=(\w+)=(.*)", text, re.MULTILINE)) | settings
+    env = dict(re.findall(r"^Environment=(\w+)=(.*)", text, re.MULTILINE))
+    (file,) = map(Path, re.findall(r"^EnvironmentFile=-(.*)", text, re.MULTILINE))
+    if file.exists():
+        env |= dict(line.split("=", 1) for line in file.read_text().splitlines())
+    env |= settings
     (line,) = re.findall(r"^ExecStart=(.*)", text, re.MULTILINE)
     words = []
     for word in line.split():
@@ -34,9 +38,13 @@ def start(site, role, etc, settings):
 class UnitsTest(DeploymentTest):
     def serve(self, site, server, client, settings):
         start(site, "coordinator", server, settings).address("metrics")
-        own = {"WEFT_COORDINATOR": "localhost:7470", "OPTIONS": "--threads 1 --link-speed 25G"}
+        own = {"OPTIONS": "--threads 1 --link-speed 25G"}
         reducer = start(site, "reducer", client, settings | own)
         eventually(lambda: "this-host is registered" in reducer.log(), reducer.log)
+        # As the manual checks them.
+        check = {"WEFT_TLS_DIR": f"{server}/tls", "WEFT_TOKEN_FILE": f"{server}/tokens/read"}
+        listed = site.ctl("--coordinator=localhost:7470", "reducers", env=check | settings)
+        self.assertRegex(listed.stdout, "this-host +serving", listed.stderr)
         reducer.signal(signal.SIGTERM)
         self.assertEqual(reducer.process.wait(30), 0)
 
@@ -55,14 +63,11 @@ class UnitsTest(DeploymentTest):
         manual, made = Path("docs/systemd.md").read_text(), scratch()
         (script,) = re.findall(r"```sh\n(# Credentials.*?)```", manual, re.DOTALL)
         output("sh", "-ec", f"HOST=localhost\n{script}", cwd=made)
-        for role in ["server", "client"]:
-            shutil.copytree(made / "tls" / role, made / role / "tls")
-        shutil.copytree(made / "tokens", made / "server/tokens")
-        (made / "client/tokens").mkdir()
-        shutil.copy(made / "tokens/reducer", made / "client/tokens")
-        self.serve(self.deploy(lab=True, built=package()), made / "server", made / "client", {})
+        site = self.deploy(lab=True, built=package())
+        self.serve(site, made / "coordinator", made / "reducer", {})
 
     def test_they_run_without_credentials_only_if_told_to(self):
         site, empty = self.deploy(lab=True, built=package()), scratch()
         self.assertEqual(start(site, "coordinator", empty, {}).process.wait(30), 2)
-        self.serve(site, empty, empty, {"TOKENS": "", "WEFT_TLS_DIR": "", "WEFT_TOKEN_FILE": ""})
+        none = {"TOKENS": "", "WEFT_TLS_DIR": "", "WEFT_TOKEN_FILE": ""}
+        self.serve(site, empty, empty, {**none, "WEFT_COORDINATOR": "localhost:7470"})

@@ -43,7 +43,7 @@ class Node:
         self.prefix = site.locate(WEFTCTL).parents[1]
         if not (self.prefix / "lib").exists():  # Bazel's outputs are not laid out as a package.
             self.prefix = self.root / "weft"
-            for label, folder in [(WEFTCTL, "bin"), (WEFTD, "bin"), (PLUGIN, "lib")]:
+            for label, folder in [(WEFTCTL, "bin"), (PLUGIN, "lib")]:
                 (self.prefix / folder).mkdir(parents=True, exist_ok=True)
                 shutil.copy(site.locate(label), self.prefix / folder)
         self.weftctl = str(self.prefix / "bin/weftctl")

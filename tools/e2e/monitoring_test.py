@@ -30,7 +30,7 @@ class MonitoringTest(DeploymentTest):
         for index, rank in enumerate(self.site.job(3, {"WEFT_LANES": "fabric"})):
             tell([rank], "train", count=65536, sleep=0.03 if index == 1 else 0)
         hosts = [None] * 3
-        Group(self.site, "nccl-ring", hosts, {"WEFT_JOB": TEAMS_JOB}, 65536).work().train()
+        Group(self.site, "nccl-ring", hosts, {"WEFT_JOB": TEAMS_JOB}, 65536).work()
         self.site.verdict("slow", [1])
         eventually(lambda: self.site.metric(self.site.coordinator, "weft_job_unused", TEAMS_JOB))
         return [service.address("metrics") for service in [sidecar, reducer, self.site.coordinator]]

@@ -182,9 +182,7 @@ Finding FindStopped(const Scene& scene, const v1::Process* first) {
     return std::nullopt;
   return scene.Verdict(
       kAborted, {},
-      absl::StrCat("a signal to `weftctl exec` stopped the job, as on a cancel or at "
-                   "a time limit; ",
-                   scene.Who({first->rank()}), " went first"));
+      "a signal to `weftctl exec` stopped the job, as on a cancel or at a time limit");
 }
 
 Finding Find(const Scene& scene) {

@@ -135,7 +135,7 @@ Answer FindLimit(const v1::Verdict& verdict, const Tally& tally, const Activity&
 }
 
 // What would take most bytes off full links.
-Answer Lighten(const Scene& scene, const Tally& tally, double reduced) {
+Answer Lighten(const Tally& tally, double reduced) {
   const double allreduce = tally.ring_bytes > 0 ? tally.ring_allreduce_bytes / tally.ring_bytes
                            : tally.collnet      ? 1
                                                 : 0;
@@ -149,11 +149,8 @@ Answer Lighten(const Scene& scene, const Tally& tally, double reduced) {
       gain > best) {
     best = gain;
     const bool off = tally.plugin && !tally.collnet;
-    const std::string note = NoCollNetNote(scene);
     answer =
-        off ? Answer{"enable_collnet", text(absl::StrCat("let NCCL use CollNet, with reducers",
-                                                         note.empty() ? "" : " (" + note + ")"),
-                                            gain)}
+        off ? Answer{"enable_collnet", text("let NCCL use CollNet, with reducers", gain)}
             : Answer{"add_reducers",
                      text("add reducers, until they have as much bandwidth as the workers", gain)};
   }
@@ -185,7 +182,7 @@ Answer FindChange(const Scene& scene, const v1::Verdict& verdict, const Tally& t
     return {"more_cpus",
             "give the ranks more CPUs, and WEFT_LINK_SPEED if their links report none"};
   if (limit == "unknown") return {"none", "not known, until the limit is"};
-  return Lighten(scene, tally, reduced);
+  return Lighten(tally, reduced);
 }
 
 uint64_t Whole(double bytes) { return static_cast<uint64_t>(std::clamp(bytes, 0.0, 1e19)); }

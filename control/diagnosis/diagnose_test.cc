@@ -253,7 +253,7 @@ std::vector<Case> Cases() {
        },
        kSlow,
        {},
-       "one of ranks 2-3"},
+       "one of ranks 2, 3"},
       {"a slow link and a straggler",
        [](Job& job) {
          job.QueueAt(2, 40);
@@ -340,6 +340,19 @@ std::vector<Case> Cases() {
        },
        kDead,
        {0}},
+      {"all pause for a moment", [](Job& job) { job.Enter({0, 1, 2, 3}, 0, 3); }, kUnknown, {}},
+      {"all pause for long", [](Job& job) { job.Enter({0, 1, 2, 3}); }, kStuck, {0, 1, 2, 3}},
+      {"a deadlock, as it passes the patience",
+       [](Job& job) {
+         job.Enter({0, 1, 2}, 0, 1.9);
+         job.Enter({3}, 1, 2.1);
+       },
+       kUnknown,
+       {}},
+      {"an error that was passed on",
+       [](Job& job) { job.Fail(0, 0, "aborted", -1, 5); },
+       kUnknown,
+       {}},
       {"an abort long after a kill",
        [](Job& job) {
          job.End(2, v1::Process::KILLED, 20);

@@ -2,6 +2,7 @@
 // this follows each error to the rank that it names until it reaches one that blames nobody else.
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "collnet/agent/conventions.h"
@@ -47,11 +48,20 @@ std::optional<Participant> FirstFailure(const Scene& scene, const v1::Process& p
   return first;
 }
 
+// A peer on NCCL's net passed its own error on, and the cause is in another rank's report.
+bool SecondHand(const Participant& participant) {
+  const v1::Group::Failure& failure = participant.group->failure();
+  return failure.kind() == "aborted" && failure.culprit() < 0;
+}
+
 std::optional<Participant> FirstCause(const Scene& scene) {
+  const auto weight = [](const Participant& one) {
+    return std::pair(!SecondHand(one), FailedAgo(one));
+  };
   std::optional<Participant> cause;
   for (const auto& [rank, process] : scene.processes()) {
     const std::optional<Participant> own = FirstFailure(scene, *process);
-    if (own && (!cause || FailedAgo(*own) > FailedAgo(*cause))) cause = own;
+    if (own && (!cause || weight(*own) > weight(*cause))) cause = own;
   }
   for (Ranks visited; cause && cause->group->failure().kind() != "peer_timeout";) {
     visited.insert(cause->rank());
@@ -152,6 +162,9 @@ v1::Verdict Explain(const Scene& scene, const Participant& cause) {
   if (failure.kind() == "peer_lost" || failure.kind() == "peer_timeout") {
     return Lost(scene, cause, culprit);
   }
+  if (SecondHand(cause))
+    return scene.Verdict(kUnknown, {},
+                         absl::StrCat("a peer passed on an error: ", failure.message()));
   const Ranks ranks = {culprit < 0 ? cause.rank() : culprit};
   return scene.Verdict(kDead, ranks,
                        absl::StrCat(scene.Who(ranks), " failed first: ", failure.message()));

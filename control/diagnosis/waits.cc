@@ -15,6 +15,8 @@ namespace {
 // A call that no GPU has started is queued behind computation. That may take this many times the
 // patience.
 constexpr double kComputeFactor = 15;
+// On a busy host, a call that all have started may pause for this many times the patience.
+constexpr double kStuckFactor = 3;
 
 struct Stall {
   std::string call;
@@ -188,6 +190,16 @@ std::vector<Stall> FindStalls(const Scene& scene) {
   return stalls;
 }
 
+// Waits that began together pass the patience a report apart.
+bool AboutToWait(const Scene& scene, const Stall& stall, int blocker) {
+  return stall.waiting < 2 * scene.patience() &&
+         std::ranges::any_of(
+             scene.Find(blocker)->groups(),
+             [&](const v1::Group& group) {
+               return group.stalled() >= scene.patience() / 4 && group.stalled() < scene.patience();
+             });
+}
+
 v1::Verdict Deadlock(const Scene& scene, std::vector<const Stall*> cycle) {
   std::ranges::stable_sort(cycle, {}, [](const Stall* stall) { return stall->Blockers().size(); });
   // If fewer ranks are missing from one call than from any other, they broke the order.
@@ -241,6 +253,8 @@ Finding FindWait(const Scene& scene) {
   }
   for (const Stall& stall : stalls) {
     if (const Ranks ranks = idle(stall.absent); !ranks.empty()) {
+      if (std::ranges::any_of(ranks, [&](int rank) { return AboutToWait(scene, stall, rank); }))
+        return scene.Verdict(kUnknown, {}, "ranks have begun to wait in different calls");
       return blame(kLate, ranks,
                    absl::StrCat(Plural(ranks, " is alive but has", " are alive but have"),
                                 " not entered ", stall.call));
@@ -258,6 +272,12 @@ Finding FindWait(const Scene& scene) {
   }
   const Stall& last = *path.back();
   if (!last.partly_seen) {
+    // This names every rank, so nothing is lost by making sure.
+    if (last.stalled < kStuckFactor * scene.patience()) {
+      return scene.Verdict(kUnknown, {},
+                           absl::StrCat("all ranks are in ", last.call,
+                                        ", and no data has moved for ", SecondsText(last.stalled)));
+    }
     return blame(kStuck, last.waiters, absl::StrCat(" entered ", last.call, ", but no data moves"));
   }
   const Ranks unseen = scene.Unseen();

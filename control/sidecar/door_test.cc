@@ -39,7 +39,9 @@ class DoorTest : public testing::Test {
 
 TEST_F(DoorTest, WelcomesAnEarlierAndALaterRelease) {
   const std::string later = agent::Encode(agent::Announce{.versions = {1, 9, 0b1}});
-  const std::string release_1 = later.substr(0, later.size() - sizeof(uint16_t) - sizeof(uint64_t));
+  // It had no newest version, features or count of ancestors.
+  const std::string release_1 =
+      later.substr(0, later.size() - sizeof(uint16_t) - sizeof(uint64_t) - sizeof(uint32_t));
   for (const std::string& announce : {later + "more", release_1})
     EXPECT_EQ(std::get<agent::Welcome>(Announce(announce)).versions, agent::kSocketVersions);
 }

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <exception>
 #include <fstream>
 #include <new>
 #include <random>
@@ -83,6 +84,9 @@ absl::StatusOr<std::thread> StartThread(const char* name, std::function<void()> 
   const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); };
   try {
     std::thread thread([name, body = std::move(body)] {
+      // A thread's first throw allocates its record of exceptions, and the loader aborts if it
+      // cannot. So that is done now, and not when memory has run out.
+      [[maybe_unused]] const volatile int in_flight = std::uncaught_exceptions();
       for (bool told = false;; told = true) {
         try {
           return body();

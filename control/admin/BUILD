@@ -172,8 +172,12 @@ cc_library(
 cc_test(
     name = "job_registry_test",
     size = "small",
-    srcs = ["job_registry_test.cc"],
+    srcs = [
+        "job_file_test.cc",
+        "job_registry_test.cc",
+    ],
     deps = [
+        ":job_file",
         ":job_registry",
         ":orders",
         ":queries",

@@ -13,8 +13,21 @@ constexpr size_t kMaxAttempts = 8;
 constexpr size_t kMaxProcesses = 1 << 18;
 // Long after every threshold of the diagnosis.
 constexpr Nanos kSettled = 10 * kSecond;
+constexpr Nanos kStraggling = 3 * kSecond;
 
 double ToSeconds(Nanos span) { return static_cast<double>(span) / kSecond; }
+
+// On a busy host a sound rank's share of the waiting crosses the line now and then, for a moment.
+void Confirm(Nanos now, JobFile::Attempt& attempt, v1::Verdict& verdict) {
+  if (verdict.cause() != diagnosis::kCompute) return attempt.straggling_since.reset();
+  attempt.straggling_since = attempt.straggling_since.value_or(now);
+  if (now - *attempt.straggling_since >= kStraggling ||
+      attempt.verdict.verdict() == diagnosis::kSlow)
+    return;
+  verdict.Clear();
+  verdict.set_verdict(diagnosis::kHealthy);
+  verdict.set_summary("the ranks are running, and none has held up the others for long");
+}
 
 }  // namespace
 
@@ -101,6 +114,7 @@ std::vector<v1::Verdict> JobFile::Judge(Nanos now, double patience, const Joinin
         std::ranges::copy(other.processes, std::back_inserter(evidence.others));
     }
     v1::Verdict verdict = diagnosis::Diagnose(evidence, attempt.standing);
+    Confirm(now, attempt, verdict);
     verdict.set_job(attempt.processes[0]->job());
     verdict.set_attempt(attempt.number);
     if (verdict.verdict() != attempt.verdict.verdict() ||

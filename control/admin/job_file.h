@@ -43,6 +43,7 @@ class JobFile {
     // How many processes it had when it was judged well after the last had ended. Ages jitter from
     // report to report, so judging it again could only change the order of their ends.
     size_t closed_with = 0;
+    std::optional<Nanos> straggling_since;
 
     std::vector<const v1::Process*> ByRank() const {
       std::vector<const v1::Process*> sorted = processes;

@@ -353,6 +353,24 @@ std::vector<Case> Cases() {
        [](Job& job) { job.Fail(0, 0, "aborted", -1, 5); },
        kUnknown,
        {}},
+      {"one exits, and a launcher kills the idle rest",
+       [](Job& job) {
+         job.End(2, v1::Process::EXITED, 9);
+         for (const int rank : {0, 1, 3}) {
+           job.Fail(rank, 0, "peer_lost", 2, 9);
+           job.End(rank, v1::Process::KILLED, 8);
+         }
+       },
+       kDead,
+       {2}},
+      {"a cancel that follows a fault",
+       [](Job& job) {
+         job.Group(2).set_closed(true);
+         job.Fail(0, 0, "peer_lost", 2, 20);
+         job.ranks[2].set_told_to_stop_ago(3);
+       },
+       kLate,
+       {2}},
       {"an abort long after a kill",
        [](Job& job) {
          job.End(2, v1::Process::KILLED, 20);

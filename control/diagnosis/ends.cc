@@ -26,11 +26,13 @@ int Culprit(const Scene& scene, const Participant& participant) {
   return scene.RankOf(participant, participant.group->failure().culprit());
 }
 
-// Few programs close their communicators, so at a job's end each loses the first rank to exit.
+// Few programs close their communicators, so at a job's end each loses the first rank to exit. But
+// if a launcher then kills them, that exit was a failure.
 bool LostNothing(const Scene& scene, const Participant& participant) {
   const v1::Group& group = *participant.group;
   const v1::Process* peer = scene.Find(Culprit(scene, participant));
-  return group.failure().kind() == "peer_lost" && peer != nullptr &&
+  return group.failure().kind() == "peer_lost" &&
+         participant.process->state() != v1::Process::KILLED && peer != nullptr &&
          peer->state() == v1::Process::EXITED && group.entered() > 0 &&
          group.current() == group.entered() && participant.FindCall(group.current()) == nullptr;
 }
@@ -188,9 +190,11 @@ Finding FindBlameless(const Scene& scene, double before) {
   return std::nullopt;
 }
 
-// Of the ranks that a scheduler stops, one goes first, and the others lose it.
-Finding FindStopped(const Scene& scene, const v1::Process* first) {
+// Of the ranks that a scheduler stops, one goes first, and the others lose it. A signal that came
+// after the first trouble, `before` seconds ago, is only the clean-up.
+Finding FindStopped(const Scene& scene, const v1::Process* first, double before) {
   if (first == nullptr || !first->has_told_to_stop_ago() ||
+      first->told_to_stop_ago() + first->report_age() + kSlack < before ||
       first->told_to_stop_ago() > first->ended_ago() + kGrace)
     return std::nullopt;
   return scene.Verdict(
@@ -209,7 +213,7 @@ Finding Find(const Scene& scene) {
   if (Finding blameless = FindBlameless(scene, earliest)) return blameless;
   if (deserters.empty()) {
     if (!cause) return std::nullopt;
-    const Finding stopped = FindStopped(scene, scene.Find(Culprit(scene, *cause)));
+    const Finding stopped = FindStopped(scene, scene.Find(Culprit(scene, *cause)), earliest);
     return stopped ? stopped : Explain(scene, *cause);
   }
 
@@ -223,7 +227,7 @@ Finding Find(const Scene& scene) {
   if (cause && FailedAgo(*cause) > EndedAgo(*first) + (lost ? 5 * kSlack : kTogether)) {
     return Explain(scene, *cause);
   }
-  if (Finding stopped = FindStopped(scene, first)) return stopped;
+  if (Finding stopped = FindStopped(scene, first, earliest)) return stopped;
   return Died(scene, deserters, *first);
 }
 

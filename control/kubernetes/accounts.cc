@@ -64,7 +64,10 @@ absl::StatusOr<std::string> Accounts::NamespaceOf(std::string_view token, Nanos 
     return known->second.answer;
   }
   lock.unlock();
+  if (!reviews_.try_acquire_for(kLongestTurn))
+    return absl::UnavailableError("the coordinator is busy checking other pods' tokens");
   absl::StatusOr<std::string> answer = Review(token);
+  reviews_.release();
   lock.lock();
   // Refusals leave room for the tokens that are good.
   if (!absl::IsUnavailable(answer.status()) &&
@@ -97,10 +100,7 @@ absl::StatusOr<std::string> Accounts::Review(std::string_view token) {
   Edit(review, "kind") = String("TokenReview");
   Edit(review, "spec", "token") = String(token);
   EditList(review, "spec", "audiences").Add(String(audience_));
-  if (!reviews_.try_acquire_for(kLongestTurn))
-    return absl::UnavailableError("the coordinator is busy checking other pods' tokens");
   const absl::StatusOr<std::string> text = reviewer_(control::ToJson(review));
-  reviews_.release();
   const absl::StatusOr<Json> answer = text.ok() ? Parse(*text) : text.status();
   if (!answer.ok()) {
     const std::string problem = absl::StrCat(

@@ -101,8 +101,9 @@ v1::Verdict Diagnose(const Evidence& evidence, std::optional<v1::Verdict>& stand
   const bool unheard =
       now.verdict() == kUnknown &&
       std::ranges::none_of(evidence.processes, [](auto* p) { return Current(*p); });
-  if (standing && now.verdict() != kHealthy && !now.has_group() && (now.ended() || unheard) &&
-      !OnlyTheBlamedDied(evidence, *standing, now)) {
+  if (standing && now.verdict() != kHealthy && !now.has_group() && (now.ended() || unheard)) {
+    // The memory stays: the others may have been killed with them, and be reported a moment later.
+    if (OnlyTheBlamedDied(evidence, *standing, now)) return now;
     v1::Verdict cause = *standing;
     cause.set_ended(now.ended());
     cause.set_summary(absl::StrCat(cause.summary(), "; since then, ", now.summary()));

@@ -446,6 +446,19 @@ TEST(DiagnoseTest, AHangIsStillTheCauseAfterAWatchdogKillsAWaiter) {
   EXPECT_TRUE(verdict.ended());
 }
 
+TEST(DiagnoseTest, AHangIsStillTheCauseWhicheverKillIsReportedFirst) {
+  Job job;
+  std::optional<v1::Verdict> standing;
+  job.Enter({0, 1, 3});
+  Diagnose(job.evidence(), standing);
+  job.End(2, v1::Process::KILLED, 1);
+  EXPECT_EQ(Diagnose(job.evidence(), standing).verdict(), kDead);
+  for (const int rank : {0, 1, 3}) job.End(rank, v1::Process::KILLED, 1);
+  const v1::Verdict verdict = Diagnose(job.evidence(), standing);
+  EXPECT_EQ(verdict.verdict(), kLate);
+  EXPECT_THAT(verdict.ranks(), ElementsAre(2));
+}
+
 TEST(DiagnoseTest, TheLastConnectionOfAMendedLinkBlamesNoOneNew) {
   Job job;
   std::optional<v1::Verdict> standing;

@@ -12,6 +12,9 @@ inline constexpr uint64_t kUnmetGroup = 0;
 // In the error of a group that an operator aborted, before the reason.
 inline constexpr char kOperatorAbort[] = "weftctl abort: ";
 
+// The most that a trainer is given to save its work, once it is told to stop.
+inline constexpr int kStopGraceSeconds = 600;
+
 // Notes. NCCL never says that it has passed a table over, so the first two stand until it calls the
 // table's init. A reason follows the last.
 inline constexpr char kNoTuner[] =

@@ -15,9 +15,6 @@ namespace {
 constexpr double kTogether = 0.05;
 constexpr double kSlack = 1;
 
-// The most that a trainer is given to save its work, once it is told to stop.
-constexpr double kGrace = 600;
-
 double FailedAgo(const Participant& participant) {
   return participant.group->failure().ago() + participant.process->report_age();
 }
@@ -195,7 +192,7 @@ Finding FindBlameless(const Scene& scene, double before) {
 Finding FindStopped(const Scene& scene, const v1::Process* first, double before) {
   if (first == nullptr || !first->has_told_to_stop_ago() ||
       first->told_to_stop_ago() + first->report_age() + kSlack < before ||
-      first->told_to_stop_ago() > first->ended_ago() + kGrace)
+      first->told_to_stop_ago() > first->ended_ago() + agent::kStopGraceSeconds)
     return std::nullopt;
   return scene.Verdict(
       kAborted, {},

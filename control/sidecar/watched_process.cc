@@ -160,7 +160,8 @@ void WatchedProcess::NoteStopping(const agent::Stopping& stopping) {
   // A signal that went to both may be heard of just after the end that it caused.
   constexpr Nanos kAfterEnd = 200 * kMillisecond;
   // A launcher may repeat its signal, and it is the first that began the end.
-  if (told_to_stop_at_ && base::Now() - *told_to_stop_at_ < 600 * kSecond) return;
+  if (told_to_stop_at_ && base::Now() - *told_to_stop_at_ < agent::kStopGraceSeconds * kSecond)
+    return;
   if (base::Printable(stopping.job) == identity().job &&
       std::ranges::count(announce_.ancestors, stopping.pid) > 0 &&
       (!ended_at_ || base::Now() - *ended_at_ < kAfterEnd)) {
